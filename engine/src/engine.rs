@@ -8,10 +8,11 @@ use crate::backend::file::disk::RealDisk;
 use crate::backend::{self, Backend};
 use crate::catalog::{self, Catalog};
 use crate::clock::ForwardClock;
+use crate::clock::timekeeper::{self, Timekeeper};
 use crate::jobs::Scheduler;
 use crate::options::MemoryPlan;
 use crate::{
-    Durability, Error, FrontEnd, Job, Options, Result, Scope, Timestamp, Transaction,
+    Durability, Error, FrontEnd, Job, Options, Result, Scope, Statistics, Timestamp, Transaction,
     TransactionOptions, expiry,
 };
 
@@ -28,14 +29,16 @@ pub(crate) struct Core {
     pub(crate) catalog: Catalog,
     pub(crate) memory: MemoryPlan,
     durability: Durability,
-    clock: ForwardClock,
-    front_ends: Vec<Arc<dyn FrontEnd>>,
+    pub(crate) clock: ForwardClock,
+    pub(crate) front_ends: Vec<Arc<dyn FrontEnd>>,
     pub(crate) scheduler: Scheduler,
 }
 
 impl Core {
-    fn close(&self) -> Result<()> {
+    fn close(self: &Arc<Self>) -> Result<()> {
         self.scheduler.stop();
+        // If this cannot be written, the time stored within the last minute stands.
+        let _ = timekeeper::save(&Engine { core: Arc::clone(self), _keep_open: None });
         self.backend.close()
     }
 }
@@ -62,8 +65,11 @@ impl Engine {
     }
 
     pub(crate) fn start(backend: Box<dyn Backend>, options: Options) -> Result<Self> {
-        let mut jobs: Vec<Box<dyn Job>> =
-            vec![Box::new(expiry::Sweeper::default()), Box::new(catalog::Reclaimer::default())];
+        let mut jobs: Vec<Box<dyn Job>> = vec![
+            Box::new(expiry::Sweeper::default()),
+            Box::new(catalog::Reclaimer::default()),
+            Box::new(Timekeeper),
+        ];
         jobs.extend(options.front_ends.iter().flat_map(|front_end| front_end.jobs()));
         let core = Arc::new(Core {
             backend,
@@ -78,6 +84,7 @@ impl Engine {
             core: Arc::clone(&core),
             _keep_open: Some(Arc::new(CloseOnDrop(Arc::clone(&core)))),
         };
+        timekeeper::restore(&engine, options.trust_clock)?;
         if options.background_jobs {
             engine
                 .core
@@ -119,6 +126,11 @@ impl Engine {
     /// The share of the memory budget, in bytes, left to front ends for their caches, sorts and groups.
     pub fn working_memory(&self) -> usize {
         self.core.memory.working()
+    }
+
+    /// Counts and sizes, for monitoring. It reads no data.
+    pub fn statistics(&self) -> Statistics {
+        self.core.backend.statistics()
     }
 
     /// Has the named job run at `time`, unless it is due sooner.

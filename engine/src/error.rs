@@ -45,12 +45,17 @@ pub enum Error {
     /// Put the log back beside the file: it holds the latest commits.
     #[error("the database was not closed, and its log {} is missing or not its own", path.display())]
     MissingLog { path: PathBuf },
-    /// Stored bytes are not what was written. Restore a backup.
+    /// Stored bytes are not what was written. Restore a backup, or salvage what is readable.
     #[error("the database is damaged: {detail}")]
     Damaged { detail: String },
     /// The operating system refused a call. Nothing was committed.
     #[error("{}: {cause}", path.display())]
     Io { path: PathBuf, cause: Arc<io::Error> },
+    /// Nothing was written. Delete data, or raise the limit.
+    #[error(
+        "the database has reached its size limit of {limit_bytes} bytes; delete data or raise the limit"
+    )]
+    Full { limit_bytes: u64 },
     /// The commit may or may not survive. Reopen the database and look.
     #[error("the commit's outcome is unknown: {cause}")]
     CommitUnknown { cause: Arc<Error> },
@@ -78,6 +83,10 @@ impl Error {
 
     pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
         Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
+    }
+
+    pub(crate) fn cut_short(path: &Path) -> Self {
+        Self::damaged(format!("{} is cut short", path.display()))
     }
 
     pub(crate) fn check_size(

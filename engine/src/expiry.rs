@@ -13,7 +13,8 @@ use crate::{
 };
 
 const JOB: &str = "expiry";
-const BATCH_ENTRIES: usize = 500;
+/// Other commits wait while a batch is applied, so batches are small.
+const BATCH_ENTRIES: usize = 128;
 const BATCH_BYTES: usize = 2 << 20;
 /// Deadlines that follow closely on each other are swept together.
 const SHORTEST_REST: Duration = Duration::from_secs(1);
@@ -71,10 +72,14 @@ impl Job for Sweeper {
     }
 
     fn run(&mut self, engine: &Engine) -> Result<Next> {
+        if let Some(end) = engine.core.clock.probation_end() {
+            return Ok(Next::At(end));
+        }
         // Losing a sweep in a crash loses nothing: it is done again.
         let scope = engine.scope().with_durability(Durability::Relaxed);
         let next;
         (*self, next) = scope.write(|tx| {
+            tx.makes_room();
             let mut attempt = self.clone();
             attempt.sweep_batch(tx).map(|next| (attempt, next))
         })?;

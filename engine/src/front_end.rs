@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{Job, Result, Timestamp, Transaction};
+use crate::{Engine, Job, Result, Timestamp, Transaction};
 
 /// A data model, registered with [`Options::front_end`](crate::Options::front_end).
 ///
@@ -29,6 +29,11 @@ pub trait FrontEnd: Any + Send + Sync {
     /// that stands in a new entry's way.
     fn expire(&self, _tx: &Transaction, _key: &[u8]) -> Result<Option<Timestamp>> {
         Ok(None)
+    }
+
+    /// Rewrites its data into the smallest form, however long that takes, before the file is packed.
+    fn compact(&self, _engine: &Engine) -> Result<()> {
+        Ok(())
     }
 
     /// Its background work. Called once, when the database opens.

@@ -65,9 +65,12 @@ impl Slot {
     /// Returns false once the scheduler has stopped.
     fn wait_until_due(&self, engine: &Engine, longest_sleep: Duration) -> bool {
         let mut alarm = self.alarm.lock();
+        let waiting_since = engine.now();
         while !alarm.stopped {
-            let remaining = alarm.due.since(engine.now());
-            if remaining.is_zero() {
+            let now = engine.now();
+            let remaining = alarm.due.since(now);
+            // If time has come back from a leap, the alarm was set by the wrong clock.
+            if remaining.is_zero() || now < waiting_since {
                 // Cleared before the run, so a wake that comes during it is kept.
                 alarm.due = Timestamp::MAX;
                 return true;

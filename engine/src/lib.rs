@@ -47,8 +47,11 @@ pub mod index;
 pub mod inspect;
 mod jobs;
 pub mod key;
+mod maintenance;
 mod options;
 pub mod queue;
+pub mod salvage;
+mod statistics;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -62,4 +65,5 @@ pub use front_end::FrontEnd;
 pub use jobs::{Job, Next};
 pub use key::{Direction, Family, Key, KeyRange, ObjectId, Part};
 pub use options::{Durability, Isolation, Options, TransactionOptions};
+pub use statistics::Statistics;
 pub use transaction::{Cursor, Savepoint, Scope, Transaction};

@@ -19,6 +19,8 @@ pub struct Options {
     pub(crate) background_jobs: bool,
     pub(crate) create: bool,
     pub(crate) durability: Durability,
+    pub(crate) file_size_limit: u64,
+    pub(crate) trust_clock: bool,
 }
 
 impl Default for Options {
@@ -31,6 +33,8 @@ impl Default for Options {
             background_jobs: true,
             create: true,
             durability: Durability::default(),
+            file_size_limit: u64::MAX,
+            trust_clock: false,
         }
     }
 }
@@ -81,6 +85,24 @@ impl Options {
     pub fn create(mut self, create: bool) -> Self {
         self.create = create;
         self
+    }
+
+    /// Refuses new data, with [`Error::Full`](crate::Error::Full), once the file takes about this
+    /// much of the disk, until deletes have made room in it. The floor is 1 MiB.
+    pub fn file_size_limit(mut self, bytes: u64) -> Self {
+        self.file_size_limit = bytes.max(MIB as u64);
+        self
+    }
+
+    /// Forgets the time that the database last saw, for when that time was wrong.
+    pub fn trust_clock(mut self, trust: bool) -> Self {
+        self.trust_clock = trust;
+        self
+    }
+
+    /// What is in the overlays is accepted before the file has grown by it, so a limit keeps them small.
+    pub(crate) fn overlay_bytes(&self) -> usize {
+        self.memory.overlay().min(usize::try_from(self.file_size_limit / 64).unwrap_or(usize::MAX))
     }
 }
 

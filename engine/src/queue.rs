@@ -49,6 +49,12 @@ pub fn range(object: ObjectId) -> KeyRange {
     KeyRange::prefix(&Key::new(object, Family::QUEUE))
 }
 
+/// The number of the commit that appended `key`, if it is a queue entry.
+pub(crate) fn commit_of(key: &[u8]) -> Option<u64> {
+    let mut decoded = key::decode(key).ok().filter(|decoded| decoded.family == Family::QUEUE)?;
+    decoded.parts.uint().ok()
+}
+
 pub(crate) fn committed_key(provisional: &[u8], commit: u64) -> Result<Key> {
     Ok(Position { commit, ..Position::of(provisional)? }.key(key::decode(provisional)?.object))
 }

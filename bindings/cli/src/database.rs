@@ -15,18 +15,26 @@ pub(crate) struct DatabaseArguments {
     /// The memory budget, in megabytes
     #[arg(long, value_name = "MB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..))]
     memory: u32,
+
+    /// Take the system's time as it is, after the database has seen a clock that was far ahead
+    #[arg(long)]
+    trust_clock: bool,
 }
 
 impl DatabaseArguments {
+    pub(crate) fn applied_to(&self, options: Options) -> Options {
+        let budget = (self.memory as usize).saturating_mul(1 << 20);
+        options.memory_budget(budget).trust_clock(self.trust_clock)
+    }
+
     /// Opens the database, runs `work`, and closes it, reporting the first failure.
     pub(crate) fn with_session(
         &self,
         options: Options,
         work: impl FnOnce(&mut Session) -> Result<()>,
     ) -> Result<()> {
-        let budget = (self.memory as usize).saturating_mul(1 << 20);
         let was_there = self.path.exists();
-        let engine = trefoil_session::open(&self.path, options.memory_budget(budget))?;
+        let engine = trefoil_session::open(&self.path, self.applied_to(options))?;
         // A misspelt name would otherwise look like an empty database.
         if !was_there && self.path.exists() {
             eprintln!("created {}", self.path.display());

@@ -10,6 +10,7 @@ mod database;
 mod demo;
 mod import;
 mod inspect;
+mod maintenance;
 mod models;
 mod output;
 mod query;
@@ -34,6 +35,8 @@ enum Command {
     Query(query::Query),
     Inspect(inspect::Inspect),
     Serve(serve::Serve),
+    Backup(maintenance::Backup),
+    Compact(maintenance::Compact),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +48,8 @@ fn main() -> ExitCode {
         Command::Query(command) => command.run(),
         Command::Inspect(command) => command.run(),
         Command::Serve(command) => command.run(),
+        Command::Backup(command) => command.run(),
+        Command::Compact(command) => command.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -19,17 +19,27 @@ pub const IN_MEMORY: &str = ":memory:";
 
 /// Opens the database at `path`, or a new one for [`IN_MEMORY`], with every built-in front end.
 pub fn open(path: &Path, options: Options) -> Result<Engine> {
+    let options = with_front_ends(options);
+    if path == Path::new(IN_MEMORY) {
+        Engine::in_memory(options)
+    } else {
+        Engine::open(path, options)
+    }
+}
+
+/// Runs [`Engine::compact`] with every built-in front end.
+pub fn compact(path: &Path, options: Options) -> Result<()> {
+    Engine::compact(path, with_front_ends(options))
+}
+
+fn with_front_ends(options: Options) -> Options {
     #[cfg(feature = "documents")]
     let options = documents::register(options);
     #[cfg(feature = "series")]
     let options = series::register(options);
     #[cfg(feature = "wide")]
     let options = wide::register(options);
-    if path == Path::new(IN_MEMORY) {
-        Engine::in_memory(options)
-    } else {
-        Engine::open(path, options)
-    }
+    options
 }
 
 /// One caller's place in a database: its open transaction, and what each model has made current.

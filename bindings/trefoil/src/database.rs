@@ -104,6 +104,18 @@ impl Database {
         Ok(self.engine().settle()?)
     }
 
+    /// Copies one moment of the database into a new file, while reads and writes go on. The copy is
+    /// a closed database. An existing file is never overwritten.
+    pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        Ok(self.engine().backup(destination)?)
+    }
+
+    /// Returns the unused space of the file at `path`, which nobody may have open, to the file system.
+    /// It works in place, and can be interrupted without loss.
+    pub fn compact(path: impl AsRef<Path>, options: Options) -> Result<()> {
+        Ok(trefoil_session::compact(path.as_ref(), options.0)?)
+    }
+
     /// Closes the database for every clone, leaving one file, and reports what dropping could not.
     pub fn close(self) -> Result<()> {
         Ok(self.engine().close()?)

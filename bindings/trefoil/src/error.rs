@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Damaged,
     /// The disk failed or is full, and nothing was committed.
     Io,
+    /// The file has reached its size limit, and nothing was committed. Delete data, or raise the limit.
+    Full,
     /// The disk failed during the commit, which may or may not survive. Reopen the database and look.
     CommitUnknown,
     /// The database or the transaction has ended.
@@ -73,6 +75,7 @@ impl ErrorKind {
             Engine::ForeignFile { .. } | Engine::NewerFormat { .. } => Self::Incompatible,
             Engine::MissingLog { .. } | Engine::Damaged { .. } => Self::Damaged,
             Engine::Io { .. } | Engine::ReadOnly { .. } => Self::Io,
+            Engine::Full { .. } => Self::Full,
             Engine::CommitUnknown { .. } => Self::CommitUnknown,
             Engine::Finished | Engine::Closed => Self::Closed,
             _ => Self::Invalid,

@@ -32,6 +32,18 @@ impl Options {
         Self(self.0.sweep_interval(interval))
     }
 
+    /// Refuses new data, with [`ErrorKind::Full`](crate::ErrorKind::Full), once the file has grown to
+    /// about this size, until deletes have made room in it.
+    pub fn file_size_limit(self, bytes: u64) -> Self {
+        Self(self.0.file_size_limit(bytes))
+    }
+
+    /// Takes the system's time as it is. A database's time otherwise never goes back, so use this once
+    /// after it has seen a clock that was far ahead.
+    pub fn trust_clock(self, trust: bool) -> Self {
+        Self(self.0.trust_clock(trust))
+    }
+
     /// Takes the time from `clock`, so that a test of expiry need not wait.
     pub fn test_clock(self, clock: &TestClock) -> Self {
         Self(self.0.clock(clock.0.clone()))

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use crate::{Direction, Durability, KeyRange, Result};
+use crate::{Direction, Durability, KeyRange, Result, Statistics};
 
 /// The largest value that any backend must store.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
@@ -28,6 +28,8 @@ pub(crate) trait Backend: Send + Sync {
     /// With a `turn`, first waits, in order of arrival, until the turn's keys are this snapshot's
     /// alone; they stay so until it is released. Waits end at `deadline` with `TimedOut`.
     fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>>;
+
+    fn statistics(&self) -> Statistics;
 
     /// Makes every commit durable and refuses later ones. Closing twice is harmless.
     fn close(&self) -> Result<()>;
@@ -94,10 +96,13 @@ impl Change {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Commit {
     /// In key order.
     pub(crate) changes: Vec<(SharedKey, Change)>,
     pub(crate) guarded_keys: Vec<SharedKey>,
     pub(crate) guarded_ranges: Vec<KeyRange>,
     pub(crate) durability: Durability,
+    /// Whether a size limit applies to it.
+    pub(crate) adds_data: bool,
 }

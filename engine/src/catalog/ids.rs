@@ -37,6 +37,8 @@ fn lease_block(engine: &Engine) -> Result<u64> {
             ),
             None => ObjectId::SYSTEM.0 + 1,
         };
+        // Emptying a table takes a new id.
+        tx.makes_room();
         tx.put(&counter, (first + BLOCK).to_le_bytes().to_vec())?;
         Ok(first)
     })

@@ -181,6 +181,7 @@ fn store<D: Definition>(tx: &Transaction, object: Object<D>) -> Result<Arc<Objec
 }
 
 fn discard(tx: &Transaction, id: ObjectId) -> Result<()> {
+    tx.makes_room();
     tx.delete(&id_key(id))?;
     reclaim::request(tx, id)
 }

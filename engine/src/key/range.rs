@@ -28,6 +28,11 @@ impl KeyRange {
         Self::new(prefix, past_prefix(prefix))
     }
 
+    /// No object's id begins with `ff`.
+    pub(crate) fn all() -> Self {
+        Self::new([], [0xff])
+    }
+
     /// Every key of one object.
     pub fn object(object: ObjectId) -> Self {
         let mut prefix = Vec::new();

@@ -62,8 +62,8 @@ fn a_drop_stops_late_writers_spares_old_readers_and_frees_every_key() {
         assert_eq!(count(&reader, &notes::records(&notes::book(&reader).unwrap())), 2500);
         assert_eq!(
             count(&begin(&engine), &KeyRange::prefix(&[])),
-            1,
-            "only the id counter remains"
+            2,
+            "only the id counter and the time remain"
         );
     });
 }

@@ -1,4 +1,4 @@
-//! Opening real files: our own, other people's, and damaged ones.
+//! Opening real files: our own and other people's.
 
 use std::fs;
 
@@ -50,32 +50,6 @@ fn a_newer_format_is_refused_untouched() {
         refusal_leaving_untouched(&path, &contents),
         Error::NewerFormat { found: 2, supported: 1, .. }
     ));
-}
-
-#[test]
-fn a_truncated_file_is_refused() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = closed_database(&directory);
-    let contents = fs::read(&path).unwrap();
-    for length in [20, 4096, 4200, 9000] {
-        fs::write(&path, &contents[..length]).unwrap();
-        assert!(
-            matches!(Engine::open(&path, small()), Err(Error::Damaged { .. })),
-            "at {length} bytes"
-        );
-    }
-}
-
-#[test]
-fn a_changed_value_is_an_error_and_not_an_answer() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = closed_database(&directory);
-    let mut contents = fs::read(&path).unwrap();
-    let position = memchr::memmem::find(&contents, b"recognizable").unwrap();
-    contents[position] ^= 1;
-    fs::write(&path, contents).unwrap();
-    let read = Engine::open(&path, small()).and_then(|engine| begin(&engine).get(&key(1)));
-    assert!(matches!(read, Err(Error::Damaged { .. })));
 }
 
 #[test]

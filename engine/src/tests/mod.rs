@@ -1,12 +1,15 @@
 //! Laws that the engine keeps on every backend.
 
 mod catalog;
+mod clocks;
 mod concurrency;
+mod damage;
 mod expiry;
 mod files;
 mod indexes;
 mod isolation;
 mod keys;
+mod maintenance;
 mod model;
 mod notes;
 mod power_cuts;

@@ -26,6 +26,10 @@ impl Cursor {
         self.entries.entry()
     }
 
+    pub(crate) fn entries(&mut self) -> &mut dyn Entries {
+        &mut *self.entries
+    }
+
     /// The transaction that is being read.
     pub fn transaction(&self) -> &Transaction {
         &self.transaction

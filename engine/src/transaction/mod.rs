@@ -25,6 +25,7 @@ use self::buffer::Buffer;
 pub use self::cursor::Cursor;
 pub use self::scope::Scope;
 use crate::backend::{Change, Commit, SharedKey, Snapshot, Turn, layered};
+use crate::clock::timekeeper;
 use crate::key::MAX_KEY_BYTES;
 use crate::{
     Direction, Durability, Engine, Error, Isolation, KeyRange, MAX_VALUE_BYTES, Result, Timestamp,
@@ -51,6 +52,7 @@ struct State {
     guarded_keys: BTreeSet<SharedKey>,
     guarded_ranges: BTreeSet<KeyRange>,
     jobs_to_wake: Vec<(&'static str, Timestamp)>,
+    makes_room: bool,
     finished: bool,
 }
 
@@ -65,11 +67,13 @@ impl Transaction {
         deadline: Option<Instant>,
     ) -> Result<Self> {
         let snapshot = engine.core.backend.begin(turn, deadline)?;
+        let now = engine.now();
+        timekeeper::note_use(engine, now);
         Ok(Self(Arc::new(Inner {
             snapshot,
             state: Mutex::default(),
             options,
-            now: engine.now(),
+            now,
             deadline,
             engine: engine.clone(),
         })))
@@ -154,6 +158,12 @@ impl Transaction {
         }
     }
 
+    /// Lets the transaction commit though the file has reached its size limit, because what it writes
+    /// serves to free space. One that only deletes keys need not say so.
+    pub fn makes_room(&self) {
+        self.0.state.lock().makes_room = true;
+    }
+
     /// Marks the writes so far.
     pub fn savepoint(&self) -> Savepoint {
         Savepoint(self.0.state.lock().buffer.clone())
@@ -189,8 +199,11 @@ impl Transaction {
         if state.buffer.is_empty() {
             return Ok(());
         }
+        let changes = state.buffer.changes();
+        let stores = |(_, change): &(_, Change)| change.outcome().flatten().is_some();
         let commit = Commit {
-            changes: state.buffer.changes(),
+            adds_data: !state.makes_room && changes.iter().any(stores),
+            changes,
             guarded_keys: std::mem::take(&mut state.guarded_keys).into_iter().collect(),
             guarded_ranges: std::mem::take(&mut state.guarded_ranges).into_iter().collect(),
             durability,

@@ -10,16 +10,17 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use super::pages::layout::PAGE_BYTES;
 use super::tree::{EntryTable, Progress, Tree};
 use super::value;
 use crate::Result;
 use crate::backend::layered::Shadow;
 use crate::backend::local::Overlay;
 
-/// A slice ends when it has dirtied about this much.
-const SLICE_BYTES: usize = 32 << 20;
-/// Writing a key amid others copies its whole page.
-const PAGE_BYTES: usize = 4096;
+/// A slice ends when it has dirtied about this much. Each also saves redb's map of free pages, which
+/// grows with the file, so a large file has larger slices.
+const SHORTEST_SLICE_BYTES: u64 = 8 << 20;
+const SLICES_IN_A_LARGE_FILE: u64 = 256;
 /// After this many new keys in a row, the next ones probably fall into one gap of the tree.
 const RUN_HINT: usize = 8;
 
@@ -39,6 +40,8 @@ impl Checkpoint {
             remaining: self.overlay.latest().peekable(),
             moved: 0,
             dirtied: 0,
+            slice_bytes: (tree.file_bytes()? / SLICES_IN_A_LARGE_FILE).max(SHORTEST_SLICE_BYTES)
+                as usize,
             stored: Vec::new(),
         };
         loop {
@@ -69,6 +72,7 @@ struct Mover<I: Iterator> {
     remaining: Peekable<I>,
     moved: usize,
     dirtied: usize,
+    slice_bytes: usize,
     stored: Vec<u8>,
 }
 
@@ -76,13 +80,14 @@ impl<I: Iterator<Item = Shadow>> Mover<I> {
     fn move_slice(&mut self, table: &mut EntryTable<'_>) -> Result<(), redb::Error> {
         let mut new_in_a_row = 0;
         self.dirtied = 0;
-        while let Some((key, value)) = self.remaining.next_if(|_| self.dirtied < SLICE_BYTES) {
+        while let Some((key, value)) = self.remaining.next_if(|_| self.dirtied < self.slice_bytes) {
             self.moved += 1;
             let Some(value) = value else {
                 self.dirtied += table.remove(&*key)?.map_or(0, |_| PAGE_BYTES);
                 continue;
             };
-            value::seal(&key, &value, &mut self.stored);
+            value::encode(&value, &mut self.stored);
+            // Writing a key amid others copies its whole page.
             self.dirtied += self.stored.len().max(PAGE_BYTES);
             let is_new = table.insert(&*key, &*self.stored)?.is_none();
             new_in_a_row = if is_new { new_in_a_row + 1 } else { 0 };
@@ -104,11 +109,11 @@ impl<I: Iterator<Item = Shadow>> Mover<I> {
         let gap_end = cursor.peek_next()?.map(|(next, _)| next.value().to_vec());
         let in_gap = |key: &[u8]| gap_end.as_deref().is_none_or(|end| key < end);
         while let Some((key, value)) =
-            self.remaining.next_if(|(key, _)| self.dirtied < SLICE_BYTES && in_gap(key))
+            self.remaining.next_if(|(key, _)| self.dirtied < self.slice_bytes && in_gap(key))
         {
             self.moved += 1;
             if let Some(value) = value {
-                value::seal(&key, &value, &mut self.stored);
+                value::encode(&value, &mut self.stored);
                 self.dirtied += key.len() + self.stored.len();
                 cursor.insert_before(&*key, &*self.stored)?;
             }

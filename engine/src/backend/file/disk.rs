@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,6 +22,10 @@ pub(crate) trait Disk: Send + Sync {
 /// Until `sync` returns, a power cut may drop, reorder or tear any write.
 pub(crate) trait DiskFile: Debug + Send + Sync {
     fn size(&self) -> io::Result<u64>;
+    /// The space that it takes on the disk, which leaves out holes.
+    fn occupied(&self) -> io::Result<u64> {
+        self.size()
+    }
     fn resize(&self, size: u64) -> io::Result<()>;
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, data: &[u8]) -> io::Result<()>;
@@ -57,6 +61,11 @@ impl Disk for RealDisk {
 impl DiskFile for File {
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
+    }
+
+    fn occupied(&self) -> io::Result<u64> {
+        const BLOCK_BYTES: u64 = 512;
+        Ok(self.metadata()?.blocks() * BLOCK_BYTES)
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {

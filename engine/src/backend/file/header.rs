@@ -13,16 +13,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::disk::DiskFile;
 use crate::{Error, Result};
 
-/// The tree begins here, aligned to the disk's blocks.
-pub(super) const HEADER_PAGE_BYTES: u64 = 4096;
-
 const MAGIC: &[u8; 8] = b"Trefoil\0";
 const FORMAT_VERSION: u32 = 1;
 const ENCODED_BYTES: usize = 29;
 
 /// Chosen at random, to tie a log to its file.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct DatabaseId(pub(super) u64);
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct DatabaseId(pub(super) u64);
 
 pub(super) struct Header {
     pub(super) id: DatabaseId,

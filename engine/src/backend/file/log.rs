@@ -13,12 +13,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::disk::{Disk, DiskFile};
-use super::frame;
 use super::header::DatabaseId;
+use super::{frame, space};
 use crate::{Error, Result};
 
-const FIRST_GROWTH_BYTES: u64 = 64 << 10;
-const LARGEST_GROWTH_BYTES: u64 = 1 << 20;
+/// A commit waits while its zeros are written, so the steps are small. A frame of this size or more
+/// gains nothing from them, and is not written twice.
+const GROWTH_BYTES: u64 = 64 << 10;
+const OPENING_ROOM_BYTES: usize = 4096;
 
 pub(super) fn path_of(database: &Path, generation: u64) -> PathBuf {
     let mut path = database.as_os_str().to_owned();
@@ -55,9 +57,12 @@ impl Log {
     ) -> Result<Self> {
         let empty_file = |parity| {
             let path = path_of(database, parity);
-            let opened = disk
-                .open(&path, true)
-                .and_then(|file| file.resize(0).and_then(|()| file.sync()).map(|()| file));
+            let opened = disk.open(&path, true).and_then(|file| {
+                file.resize(0)?;
+                // A generation can then always begin, even on a full disk.
+                file.write(0, &[0; OPENING_ROOM_BYTES])?;
+                file.sync().map(|()| file)
+            });
             opened.map_err(|cause| Error::io(&path, cause))
         };
         let files = [empty_file(0)?, empty_file(1)?];
@@ -78,6 +83,10 @@ impl Log {
         self.tail.lock().generation
     }
 
+    pub(super) fn file_bytes(&self) -> Result<u64> {
+        (0..2).map(|parity| self.on_file(parity, |file| file.size())).sum()
+    }
+
     /// Moves on to the next generation, and returns it. The one before last must be checkpointed.
     pub(super) fn rotate(&self) -> Result<u64> {
         self.sync()?;
@@ -89,31 +98,34 @@ impl Log {
     fn begin(&self, generation: u64, previous_length: u64) -> Result<()> {
         let allocated = self.on_file(generation, |file| file.size())?;
         *self.tail.lock() = Tail { generation, written: 0, synced: 0, allocated };
-        let opening = frame::with_number(previous_length);
-        self.reserve(opening.len())?;
-        self.append(opening)?;
+        self.append(frame::with_number(previous_length))??;
         self.sync()
     }
 
-    /// Makes room for a frame. Failing here leaves the log as it was.
-    pub(super) fn reserve(&self, frame_bytes: usize) -> Result<()> {
+    /// The inner error is a refusal, which leaves the log as it was. After the outer one, nobody knows.
+    pub(super) fn append(&self, mut frame: Vec<u8>) -> Result<Result<()>> {
         let mut tail = self.tail.lock();
-        while tail.allocated < tail.written + frame_bytes as u64 {
-            let growth = tail.allocated.clamp(FIRST_GROWTH_BYTES, LARGEST_GROWTH_BYTES);
-            self.on_file(tail.generation, |file| {
-                file.write(tail.allocated, &vec![0; growth as usize])
-            })?;
-            tail.allocated += growth;
+        let Tail { generation, written, synced, allocated } = *tail;
+        let end = written + frame.len() as u64;
+        if end > allocated && (frame.len() as u64) < GROWTH_BYTES {
+            let zeros = vec![0; GROWTH_BYTES as usize];
+            if let Err(refusal) = self.on_file(generation, |file| file.write(allocated, &zeros)) {
+                return Ok(Err(refusal));
+            }
+            tail.allocated += GROWTH_BYTES;
         }
-        Ok(())
-    }
-
-    pub(super) fn append(&self, mut frame: Vec<u8>) -> Result<()> {
-        let mut tail = self.tail.lock();
-        frame::seal(&mut frame, frame::marker(self.id, tail.generation), tail.written, tail.synced);
-        self.on_file(tail.generation, |file| file.write(tail.written, &frame))?;
-        tail.written += frame.len() as u64;
-        Ok(())
+        frame::seal(&mut frame, frame::marker(self.id, generation), written, synced);
+        match self.on_file(generation, |file| file.write(written, &frame)) {
+            Err(Error::Io { path, cause }) if space::is_lacking(&cause) => {
+                // Part of the frame may be there, and must never be completed by chance.
+                self.on_file(generation, |file| file.resize(written))?;
+                tail.allocated = written;
+                return Ok(Err(Error::Io { path, cause }));
+            }
+            outcome => outcome?,
+        }
+        (tail.written, tail.allocated) = (end, tail.allocated.max(end));
+        Ok(Ok(()))
     }
 
     /// Appends may go on meanwhile.
@@ -125,9 +137,24 @@ impl Log {
             self.on_file(generation, |file| file.sync())
                 .inspect_err(|error| *failure = Some(error.clone()))?;
             // The generation is unchanged: `rotate` syncs first, and then finds nothing new.
-            self.tail.lock().synced = written;
+            let mut tail = self.tail.lock();
+            tail.synced = written;
+            self.write_receipt(&tail);
         }
         Ok(())
+    }
+
+    /// Each frame says how much was synced before it, which tells damage from a torn end. The receipt
+    /// says so for the last frame, until the next one overwrites it. Nothing is lost without it.
+    fn write_receipt(&self, tail: &Tail) {
+        let mut receipt = frame::with_number(0);
+        frame::seal(
+            &mut receipt,
+            frame::marker(self.id, tail.generation),
+            tail.written,
+            tail.synced,
+        );
+        let _ = self.on_file(tail.generation, |file| file.write(tail.written, &receipt));
     }
 
     pub(super) fn remove(&self) -> Result<()> {

@@ -8,17 +8,24 @@
 //! The tree records the first generation that it does not hold, and `recovery` replays from there.
 
 mod checkpoint;
+pub(crate) mod copy;
 pub(crate) mod disk;
 mod frame;
 mod header;
 mod log;
 mod pages;
+mod reader;
 mod recovery;
+pub(crate) mod salvage;
+mod size_limit;
+mod space;
 mod throttle;
 mod tree;
+mod unreadable;
 mod value;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -29,11 +36,12 @@ use parking_lot::Mutex;
 use self::checkpoint::Checkpoint;
 use self::disk::Disk;
 use self::log::Log;
+use self::size_limit::SizeLimit;
 use self::throttle::Throttle;
 use self::tree::{Progress, Tree};
 use super::Backend;
 use super::local::{Accepted, Journal, Layers, Local, Overlay};
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Result, Statistics};
 
 /// Half of the 100 ms that relaxed commits are promised, leaving the rest for the sync itself.
 const RELAXED_SYNC_DELAY: Duration = Duration::from_millis(50);
@@ -43,8 +51,10 @@ pub(crate) fn open(
     path: &Path,
     options: &Options,
 ) -> Result<Box<dyn Backend>> {
-    let overlay_bytes = options.memory.overlay();
+    let overlay_bytes = options.overlay_bytes();
     let (tree, log, sequence) = recovery::open(disk, path, options)?;
+    let size_limit = SizeLimit::new(options.file_size_limit);
+    size_limit.review(&tree)?;
     let layers =
         Arc::new(Layers::new(sequence, Overlay::in_front(overlay_bytes), Some(tree.reader()?)));
     let store = Arc::new(Store {
@@ -53,11 +63,20 @@ pub(crate) fn open(
         layers: Arc::clone(&layers),
         throttle: Throttle::new(overlay_bytes),
         overlay_bytes,
+        size_limit,
+        checkpoints: AtomicU64::new(0),
         failure: OnceLock::new(),
     });
+    store.tree.space.set_patient(true);
     let workers = Workers::start(&store).map_err(|cause| Error::io(path, cause))?;
     let journal = FileJournal { store, workers: Mutex::new(Some(workers)) };
     Ok(Box::new(Local::new(layers, Box::new(journal), options.memory)))
+}
+
+/// Packs a file that nobody has open, in place.
+pub(crate) fn compact(disk: &dyn Disk, path: &Path, options: &Options) -> Result<()> {
+    let (tree, _) = recovery::open_tree(disk, path, options)?;
+    tree.compact().and(tree.close())
 }
 
 /// What the committing threads and the workers share.
@@ -67,6 +86,8 @@ struct Store {
     layers: Arc<Layers>,
     throttle: Throttle,
     overlay_bytes: usize,
+    size_limit: SizeLimit,
+    checkpoints: AtomicU64,
     /// After a failed write or sync nobody knows what the disk holds, so nothing more is written.
     failure: OnceLock<Arc<Error>>,
 }
@@ -93,12 +114,14 @@ impl Store {
             Ok(())
         })?;
         self.layers.rebase(self.tree.reader()?, true);
+        self.checkpoints.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
 
     fn checkpoint_in_background(&self, checkpoints: Receiver<Checkpoint>) {
         for checkpoint in checkpoints {
-            if let Err(error) = self.run_checkpoint(&checkpoint) {
+            let outcome = self.run_checkpoint(&checkpoint);
+            if let Err(error) = outcome.and_then(|()| self.size_limit.review(&self.tree)) {
                 self.fail(error);
             }
             self.throttle.checkpoint_ended();
@@ -156,17 +179,39 @@ struct FileJournal {
 
 impl Journal for FileJournal {
     fn admit(&self, bytes: usize) -> Result<()> {
-        self.store.throttle.admit(bytes, || self.store.layers.active_bytes());
-        self.store.check_writable()
+        let store = &self.store;
+        store.throttle.admit(bytes, || store.layers.active_bytes(), &store.tree.space)?;
+        store.check_writable()
+    }
+
+    fn is_full(&self) -> bool {
+        self.store.size_limit.is_reached()
+    }
+
+    fn check_room(&self) -> Result<()> {
+        self.store.throttle.wait_for_checkpoint(&self.store.tree.space)?;
+        self.store.size_limit.check()
+    }
+
+    fn describe(&self, statistics: &mut Statistics) {
+        let store = &self.store;
+        statistics.checkpoints = store.checkpoints.load(Ordering::Relaxed);
+        statistics.file_bytes = store.tree.file_bytes().unwrap_or(0);
+        statistics.log_bytes = store.log.file_bytes().unwrap_or(0);
+        statistics.is_read_only = store.failure.get().is_some();
+        statistics.is_full = self.is_full() || store.tree.space.check().is_err();
     }
 
     fn append(&self, group: &[Accepted]) -> Result<()> {
         let store = &self.store;
         let workers = self.workers.lock();
         let workers = workers.as_ref().ok_or(Error::Closed)?;
+        let frame = frame::encode(group);
+        // Only a checkpoint shows whether the deletes so far have made room.
+        let enough_bytes = if frame.is_none() && self.is_full() { 1 } else { store.overlay_bytes };
         // Asked in this order, a checkpoint that ended in failure is never followed by another.
-        let must_freeze = store.layers.active_bytes() >= store.overlay_bytes
-            && !store.throttle.is_checkpointing();
+        let must_freeze =
+            store.layers.active_bytes() >= enough_bytes && !store.throttle.is_checkpointing();
         store.check_writable()?;
         if must_freeze {
             let generation =
@@ -175,21 +220,21 @@ impl Journal for FileJournal {
             workers.checkpoints.send(store.freeze(generation, true)).map_err(|_| Error::Closed)?;
         }
 
-        let Some(frame) = frame::encode(group) else { return Ok(()) };
-        // A full disk shows here, before anything is written, so it costs only this group.
-        store.log.reserve(frame.len())?;
-        let synced = group.iter().any(|commit| commit.synced);
-        let written =
-            store.log.append(frame).and_then(|()| if synced { store.log.sync() } else { Ok(()) });
-        if !synced {
-            // A full channel means that a sync is already on its way.
-            let _ = workers.sync_requests.try_send(());
+        let Some(frame) = frame else { return Ok(()) };
+        let unknown = |error| Error::CommitUnknown { cause: store.fail(error) };
+        // A full disk is a refusal, and costs only this group.
+        store.log.append(frame).map_err(unknown)??;
+        if group.iter().any(|commit| commit.synced) {
+            return store.log.sync().map_err(unknown);
         }
-        written.map_err(|error| Error::CommitUnknown { cause: store.fail(error) })
+        // A full channel means that a sync is already on its way.
+        let _ = workers.sync_requests.try_send(());
+        Ok(())
     }
 
     fn close(&self) -> Result<()> {
         let store = &self.store;
+        store.tree.space.set_patient(false);
         let flushed = self.workers.lock().take().map_or(Ok(()), Workers::finish).and_then(|()| {
             store.check_writable()?;
             store.log.sync()?;

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::checkpoint::Checkpoint;
-use super::disk::{Disk, DiskFile};
+use super::disk::Disk;
 use super::frame::{self, Frame, Marker};
-use super::header::{DatabaseId, HEADER_PAGE_BYTES, Header};
+use super::header::Header;
 use super::log::{self, Log};
 use super::tree::{Progress, Tree};
 use crate::backend::Change;
@@ -24,53 +24,52 @@ pub(super) fn open(
     path: &Path,
     options: &Options,
 ) -> Result<(Tree, Log, u64)> {
+    let (tree, progress) = open_tree(&*disk, path, options)?;
+    let path = &disk.canonical(path).map_err(|cause| Error::io(path, cause))?;
+    let log = Log::create(disk, path, tree.id, progress.generation)?;
+    tree.commit(|_| Ok(Some(Progress { log_is_live: true, ..progress })))?;
+    Ok((tree, log, progress.sequence))
+}
+
+/// Returns a tree that holds every commit, and needs no log.
+pub(super) fn open_tree(
+    disk: &dyn Disk,
+    path: &Path,
+    options: &Options,
+) -> Result<(Tree, Progress)> {
     let io_error = |cause| Error::io(path, cause);
     let file = disk.open(path, options.create).map_err(io_error)?;
     if !file.try_lock().map_err(io_error)? {
         return Err(Error::InUse { path: path.to_owned() });
     }
     let cache_bytes = options.memory.page_cache();
-    let (id, tree) = match Header::read(&*file, path)? {
-        Some(Header { complete: true, .. })
-            if file.size().map_err(io_error)? <= HEADER_PAGE_BYTES =>
-        {
-            return Err(Error::damaged(format!("{} is cut short", path.display())));
-        }
-        Some(Header { id, complete: true }) => (id, Tree::open(file, path, cache_bytes)?),
-        _ => create(file, path, cache_bytes)?,
+    let tree = match Header::read(&*file, path)? {
+        Some(Header { complete: true, .. }) => Tree::open(file, path, cache_bytes)?,
+        _ => Tree::create(file, path, cache_bytes)?,
     };
-
-    let path = &disk.canonical(path).map_err(io_error)?;
     let mut progress = tree.progress()?;
     if progress.log_is_live {
-        let replay =
-            Replay { disk: &*disk, path, id, tree: &tree, overlay_bytes: options.memory.overlay() };
-        progress = replay.run(progress)?;
+        let path = &disk.canonical(path).map_err(io_error)?;
+        let overlay_bytes = options.overlay_bytes();
+        progress = Replay { disk, path, tree: &tree, overlay_bytes }.run(progress)?;
     }
-    let log = Log::create(disk, path, id, progress.generation)?;
-    tree.commit(|_| Ok(Some(Progress { log_is_live: true, ..progress })))?;
-    Ok((tree, log, progress.sequence))
+    Ok((tree, progress))
 }
 
-fn create(file: Arc<dyn DiskFile>, path: &Path, cache_bytes: usize) -> Result<(DatabaseId, Tree)> {
-    let io_error = |cause| Error::io(path, cause);
-    let id = DatabaseId(
-        getrandom::u64().map_err(|cause| io_error(io::Error::other(cause.to_string())))?,
-    );
-    Header { id, complete: false }
-        .write(&*file)
-        .and_then(|()| file.resize(HEADER_PAGE_BYTES))
-        .map_err(io_error)?;
-    let tree = Tree::open(Arc::clone(&file), path, cache_bytes)?;
-    tree.commit(|_| Ok(Some(Progress::default())))?;
-    Header { id, complete: true }.write(&*file).map_err(io_error)?;
-    Ok((id, tree))
+/// Puts a frame's writes into `overlay`, each as a version after the last.
+pub(super) fn apply(frame: &mut Frame<'_>, overlay: &Overlay, version: &mut u64) -> Result<()> {
+    while let Some((key, value)) = frame.next_write()? {
+        let change =
+            value.map_or(Change::Delete, |value| Change::Put(Bytes::copy_from_slice(value)));
+        *version += 1;
+        overlay.apply(*version, &key.into(), &change);
+    }
+    Ok(())
 }
 
 struct Replay<'a> {
     disk: &'a dyn Disk,
     path: &'a Path,
-    id: DatabaseId,
     tree: &'a Tree,
     overlay_bytes: usize,
 }
@@ -87,16 +86,11 @@ impl Replay<'_> {
         let mut frames = first.frames(second.opening().map_or(0, |opening| opening.number))?;
         frames.extend(second.frames(0)?);
 
-        let sequence = frames.last().map_or(start.sequence, |frame| frame.number);
+        let sequence = frames.iter().map(|frame| frame.number).fold(start.sequence, u64::max);
         let mut overlay = Overlay::in_front(self.overlay_bytes);
         let mut version = 0;
         for mut frame in frames {
-            while let Some((key, value)) = frame.next_write()? {
-                let change = value
-                    .map_or(Change::Delete, |value| Change::Put(Bytes::copy_from_slice(value)));
-                version += 1;
-                overlay.apply(version, &key.into(), &change);
-            }
+            apply(&mut frame, &overlay, &mut version)?;
             if overlay.written_bytes() >= self.overlay_bytes {
                 self.store(
                     std::mem::replace(&mut overlay, Overlay::in_front(self.overlay_bytes)),
@@ -123,7 +117,7 @@ impl Replay<'_> {
         });
         match contents {
             Ok(contents) => {
-                Ok(Generation { contents, marker: frame::marker(self.id, generation), path })
+                Ok(Generation { contents, marker: frame::marker(self.tree.id, generation), path })
             }
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 Err(Error::MissingLog { path })

@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::space::Space;
+use crate::Result;
+
 /// The share of the overlay that may fill before the checkpoint has done anything.
 const HEAD_START: f64 = 0.25;
 /// How far ahead, as a share of the overlay, writers are when the delay is at its longest.
@@ -44,13 +47,28 @@ impl Throttle {
         self.ended.notify_all();
     }
 
-    pub(super) fn admit(&self, commit_bytes: usize, active_bytes: impl FnOnce() -> usize) {
+    /// Waits for the running checkpoint to end, unless it is itself waiting for space.
+    pub(super) fn wait_for_checkpoint(&self, space: &Space) -> Result<()> {
         let mut progress = self.progress.lock();
-        let Some(share_done) = *progress else { return };
+        while progress.is_some() {
+            space.check()?;
+            self.ended.wait_for(&mut progress, LONGEST_DELAY);
+        }
+        Ok(())
+    }
+
+    pub(super) fn admit(
+        &self,
+        commit_bytes: usize,
+        active_bytes: impl FnOnce() -> usize,
+        space: &Space,
+    ) -> Result<()> {
+        let mut progress = self.progress.lock();
+        let Some(share_done) = *progress else { return Ok(()) };
         let filled = active_bytes() as f64 / self.overlay_bytes as f64;
         if filled >= 1.0 + FULL_BRAKE_AT {
-            self.ended.wait(&mut progress);
-            return;
+            drop(progress);
+            return self.wait_for_checkpoint(space);
         }
         let ahead = filled - (HEAD_START + (1.0 - HEAD_START) * share_done);
         if ahead > 0.0 {
@@ -58,5 +76,6 @@ impl Throttle {
             let longest = LONGEST_DELAY + LONGEST_DELAY_PER_BYTE.mul_f64(commit_bytes as f64);
             self.ended.wait_for(&mut progress, longest.mul_f64(brake));
         }
+        Ok(())
     }
 }

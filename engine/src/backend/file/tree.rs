@@ -1,24 +1,35 @@
 //! The B-tree on disk, kept by redb: one table of entries, and one row saying how far they reach.
 
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
-use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
+use redb::{
+    CompactionMode, Database, ReadableDatabase, ReadableTable, ReadableTableMetadata,
+    TableDefinition,
+};
 
 use super::disk::DiskFile;
-use super::pages::Pages;
-use super::value;
-use crate::backend::Entries;
+use super::header::{DatabaseId, Header};
+use super::pages::layout::FIRST_GROUP_OFFSET;
+use super::pages::root::Root;
+use super::pages::{Lent, Pages};
+use super::reader::Reader;
+use super::space::Space;
 use crate::backend::local::Base;
-use crate::{Direction, Error, KeyRange, Result};
+use crate::{Error, Result};
 
-type Raw = &'static [u8];
+pub(super) type Raw = &'static [u8];
 pub(super) type EntryTable<'tx> = redb::Table<'tx, Raw, Raw>;
 
-const ENTRIES: TableDefinition<Raw, Raw> = TableDefinition::new("entries");
-const PROGRESS: TableDefinition<(), (u64, u64, bool)> = TableDefinition::new("progress");
+pub(super) const ENTRIES_NAME: &str = "entries";
+pub(super) const PROGRESS_NAME: &str = "progress";
+const ENTRIES: TableDefinition<Raw, Raw> = TableDefinition::new(ENTRIES_NAME);
+const PROGRESS: TableDefinition<(), (u64, u64, bool)> = TableDefinition::new(PROGRESS_NAME);
+
+/// The most of the cache that goes to checksums and to pages on their way to the disk.
+const LARGEST_PAGES_SHARE: usize = 12 << 20;
 
 /// Committed together with the entries that it describes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -32,25 +43,51 @@ pub(super) struct Progress {
 }
 
 pub(super) struct Tree {
+    pub(super) id: DatabaseId,
+    pub(super) space: Arc<Space>,
     database: Mutex<Option<Database>>,
-    path: Arc<PathBuf>,
+    pages: Arc<Pages>,
 }
 
 impl Tree {
+    /// Replaces whatever `file` holds with an empty tree.
+    pub(super) fn create(file: Arc<dyn DiskFile>, path: &Path, cache_bytes: usize) -> Result<Self> {
+        let io_error = |cause| Error::io(path, cause);
+        let id = DatabaseId(
+            getrandom::u64().map_err(|cause| io_error(io::Error::other(cause.to_string())))?,
+        );
+        Header { id, complete: false }
+            .write(&*file)
+            .and_then(|()| file.resize(FIRST_GROUP_OFFSET))
+            .map_err(io_error)?;
+        let tree = Self::on(Arc::clone(&file), path, Root::empty(id), cache_bytes)?;
+        tree.commit(|_| Ok(Some(Progress::default())))?;
+        Header { id, complete: true }.write(&*file).map_err(io_error)?;
+        Ok(tree)
+    }
+
     pub(super) fn open(file: Arc<dyn DiskFile>, path: &Path, cache_bytes: usize) -> Result<Self> {
+        let root = Root::open(&*file, path)?;
+        Self::on(file, path, root, cache_bytes)
+    }
+
+    fn on(file: Arc<dyn DiskFile>, path: &Path, root: Root, cache_bytes: usize) -> Result<Self> {
+        let (id, space) = (root.id, Arc::<Space>::default());
+        let pages_share = (cache_bytes / 4).min(LARGEST_PAGES_SHARE);
+        let pages = Arc::new(Pages::new(file, path, root, Arc::clone(&space), pages_share));
         let database = Database::builder()
-            .set_cache_size(cache_bytes)
-            .create_with_backend(Pages::new(file))
-            .map_err(|error| translate(path, error))?;
-        Ok(Self { database: Mutex::new(Some(database)), path: Arc::new(path.to_owned()) })
+            .set_cache_size(cache_bytes - pages_share)
+            .create_with_backend(Lent(Arc::clone(&pages)))
+            .map_err(|error| pages.translate(error))?;
+        Ok(Self { id, space, database: Mutex::new(Some(database)), pages })
     }
 
     fn with_database<T>(
         &self,
-        work: impl FnOnce(&Database) -> Result<T, redb::Error>,
+        work: impl FnOnce(&mut Database) -> Result<T, redb::Error>,
     ) -> Result<T> {
-        work(self.database.lock().as_ref().ok_or(Error::Closed)?)
-            .map_err(|error| translate(&self.path, error))
+        work(self.database.lock().as_mut().ok_or(Error::Closed)?)
+            .map_err(|error| self.pages.translate(error))
     }
 
     pub(super) fn progress(&self) -> Result<Progress> {
@@ -84,93 +121,28 @@ impl Tree {
     pub(super) fn reader(&self) -> Result<Arc<dyn Base>> {
         let table =
             self.with_database(|database| Ok(database.begin_read()?.open_table(ENTRIES)?))?;
-        Ok(Arc::new(TreeReader(Arc::new(OpenTree { table, path: Arc::clone(&self.path) }))))
+        Ok(Arc::new(Reader { table, pages: Arc::clone(&self.pages) }))
     }
 
-    pub(super) fn close(&self) -> Result<()> {
-        self.database
-            .lock()
-            .take()
-            .map_or(Ok(()), Database::close)
-            .map_err(|error| translate(&self.path, error))
-    }
-}
-
-fn translate(path: &Path, error: impl Into<redb::Error>) -> Error {
-    use std::io::ErrorKind::{InvalidData, UnexpectedEof};
-    match error.into() {
-        redb::Error::Io(cause) if !matches!(cause.kind(), InvalidData | UnexpectedEof) => {
-            Error::io(path, cause)
-        }
-        error @ redb::Error::PreviousIo => {
-            Error::io(path, std::io::Error::other(error.to_string()))
-        }
-        redb::Error::DatabaseClosed => Error::Closed,
-        error => Error::damaged(format!("{}: {error}", path.display())),
-    }
-}
-
-struct OpenTree {
-    table: ReadOnlyTable<Raw, Raw>,
-    path: Arc<PathBuf>,
-}
-
-struct TreeReader(Arc<OpenTree>);
-
-impl Base for TreeReader {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let stored = self.0.table.get(key).map_err(|error| translate(&self.0.path, error))?;
-        let Some(mut value) = stored.map(|stored| stored.value().to_vec()) else { return Ok(None) };
-        value::open(key, &mut value).map(|()| Some(value.into()))
+    pub(super) fn file_bytes(&self) -> Result<u64> {
+        self.pages.file_bytes()
     }
 
-    fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        let range =
-            TableRange::try_new(Arc::clone(&self.0), |tree| tree.table.range(range.bounds()))
-                .map_err(|error| translate(&self.0.path, error))?;
-        Ok(Box::new(TreeEntries { range, direction, key: Vec::new(), value: Vec::new() }))
-    }
-}
-
-type Range<'a> = redb::Range<'a, Raw, Raw>;
-
-self_cell::self_cell!(
-    /// redb's own owning range counts references to the transaction for every entry, which slows a scan.
-    struct TableRange {
-        owner: Arc<OpenTree>,
-        #[not_covariant]
-        dependent: Range,
-    }
-);
-
-/// Copies each entry into buffers that it reuses. That costs less than keeping redb's guards.
-struct TreeEntries {
-    range: TableRange,
-    direction: Direction,
-    key: Vec<u8>,
-    value: Vec<u8>,
-}
-
-impl Entries for TreeEntries {
-    fn advance(&mut self) -> Result<bool> {
-        self.range.with_dependent_mut(|tree, range| {
-            let next = match self.direction {
-                Direction::Ascending => range.next(),
-                Direction::Descending => range.next_back(),
-            };
-            match next {
-                Some(Ok((ref key, ref stored))) => {
-                    key.value().clone_into(&mut self.key);
-                    stored.value().clone_into(&mut self.value);
-                    value::open(&self.key, &mut self.value).map(|()| true)
-                }
-                Some(Err(error)) => Err(translate(&tree.path, error)),
-                None => Ok(false),
-            }
+    /// The size of the pages that hold entries. It reads the whole tree.
+    pub(super) fn used_bytes(&self) -> Result<u64> {
+        self.with_database(|database| {
+            let stats = database.begin_read()?.open_table(ENTRIES)?.stats()?;
+            Ok(stats.stored_bytes() + stats.metadata_bytes() + stats.fragmented_bytes())
         })
     }
 
-    fn entry(&self) -> (&[u8], &[u8]) {
-        (&self.key, &self.value)
+    /// Fills the pages, moves them to the front, and cuts off the rest. No reader may be open.
+    pub(super) fn compact(&self) -> Result<()> {
+        self.with_database(|database| Ok(database.compact(CompactionMode::Maximum).map(drop)?))
+    }
+
+    pub(super) fn close(&self) -> Result<()> {
+        let database = self.database.lock().take();
+        database.map_or(Ok(()), Database::close).map_err(|error| self.pages.translate(error))
     }
 }

@@ -24,7 +24,7 @@ use crate::{Direction, KeyRange, Result};
 /// An unchanging set of entries beneath the overlays.
 pub(crate) trait Base: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
-    fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>>;
+    fn scan(self: Arc<Self>, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>>;
 }
 
 #[derive(Clone)]
@@ -101,6 +101,10 @@ impl Layers {
         self.state.lock().oldest_snapshot()
     }
 
+    pub(super) fn open_snapshots(&self) -> usize {
+        self.state.lock().pins.iter().map(|(_, count)| count).sum()
+    }
+
     /// Applies `group`, then shows everything through `sequence` to new snapshots.
     pub(super) fn publish(&self, group: &[Accepted], sequence: u64) {
         let active = Arc::clone(&self.state.lock().stack.active);
@@ -158,7 +162,7 @@ impl Pin {
 
     pub(super) fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
         let bottom = match &self.stack.base {
-            Some(base) => base.scan(range, direction)?,
+            Some(base) => Arc::clone(base).scan(range, direction)?,
             None => Box::new(NoEntries),
         };
         Ok(self.overlays_newest_first().rfold(bottom, |below, overlay| {

@@ -35,7 +35,7 @@ pub(crate) use self::layers::{Base, Layers};
 pub(crate) use self::overlay::Overlay;
 use super::{Backend, Change, Commit, Entries, SharedKey, Snapshot, Turn};
 use crate::options::MemoryPlan;
-use crate::{Direction, Durability, Error, KeyRange, Result, queue};
+use crate::{Direction, Durability, Error, KeyRange, Result, Statistics, queue};
 
 /// How long claims last when their transaction has no time limit.
 const CLAIM_LIFETIME: Duration = Duration::from_secs(60);
@@ -44,6 +44,20 @@ const CLAIM_LIFETIME: Duration = Duration::from_secs(60);
 pub(crate) trait Journal: Send + Sync {
     /// Slows a writer of `bytes` down while storage lags behind.
     fn admit(&self, bytes: usize) -> Result<()>;
+
+    /// Whether the store had reached its size limit when it last looked. Appending a group that writes
+    /// nothing makes it look again.
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    /// Waits for that look, and fails if the store is still full.
+    fn check_room(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fills in what it knows.
+    fn describe(&self, _statistics: &mut Statistics) {}
 
     /// Stores a group as safely as its strictest member asks. One thread calls at a time, and applies
     /// the group to the overlay before the next call.
@@ -69,6 +83,8 @@ struct Referee {
     history: History,
     claims: Claims,
     last_sequence: u64,
+    commits: u64,
+    conflicts: u64,
     closed: bool,
 }
 
@@ -78,6 +94,8 @@ impl Local {
             history: History::new(memory.conflict_history()),
             claims: Claims::default(),
             last_sequence: layers.published(),
+            commits: 0,
+            conflicts: 0,
             closed: false,
         };
         Self(Arc::new(Shared {
@@ -109,6 +127,15 @@ impl Backend for Local {
             deadline,
             holds_claims: AtomicBool::new(turn.is_some()),
         }))
+    }
+
+    fn statistics(&self) -> Statistics {
+        let Referee { commits, conflicts, .. } = *self.0.referee.lock();
+        let open_snapshots = self.0.layers.open_snapshots() as u64;
+        let mut statistics =
+            Statistics { commits, conflicts, open_snapshots, ..Statistics::default() };
+        self.0.journal.describe(&mut statistics);
+        statistics
     }
 
     fn close(&self) -> Result<()> {
@@ -172,6 +199,7 @@ impl Snapshot for LocalSnapshot {
     fn claim(&self, key: &SharedKey) -> Result<()> {
         let mut referee = self.shared.referee.lock();
         if !self.is_free_to_write(&mut referee, key) {
+            referee.conflicts += 1;
             return Err(Error::Conflict);
         }
         self.holds_claims.store(true, Ordering::Relaxed);
@@ -181,6 +209,10 @@ impl Snapshot for LocalSnapshot {
 
     fn commit(&self, commit: Commit) -> Result<()> {
         let shared = &self.shared;
+        if commit.adds_data && shared.journal.is_full() {
+            self.commit(Commit::default())?;
+            shared.journal.check_room()?;
+        }
         shared.journal.admit(
             commit.changes.iter().map(|(key, change)| key.len() + change.value_bytes()).sum(),
         )?;
@@ -193,11 +225,13 @@ impl Snapshot for LocalSnapshot {
         }
         referee.history.forget_through(oldest_snapshot);
         if !self.is_valid(&mut referee, &commit) {
+            referee.conflicts += 1;
             return Err(Error::Conflict);
         }
         let sequence = referee.last_sequence + 1;
         let changes = give_positions(commit.changes, sequence)?;
         referee.last_sequence = sequence;
+        referee.commits += 1;
         referee.history.record(sequence, changes.iter().map(|(key, _)| key));
         // Joining under the referee's lock keeps the queue in sequence order.
         let synced = commit.durability == Durability::Synced;

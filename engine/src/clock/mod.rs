@@ -1,8 +1,13 @@
 //! Time is injected, so tests of expiry need not sleep.
 
+mod forward;
+pub(crate) mod timekeeper;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+pub(crate) use self::forward::ForwardClock;
 
 /// An instant, in microseconds since 1970. Arithmetic saturates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +72,12 @@ fn whole_micros(duration: Duration) -> i64 {
 pub trait Clock: Send + Sync + 'static {
     /// The current time. It may jump; the engine keeps it from running backwards.
     fn now(&self) -> Timestamp;
+
+    /// Whether it can be set wrong. The engine then remembers the time across restarts, and doubts a
+    /// leap far ahead. A test's clock is simply believed.
+    fn is_fallible(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct SystemClock;
@@ -74,6 +85,10 @@ pub(crate) struct SystemClock;
 impl Clock for SystemClock {
     fn now(&self) -> Timestamp {
         SystemTime::now().into()
+    }
+
+    fn is_fallible(&self) -> bool {
+        true
     }
 }
 
@@ -96,22 +111,5 @@ impl ManualClock {
 impl Clock for ManualClock {
     fn now(&self) -> Timestamp {
         Timestamp(self.0.load(Ordering::SeqCst))
-    }
-}
-
-/// Holds time still while its source runs backwards, so expired data cannot return.
-pub(crate) struct ForwardClock {
-    source: Arc<dyn Clock>,
-    latest: AtomicI64,
-}
-
-impl ForwardClock {
-    pub(crate) fn new(source: Arc<dyn Clock>) -> Self {
-        Self { source, latest: AtomicI64::new(i64::MIN) }
-    }
-
-    pub(crate) fn now(&self) -> Timestamp {
-        let reading = self.source.now().0;
-        Timestamp(self.latest.fetch_max(reading, Ordering::Relaxed).max(reading))
     }
 }

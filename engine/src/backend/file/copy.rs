@@ -1,0 +1,91 @@
+//! Writes entries that arrive in key order into a new database file, with its pages packed full.
+//!
+//! The file takes its name only once it is whole, so a copy that was cut short is never taken for one.
+
+use std::fs;
+use std::io;
+use std::ops::Bound;
+use std::path::Path;
+use std::sync::Arc;
+
+use tempfile::TempPath;
+
+use super::checkpoint::Checkpoint;
+use super::disk::{Disk, RealDisk};
+use super::tree::{Progress, Tree};
+use super::value;
+use crate::backend::Entries;
+use crate::backend::local::Overlay;
+use crate::{Error, Result, queue};
+
+const CACHE_BYTES: usize = 8 << 20;
+const COMMIT_EVERY_BYTES: usize = 256 << 20;
+
+pub(crate) struct Copy<'a> {
+    destination: &'a Path,
+    partial: TempPath,
+    tree: Tree,
+    /// The copy's own commits must come after every position in its queues.
+    sequence: u64,
+}
+
+impl<'a> Copy<'a> {
+    pub(crate) fn begin(destination: &'a Path) -> Result<Self> {
+        let io_error = |cause| Error::io(destination, cause);
+        if fs::symlink_metadata(destination).is_ok() {
+            return Err(io_error(io::ErrorKind::AlreadyExists.into()));
+        }
+        let absolute = std::path::absolute(destination).map_err(io_error)?;
+        let (file, partial) = tempfile::Builder::new()
+            .prefix(absolute.file_name().unwrap_or_default())
+            .suffix(".partial")
+            .tempfile_in(absolute.parent().unwrap_or(&absolute))
+            .map_err(io_error)?
+            .into_parts();
+        let tree = Tree::create(Arc::new(file), destination, CACHE_BYTES)?;
+        Ok(Self { destination, partial, tree, sequence: 0 })
+    }
+
+    pub(crate) fn append(&mut self, entries: &mut dyn Entries) -> Result<()> {
+        let mut stored = Vec::new();
+        let mut has_more = entries.advance();
+        while has_more.clone()? {
+            self.tree.commit(|table| {
+                let mut cursor = table.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
+                let mut written = 0;
+                while written < COMMIT_EVERY_BYTES && matches!(has_more, Ok(true)) {
+                    let (key, value) = entries.entry();
+                    self.sequence = self.sequence.max(queue::commit_of(key).unwrap_or(0));
+                    value::encode(value, &mut stored);
+                    cursor.insert_before(key, &*stored)?;
+                    written += key.len() + stored.len();
+                    has_more = entries.advance();
+                }
+                cursor.close()?;
+                Ok(None)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Lays later changes over what was appended.
+    pub(super) fn apply(&mut self, changes: Overlay, sequence: u64) -> Result<()> {
+        self.sequence = self.sequence.max(sequence);
+        Checkpoint { overlay: Arc::new(changes), progress: Progress::default() }
+            .run(&self.tree, |_| Ok(()))
+    }
+
+    pub(crate) fn finish(self) -> Result<()> {
+        let io_error = |cause| Error::io(self.destination, cause);
+        self.tree
+            .commit(|_| Ok(Some(Progress { sequence: self.sequence, ..Progress::default() })))?;
+        self.tree.close()?;
+        self.partial
+            .persist_noclobber(self.destination)
+            .map_err(|failure| io_error(failure.error))?;
+        RealDisk
+            .canonical(self.destination)
+            .and_then(|path| RealDisk.sync_directory_of(&path))
+            .map_err(io_error)
+    }
+}

@@ -1,0 +1,229 @@
+//! Lends redb the file, and checks every page that it reads back.
+//!
+//! redb verifies its own checksums only while repairing, and may panic on a damaged page. So it never
+//! sees one: each page is checked on its way from the disk into the cache, and costs nothing after that.
+//!
+//! ```text
+//! | header | root | root | checksums | 1,024 pages | checksums | 1,024 pages | ...
+//! ```
+//!
+//! redb overwrites only its first page, the [`root`], and otherwise writes to free pages. The root goes
+//! to the disk after the pages and checksums that it leads to, so a crash tears nothing that is in use.
+
+pub(super) mod layout;
+pub(super) mod root;
+mod sums;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use redb::{BackendError, StorageBackend};
+
+use self::layout::{PAGE_BYTES, PAGES_PER_GROUP};
+use self::root::Root;
+use self::sums::Sums;
+use super::disk::DiskFile;
+use super::space::Space;
+use super::unreadable;
+use crate::{Error, Result};
+
+/// A commit's sync of the log queues behind whatever a checkpoint has sent to the disk. Syncing the
+/// tree's pages in small portions keeps that wait short.
+const PORTION_BYTES: usize = 1 << 20;
+const LONGEST_WRITE_BYTES: usize = 256 << 10;
+
+#[derive(Debug)]
+pub(super) struct Pages {
+    file: Arc<dyn DiskFile>,
+    path: PathBuf,
+    space: Arc<Space>,
+    sums: Sums,
+    /// redb writes in no order. Sorted here, neighbours go to the disk in one call.
+    unwritten: Mutex<BTreeMap<u64, Box<[u8]>>>,
+    unwritten_limit: usize,
+    /// Only the thread that commits takes this.
+    writer: Mutex<Writer>,
+    /// After one failure redb answers every call with "previous I/O error". This is what it was.
+    failure: OnceLock<Error>,
+}
+
+#[derive(Debug)]
+struct Writer {
+    root: Root,
+    unsynced_bytes: usize,
+}
+
+impl Pages {
+    pub(super) fn new(
+        file: Arc<dyn DiskFile>,
+        path: &Path,
+        root: Root,
+        space: Arc<Space>,
+        memory_bytes: usize,
+    ) -> Self {
+        Self {
+            sums: Sums::new(root.id, memory_bytes / 4),
+            file,
+            path: path.to_owned(),
+            space,
+            unwritten: Mutex::default(),
+            unwritten_limit: memory_bytes / 4 * 3 / PAGE_BYTES,
+            writer: Mutex::new(Writer { root, unsynced_bytes: 0 }),
+            failure: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn file_bytes(&self) -> Result<u64> {
+        self.file.occupied().map_err(|cause| self.error(cause))
+    }
+
+    pub(super) fn translate(&self, error: impl Into<redb::Error>) -> Error {
+        match (error.into(), self.failure.get()) {
+            (redb::Error::DatabaseClosed, _) => Error::Closed,
+            (_, Some(failure)) => failure.clone(),
+            (error, None) => Error::damaged(format!("{}: {error}", self.path.display())),
+        }
+    }
+
+    fn error(&self, cause: io::Error) -> Error {
+        match cause.kind() {
+            io::ErrorKind::UnexpectedEof => Error::cut_short(&self.path),
+            _ => Error::io(&self.path, cause),
+        }
+    }
+
+    fn fail(&self, error: Error) -> BackendError {
+        io::Error::other(self.failure.get_or_init(|| error).to_string()).into()
+    }
+
+    fn read_pages(&self, first_page: u64, out: &mut [u8]) -> Result<()> {
+        let pages = first_page..first_page + (out.len() / PAGE_BYTES) as u64;
+        // Only the thread that wrote such a page knows of it.
+        if self.unwritten.lock().range(pages).next().is_some() {
+            self.write_pages(&mut self.writer.lock()).map_err(|cause| self.error(cause))?;
+        }
+        layout::read(&*self.file, first_page, out).map_err(|cause| self.error(cause))?;
+        for (page, contents) in (first_page..).zip(out.chunks(PAGE_BYTES)) {
+            if !self.sums.verify(&*self.file, page, contents).map_err(|cause| self.error(cause))? {
+                let (path, offset) = (self.path.display(), layout::offset_of(page));
+                return Err(Error::damaged(format!(
+                    "the page at byte {offset} of {path} fails its checksum"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn stage_pages(&self, first_page: u64, data: &[u8]) -> io::Result<()> {
+        for (page, contents) in (first_page..).zip(data.chunks(PAGE_BYTES)) {
+            self.sums.record(&*self.file, page, contents)?;
+            let mut unwritten = self.unwritten.lock();
+            unwritten.insert(page, contents.into());
+            if unwritten.len() > self.unwritten_limit {
+                drop(unwritten);
+                self.write_pages(&mut self.writer.lock())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_pages(&self, writer: &mut Writer) -> io::Result<()> {
+        let mut pages = std::mem::take(&mut *self.unwritten.lock()).into_iter().peekable();
+        while let Some((first, contents)) = pages.next() {
+            let (mut run, mut last) = (Vec::from(contents), first);
+            while let Some((page, contents)) = pages.next_if(|&(page, _)| {
+                page == last + 1 && last % PAGES_PER_GROUP != 0 && run.len() < LONGEST_WRITE_BYTES
+            }) {
+                run.extend_from_slice(&contents);
+                last = page;
+            }
+            self.write_at(writer, layout::offset_of(first), &run)?;
+        }
+        if self.sums.has_many_unwritten() { self.write_sums(writer) } else { Ok(()) }
+    }
+
+    fn write_sums(&self, writer: &mut Writer) -> io::Result<()> {
+        self.sums.write_out(|offset, block| self.write_at(writer, offset, block))
+    }
+
+    fn write_at(&self, writer: &mut Writer, offset: u64, data: &[u8]) -> io::Result<()> {
+        self.space.wait_to(&self.path, || self.file.write(offset, data))?;
+        writer.root.file_bytes = writer.root.file_bytes.max(offset + data.len() as u64);
+        writer.unsynced_bytes += data.len();
+        if writer.unsynced_bytes >= PORTION_BYTES {
+            writer.unsynced_bytes = 0;
+            self.file.sync()?;
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let writer = &mut *self.writer.lock();
+        self.write_pages(writer)?;
+        self.write_sums(writer)?;
+        writer.unsynced_bytes = 0;
+        let needed_bytes = layout::file_bytes_for(writer.root.tree_bytes);
+        let can_shrink = writer.root.file_bytes > needed_bytes;
+        writer.root.file_bytes = writer.root.file_bytes.min(needed_bytes);
+        writer.root.write(&*self.file)?;
+        if can_shrink { self.file.resize(needed_bytes) } else { Ok(()) }
+    }
+}
+
+/// redb owns its backend, and the tree keeps a handle too.
+#[derive(Debug)]
+pub(super) struct Lent(pub(super) Arc<Pages>);
+
+impl Lent {
+    fn attempt(&self, outcome: io::Result<()>) -> Result<(), BackendError> {
+        outcome.map_err(|cause| self.0.fail(self.0.error(cause)))
+    }
+}
+
+impl StorageBackend for Lent {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.0.writer.lock().root.tree_bytes)
+    }
+
+    /// redb doubles its space each time. The file takes space only as that is written.
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        self.0.writer.lock().root.tree_bytes = len;
+        self.0.unwritten.lock().split_off(&(len / PAGE_BYTES as u64));
+        Ok(())
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        match offset / PAGE_BYTES as u64 {
+            0 => {
+                let mut writer = self.0.writer.lock();
+                self.attempt(
+                    writer.root.part(offset, out.len()).map(|part| out.copy_from_slice(part)),
+                )
+            }
+            page => {
+                self.0.read_pages(page, out).map_err(|error| self.0.fail(unreadable::report(error)))
+            }
+        }
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        self.attempt(match offset / PAGE_BYTES as u64 {
+            0 => {
+                let mut writer = self.0.writer.lock();
+                writer.root.part(offset, data.len()).map(|part| part.copy_from_slice(data))
+            }
+            page => self.0.stage_pages(page, data),
+        })
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        self.attempt(self.0.sync())
+    }
+
+    fn close(&self) -> Result<(), BackendError> {
+        self.attempt(self.0.file.unlock())
+    }
+}

@@ -1,0 +1,32 @@
+//! Backing up and packing a database.
+
+use std::path::Path;
+
+use crate::backend::file::copy::Copy;
+use crate::backend::file::{self, disk::RealDisk};
+use crate::{Direction, Engine, KeyRange, Options, Result};
+
+impl Engine {
+    /// Copies one snapshot into a new, closed database file, while reads and writes go on.
+    /// It never overwrites a file, and a copy that fails leaves none behind.
+    pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        let mut copy = Copy::begin(destination.as_ref())?;
+        let mut everything = self.scope().read()?.scan(&KeyRange::all(), Direction::Ascending)?;
+        copy.append(everything.entries())?;
+        drop(everything);
+        copy.finish()
+    }
+
+    /// Returns unused space to the file system: reclaims what has expired or was dropped, and packs the
+    /// rest, in place. Nobody may have the file open. It can be interrupted without loss.
+    pub fn compact(path: impl AsRef<Path>, options: Options) -> Result<()> {
+        let options = options.create(false).background_jobs(false).file_size_limit(u64::MAX);
+        let engine = Self::open(&path, options.clone())?;
+        engine.settle()?;
+        engine.core.front_ends.iter().try_for_each(|front_end| front_end.compact(&engine))?;
+        engine.settle()?;
+        engine.close()?;
+        drop(engine);
+        file::compact(&RealDisk, path.as_ref(), &options)
+    }
+}

@@ -1,0 +1,210 @@
+//! A damaged file gives an error and never a wrong answer, and salvage gets the rest out.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use super::*;
+use crate::salvage::{self, Loss};
+
+const BLOCK: usize = 4096;
+
+type Contents = BTreeMap<Vec<u8>, Vec<u8>>;
+
+fn value(number: i64) -> Vec<u8> {
+    // Now and then one takes several pages, and is not compressed.
+    let length = if number % 97 == 0 { 9000 } else { 300 };
+    let mut random = fastrand::Rng::with_seed(number as u64);
+    format!("value {number}.")
+        .bytes()
+        .chain(std::iter::repeat_with(|| random.u8(..)))
+        .take(length)
+        .collect()
+}
+
+fn expected(count: i64) -> Contents {
+    (0..count).map(|number| (key(number).to_vec(), value(number))).collect()
+}
+
+struct Sample {
+    directory: tempfile::TempDir,
+    path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+impl Sample {
+    fn of(count: i64) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("db");
+        write(&Engine::open(&path, small()).unwrap(), |tx| {
+            (0..count).try_for_each(|number| tx.put(&key(number), value(number)))
+        });
+        Self { bytes: fs::read(&path).unwrap(), directory, path }
+    }
+
+    fn flip(&self, offset: usize) {
+        let mut bytes = self.bytes.clone();
+        bytes[offset] ^= 1 << (offset % 8);
+        fs::write(&self.path, bytes).unwrap();
+    }
+
+    fn offset_of(&self, number: i64) -> usize {
+        memchr::memmem::find(&self.bytes, &value(number)).unwrap()
+    }
+
+    fn salvage(&self) -> (Contents, Vec<Loss>) {
+        let destination = self.directory.path().join("salvaged");
+        let before = fs::read(&self.path).unwrap();
+        let losses = salvage::copy_readable(&self.path, &destination).unwrap();
+        assert!(fs::read(&self.path).unwrap() == before);
+        let contents = read_all(&destination).unwrap();
+        fs::remove_file(destination).unwrap();
+        (contents, losses)
+    }
+}
+
+fn read_all(path: &Path) -> Result<Contents> {
+    let engine = Engine::open(path, small().background_jobs(false))?;
+    let mut cursor = begin(&engine).scan(&all_keys(), Direction::Ascending)?;
+    let mut contents = Contents::new();
+    while let Some((key, value)) = cursor.next()? {
+        contents.insert(key.to_vec(), value.to_vec());
+    }
+    Ok(contents)
+}
+
+/// Each block's first bytes, where its structure is, and one further in.
+fn places(size: usize) -> impl Iterator<Item = usize> {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..size / BLOCK).flat_map(move |block| {
+        [random.usize(..4), random.usize(4..64), random.usize(..BLOCK)].map(|at| block * BLOCK + at)
+    })
+}
+
+#[test]
+fn a_flipped_bit_anywhere_is_an_error_or_harmless() {
+    let (sample, expected) = (Sample::of(200), expected(200));
+    let mut errors = 0;
+    for offset in places(sample.bytes.len()).chain(0..29) {
+        sample.flip(offset);
+        match read_all(&sample.path) {
+            Ok(contents) => assert!(contents == expected, "a wrong answer, at byte {offset}"),
+            Err(Error::Damaged { .. } | Error::ForeignFile { .. } | Error::NewerFormat { .. }) => {
+                errors += 1
+            }
+            Err(other) => panic!("at byte {offset}: {other}"),
+        }
+    }
+    assert!(errors > 80, "only {errors} flips were noticed");
+}
+
+#[test]
+fn either_copy_of_the_root_is_enough() {
+    let sample = Sample::of(20);
+    for offset in [BLOCK + 33, 2 * BLOCK + 33] {
+        sample.flip(offset);
+        assert_eq!(read_all(&sample.path).unwrap(), expected(20));
+    }
+}
+
+#[test]
+fn a_file_cut_short_is_refused_and_salvaged() {
+    let (sample, expected) = (Sample::of(200), expected(200));
+    for length in (20..sample.bytes.len()).step_by(3001).chain([BLOCK, sample.bytes.len() - 1]) {
+        fs::write(&sample.path, &sample.bytes[..length]).unwrap();
+        let error = Engine::open(&sample.path, small()).unwrap_err();
+        assert!(matches!(error, Error::Damaged { .. }), "at {length} bytes: {error}");
+        if length > 3 * BLOCK {
+            let (contents, losses) = sample.salvage();
+            assert!(contents.iter().all(|(key, value)| expected[key] == *value));
+            assert!(contents == expected || !losses.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_damaged_page_fails_only_the_reads_that_need_it() {
+    let sample = Sample::of(200);
+    sample.flip(sample.offset_of(50));
+    let engine = Engine::open(&sample.path, small()).unwrap();
+    let tx = begin(&engine);
+    let error = tx.get(&key(50)).unwrap_err().to_string();
+    assert!(error.contains("fails its checksum"), "{error}");
+    assert_eq!(tx.get(&key(150)).unwrap().unwrap(), value(150));
+
+    let mut cursor = tx.scan(&all_keys(), Direction::Ascending).unwrap();
+    while matches!(cursor.next(), Ok(Some(_))) {}
+    assert!(cursor.next().is_err(), "a scan does not step over damage");
+    write(&engine, |tx| set(tx, 1000, 1));
+    engine.close().unwrap();
+}
+
+#[test]
+fn salvage_loses_at_most_the_damaged_page_and_says_so() {
+    let (sample, expected) = (Sample::of(100), expected(100));
+    let mut whole = 0;
+    for offset in places(sample.bytes.len()).filter(|&offset| offset >= BLOCK) {
+        sample.flip(offset);
+        let (contents, losses) = sample.salvage();
+        assert!(contents.iter().all(|(key, value)| expected[key] == *value), "at byte {offset}");
+        let lost = expected.len() - contents.len();
+        assert!(lost == 0 || !losses.is_empty(), "at byte {offset}");
+        whole += usize::from(lost <= 2 * BLOCK / 300);
+    }
+    // The exceptions are in the few bytes that list the tables.
+    assert!(whole + 3 >= places(sample.bytes.len() - BLOCK).count());
+}
+
+#[test]
+fn salvage_names_the_keys_around_a_loss_in_a_deep_tree() {
+    let sample = Sample::of(12_000);
+    assert_eq!(sample.salvage(), (expected(12_000), vec![]));
+    sample.flip(sample.offset_of(11_000));
+    let (contents, losses) = sample.salvage();
+    let lost: Vec<_> =
+        (0..12_000).filter(|&number| !contents.contains_key(&key(number)[..])).collect();
+    assert!(lost.contains(&11_000) && lost.len() < 30);
+    let beside = |number| Some(crate::key::describe(&key(number)));
+    assert_eq!(
+        losses,
+        [Loss::Keys { after: beside(lost[0] - 1), before: beside(lost[lost.len() - 1] + 1) }]
+    );
+}
+
+/// The three files as a killed process leaves them, with every commit still in the log.
+fn killed(commits: i64) -> (Sample, PathBuf) {
+    let (running, copy) = (Sample::of(0), Sample::of(0));
+    let engine = Engine::open(&running.path, Options::new().background_jobs(false)).unwrap();
+    (0..commits).for_each(|number| write(&engine, |tx| tx.put(&key(number), value(number))));
+    for file in fs::read_dir(&running.directory).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), copy.directory.path().join(file.file_name())).unwrap();
+    }
+    let log = copy.directory.path().join("db-log1");
+    (copy, log)
+}
+
+#[test]
+fn damage_to_any_synced_commit_in_the_log_is_noticed_and_salvage_keeps_the_others() {
+    for damaged in [0, 4, 9] {
+        let (sample, log) = killed(10);
+        assert_eq!(sample.salvage(), (expected(10), vec![]));
+        let mut bytes = fs::read(&log).unwrap();
+        let offset = memchr::memmem::find(&bytes, &value(damaged)).unwrap();
+        bytes[offset] ^= 1;
+        fs::write(&log, bytes).unwrap();
+        assert!(matches!(read_all(&sample.path), Err(Error::Damaged { .. })));
+
+        let (contents, losses) = sample.salvage();
+        let mut others = expected(10);
+        others.remove(&key(damaged)[..]);
+        assert!(contents == others);
+        assert!(matches!(losses[..], [Loss::Commits { .. }]));
+    }
+}
+
+#[test]
+fn salvage_opens_a_file_whose_log_is_gone() {
+    let (sample, log) = killed(3);
+    fs::remove_file(log).unwrap();
+    assert!(matches!(sample.salvage().1[..], [Loss::Commits { offset: 0, .. }]));
+}

@@ -1,0 +1,136 @@
+//! Backups, packing, and running out of room.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::*;
+use crate::queue;
+
+fn put_filler(tx: &Transaction, number: i64) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(number as u64);
+    tx.put(&key(number), Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(900)))
+}
+
+#[test]
+fn a_backup_is_one_snapshot_though_writes_go_on() {
+    on_each_backend(small, |engine| {
+        let directory = tempfile::tempdir().unwrap();
+        let set_all =
+            |round| write(&engine, |tx| (0..500).try_for_each(|number| set(tx, number, round)));
+        set_all(0);
+        let is_done = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                (1..5000).take_while(|_| !is_done.load(Ordering::Relaxed)).for_each(set_all)
+            });
+            let outcomes =
+                (0..5).map(|copy| engine.backup(directory.path().join(copy.to_string())));
+            let outcome: Result<()> = outcomes.collect();
+            is_done.store(true, Ordering::Relaxed);
+            outcome.unwrap();
+        });
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), 5);
+        for copy in 0..5 {
+            let tx =
+                begin(&Engine::open(directory.path().join(copy.to_string()), small()).unwrap());
+            assert!((0..500).all(|number| read(&tx, number).unwrap() == read(&tx, 0).unwrap()));
+        }
+    });
+}
+
+#[test]
+fn a_backup_overwrites_nothing_and_its_queues_go_on_in_order() {
+    let (engine, directory) = (Engine::in_memory(small()).unwrap(), tempfile::tempdir().unwrap());
+    let append = |engine: &Engine, entry: u8| {
+        write(engine, |tx| queue::append(tx, ObjectId(1000), vec![entry]))
+    };
+    (0..20).for_each(|entry| append(&engine, entry));
+    let path = directory.path().join("copy");
+    engine.backup(&path).unwrap();
+    assert!(matches!(engine.backup(&path), Err(Error::Io { .. })));
+
+    let copy = Engine::open(&path, small()).unwrap();
+    append(&copy, 20);
+    let queued = entries(&begin(&copy), &queue::range(ObjectId(1000)), Direction::Ascending);
+    assert!(queued.into_iter().map(|(_, entry)| entry[0]).eq(0..=20));
+}
+
+#[test]
+fn compacting_returns_space_and_keeps_every_entry() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("db");
+    let engine = Engine::open(&path, small()).unwrap();
+    write(&engine, |tx| (0..6000).try_for_each(|number| put_filler(tx, number)));
+    write(&engine, |tx| {
+        (0..6000).filter(|number| number % 3 > 0).try_for_each(|number| tx.delete(&key(number)))
+    });
+    let before = entries(&begin(&engine), &all_keys(), Direction::Ascending);
+    assert!(matches!(Engine::compact(&path, small()), Err(Error::InUse { .. })));
+    drop(engine);
+
+    Engine::compact(&path, small()).unwrap();
+    let size = fs::metadata(&path).unwrap().len();
+    assert!(size < 2000 * 900 * 5 / 4, "{size} bytes");
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
+    let engine = Engine::open(&path, small()).unwrap();
+    assert!(entries(&begin(&engine), &all_keys(), Direction::Ascending) == before);
+}
+
+#[test]
+fn the_size_limit_refuses_new_data_until_deletes_make_room() {
+    const LIMIT: u64 = 2 << 20;
+    let directory = tempfile::tempdir().unwrap();
+    let open = || {
+        Engine::open(directory.path().join("db"), Options::new().file_size_limit(LIMIT)).unwrap()
+    };
+    let add = |engine: &Engine, batch: i64| {
+        engine
+            .scope()
+            .write(|tx| (0..20).try_for_each(|number| put_filler(tx, batch * 20 + number)))
+    };
+    let engine = open();
+    let refused = (0..1000).find(|&batch| add(&engine, batch).is_err()).unwrap();
+    assert!(matches!(add(&engine, refused), Err(Error::Full { limit_bytes: LIMIT })));
+    let statistics = engine.statistics();
+    assert!(
+        statistics.is_full && (LIMIT..LIMIT * 5 / 4).contains(&statistics.file_bytes),
+        "{statistics:?}"
+    );
+    assert_eq!(count(&begin(&engine), &all_keys()) as i64, refused * 20);
+    drop(engine);
+
+    let engine = open();
+    assert!(matches!(add(&engine, refused), Err(Error::Full { .. })));
+    write(&engine, |tx| (0..refused * 10).try_for_each(|number| tx.delete(&key(number))));
+    (0..refused / 4).for_each(|batch| add(&engine, batch).unwrap());
+    assert!(engine.statistics().file_bytes < LIMIT * 5 / 4);
+}
+
+#[test]
+fn a_checkpoint_waits_out_a_full_disk_while_reads_go_on() {
+    let disk = SimulatedDisk::new(0);
+    let engine = open_on(&disk, small()).unwrap();
+    let add = |number| engine.scope().write(|tx| put_filler(tx, number));
+    // By now the logs are as long as they get, so it is the tree that meets the full disk.
+    (0..600).for_each(|number| add(number).unwrap());
+    disk.set_full(true);
+    let mut next = 600;
+    for _ in 0..100_000 {
+        match add(next) {
+            Ok(()) => next += 1,
+            Err(Error::Io { .. }) if engine.statistics().is_full => break,
+            Err(Error::Io { .. }) => std::thread::sleep(std::time::Duration::from_millis(1)),
+            Err(error) => panic!("{error}"),
+        }
+    }
+    assert!(engine.statistics().is_full);
+    assert_eq!(count(&begin(&engine), &all_keys()) as i64, next);
+
+    disk.set_full(false);
+    while engine.statistics().is_full {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    (next..next + 300).for_each(|number| add(number).unwrap());
+    engine.close().unwrap();
+    assert_eq!(count(&begin(&open_on(&disk, small()).unwrap()), &all_keys()) as i64, next + 300);
+}

@@ -20,11 +20,11 @@ const BATCH_BYTES: usize = 2 << 20;
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-fn schedule_prefix() -> Key {
+pub(crate) fn schedule_prefix() -> Key {
     Key::new(ObjectId::SYSTEM, Family::EXPIRY)
 }
 
-fn entry_key(deadline: Timestamp, key: &[u8]) -> Key {
+pub(crate) fn entry_key(deadline: Timestamp, key: &[u8]) -> Key {
     schedule_prefix().with(deadline.micros()).pointing_to(key)
 }
 

@@ -16,6 +16,12 @@ pub trait FrontEnd: Any + Send + Sync {
     /// Says in one line what an entry of one of its objects or indexes means.
     fn explain(&self, tx: &Transaction, key: &[u8], value: &[u8]) -> Result<String>;
 
+    /// Reports whatever is wrong with one of its objects. The engine has checked the catalog, and that
+    /// every key can be read.
+    fn verify(&self, _checker: &mut crate::check::Checker, _object: crate::ObjectId) -> Result<()> {
+        Ok(())
+    }
+
     /// An object's name as its users know it, where the catalog holds an id in place of some part.
     fn shown_name(&self, _tx: &Transaction, _kind: &str, name: Vec<String>) -> Result<Vec<String>> {
         Ok(name)

@@ -11,6 +11,7 @@
 //! | [`index`] | entry upkeep, uniqueness and builds that let writes go on |
 //! | [`expiry`] | one scheduler that reclaims what readers already hide |
 //! | [`queue`] | entries numbered in commit order |
+//! | [`check`] | verifies all of the above against the records |
 //! | [`Job`] | background work |
 //!
 //! ```
@@ -38,6 +39,7 @@
 
 mod backend;
 pub mod catalog;
+pub mod check;
 mod clock;
 mod engine;
 mod error;
@@ -52,6 +54,9 @@ mod options;
 pub mod queue;
 pub mod salvage;
 mod statistics;
+#[cfg(any(test, feature = "testing"))]
+#[doc(hidden)]
+pub mod testing;
 #[cfg(test)]
 mod tests;
 mod transaction;

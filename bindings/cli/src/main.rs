@@ -5,6 +5,7 @@
     allow(unused, reason = "a build without some model leaves shared code unused")
 )]
 
+mod check;
 mod database;
 #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
 mod demo;
@@ -34,6 +35,7 @@ enum Command {
     Import(import::Import),
     Query(query::Query),
     Inspect(inspect::Inspect),
+    Check(check::Check),
     Serve(serve::Serve),
     Backup(maintenance::Backup),
     Compact(maintenance::Compact),
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
         Command::Import(command) => command.run(),
         Command::Query(command) => command.run(),
         Command::Inspect(command) => command.run(),
+        Command::Check(command) => command.run(),
         Command::Serve(command) => command.run(),
         Command::Backup(command) => command.run(),
         Command::Compact(command) => command.run(),

@@ -116,6 +116,12 @@ impl Database {
         Ok(trefoil_session::compact(path.as_ref(), options.0)?)
     }
 
+    /// Verifies every checksum, index and catalog entry, on one snapshot, while writes go on.
+    /// What is wrong is in the report: an error means that the check could not be made.
+    pub fn check(&self) -> Result<crate::CheckReport> {
+        Ok(trefoil_engine::check::verify(self.engine())?)
+    }
+
     /// Closes the database for every clone, leaving one file, and reports what dropping could not.
     pub fn close(self) -> Result<()> {
         Ok(self.engine().close()?)

@@ -16,6 +16,7 @@ pub mod wide;
 pub use database::{Database, Scope, Transaction};
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Durability, Isolation, Options, TestClock, TransactionOptions};
+pub use trefoil_engine::check::{Finding, Report as CheckReport};
 
 #[cfg(all(doctest, feature = "documents", feature = "series", feature = "wide"))]
 #[doc = include_str!("../../../README.md")]

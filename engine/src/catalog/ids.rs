@@ -27,8 +27,12 @@ impl IdLease {
     }
 }
 
+pub(super) fn counter() -> Key {
+    Key::new(ObjectId::SYSTEM, Family::STATE).with("next id")
+}
+
 fn lease_block(engine: &Engine) -> Result<u64> {
-    let counter = Key::new(ObjectId::SYSTEM, Family::STATE).with("next id");
+    let counter = counter();
     // The log keeps order, so a commit that uses an id cannot survive a crash without its lease.
     engine.scope().with_durability(Durability::Relaxed).write(|tx| {
         let first = match tx.get(&counter)? {

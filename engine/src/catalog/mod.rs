@@ -16,6 +16,7 @@ mod cache;
 mod ids;
 mod object;
 mod reclaim;
+mod verify;
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ use self::ids::IdLease;
 pub(crate) use self::object::Outline;
 pub use self::object::{Definition, Object};
 pub(crate) use self::reclaim::Reclaimer;
-use crate::{Direction, Error, Family, Key, KeyRange, ObjectId, Result, Transaction, key};
+pub(crate) use self::verify::{verify, verify_id_counter};
+use crate::{Bytes, Direction, Error, Family, Key, KeyRange, ObjectId, Result, Transaction, key};
 
 /// The front end and the kind, and up to six parts of a name.
 const KEY_PARTS: usize = 8;
@@ -36,10 +38,12 @@ pub(crate) struct Catalog {
 }
 
 fn name_key<D: Definition>(name: &[impl AsRef<str>]) -> Key {
-    let kind = Key::new(ObjectId::SYSTEM, Family::CATALOG)
-        .for_parts(KEY_PARTS)
-        .with(D::FRONT_END)
-        .with(D::KIND);
+    key_of(D::FRONT_END, D::KIND, name)
+}
+
+fn key_of(front_end: &str, kind: &str, name: &[impl AsRef<str>]) -> Key {
+    let kind =
+        Key::new(ObjectId::SYSTEM, Family::CATALOG).for_parts(KEY_PARTS).with(front_end).with(kind);
     name.iter().fold(kind, |key, part| key.with(part.as_ref()))
 }
 
@@ -138,6 +142,11 @@ pub fn remove<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<()>
 
 pub(crate) fn new_id(tx: &Transaction) -> Result<ObjectId> {
     tx.engine().core.catalog.ids.next(tx.engine())
+}
+
+/// The bytes of an object's entry, as `tx` sees them.
+pub(crate) fn stored<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<Option<Bytes>> {
+    tx.get(&name_key::<D>(&object.name))
 }
 
 /// The name of the front end that owns `id`, unless it was dropped.

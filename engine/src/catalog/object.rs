@@ -51,6 +51,10 @@ pub(crate) struct Record<D, I> {
 pub(crate) type Outline = Record<IgnoredAny, IgnoredAny>;
 
 impl<D: DeserializeOwned, I: DeserializeOwned> Record<D, I> {
+    pub(crate) fn ids(&self) -> impl Iterator<Item = ObjectId> {
+        std::iter::once(self.id).chain(self.indexes.iter().map(|index| index.id))
+    }
+
     pub(super) fn decode(stored: &[u8]) -> Result<Self> {
         let record: Self = rmp_serde::from_slice(stored)
             .map_err(|cause| Error::damaged(format!("a catalog entry: {cause}")))?;

@@ -9,7 +9,7 @@ use crate::{
 const JOB: &str = "reclaim";
 const BATCH_KEYS: usize = 2000;
 
-fn dropped_prefix() -> Key {
+pub(super) fn dropped_prefix() -> Key {
     Key::new(ObjectId::SYSTEM, Family::STATE).with("dropped")
 }
 

@@ -13,14 +13,13 @@ mod maintenance;
 mod model;
 mod notes;
 mod power_cuts;
-mod simulated_disk;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use self::simulated_disk::SimulatedDisk;
+use crate::testing::{SimulatedDisk, open_on};
 use crate::{
     Direction, Engine, Error, Family, Key, KeyRange, ObjectId, Options, Result, Transaction,
     backend,
@@ -33,10 +32,6 @@ fn small() -> Options {
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
-}
-
-fn open_on(disk: &SimulatedDisk, options: Options) -> Result<Engine> {
-    Engine::start(backend::file::open(Arc::new(disk.clone()), Path::new("db"), &options)?, options)
 }
 
 fn on_each_backend(options: impl Fn() -> Options, test: impl Fn(Engine)) {

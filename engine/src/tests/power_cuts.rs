@@ -78,7 +78,7 @@ fn acknowledged_commits_survive_power_cuts_whole() {
 fn the_same_test_fails_on_a_disk_that_skips_syncs() {
     let fails = |seed| {
         let disk = SimulatedDisk::new(seed);
-        disk.skip_log_syncs();
+        disk.skip_syncs_of(&["db-log0", "db-log1"]);
         survive_power_cuts(&disk, seed).is_err()
     };
     assert!((0..10).any(fails));

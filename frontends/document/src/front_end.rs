@@ -1,8 +1,10 @@
 //! The document model's registration with the engine.
 
+use trefoil_engine::check::Checker;
 use trefoil_engine::index::Entry;
 use trefoil_engine::{
-    Error, Family, FrontEnd, Job, Part, Result, Timestamp, Transaction, catalog, index, key,
+    Error, Family, FrontEnd, Job, ObjectId, Part, Result, Timestamp, Transaction, catalog, index,
+    key,
 };
 use trefoil_mql::value::key::decode_scalar;
 
@@ -66,6 +68,10 @@ impl FrontEnd for Documents {
             .map(|stored| layout::document(stored).get("_id"))
             .unwrap_or_default();
         Ok(format!("{} -> _id {id}", shown.join(", ")))
+    }
+
+    fn verify(&self, checker: &mut Checker, object: ObjectId) -> Result<()> {
+        crate::verify::verify(checker, object)
     }
 
     fn expire(&self, tx: &Transaction, key: &[u8]) -> Result<Option<Timestamp>> {

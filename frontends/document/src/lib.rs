@@ -24,6 +24,7 @@ mod scan;
 pub mod shell;
 #[cfg(test)]
 mod tests;
+mod verify;
 mod write;
 
 pub use command::{

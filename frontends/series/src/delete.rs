@@ -40,7 +40,7 @@ fn forget_empty_fields(tx: &Transaction, bucket: &Bucket, predicate: &Predicate)
 }
 
 /// When the last point that `partition` can hold passes retention.
-fn deadline(bucket: &Bucket, partition: TimeRange) -> Option<Timestamp> {
+pub(crate) fn deadline(bucket: &Bucket, partition: TimeRange) -> Option<Timestamp> {
     let nanoseconds = partition.stop.saturating_add(bucket.settings.retention?);
     Some(Timestamp::from_micros(nanoseconds.div_euclid(1000) + 1))
 }

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use trefoil_engine::{Engine, FrontEnd, Job, Timestamp, Transaction};
+use trefoil_engine::check::Checker;
+use trefoil_engine::{Engine, FrontEnd, Job, ObjectId, Timestamp, Transaction};
 
 use crate::fold::{Backlog, FoldJob};
 use crate::tasks::TaskJob;
@@ -87,6 +88,10 @@ impl FrontEnd for TimeSeries {
         // A Flux task has no database.
         name.retain(|part| !part.is_empty());
         Ok(name)
+    }
+
+    fn verify(&self, checker: &mut Checker, object: ObjectId) -> trefoil_engine::Result<()> {
+        crate::verify::verify(checker, object).map_err(Error::into_engine)
     }
 
     fn expire(&self, tx: &Transaction, key: &[u8]) -> trefoil_engine::Result<Option<Timestamp>> {

@@ -57,6 +57,7 @@ mod tasks;
 mod tests;
 pub mod time;
 mod value;
+mod verify;
 mod write;
 
 pub use batch::Batch;

@@ -1,7 +1,8 @@
 //! What the engine calls back: reclaiming, index builds, and explaining keys to people.
 
+use trefoil_engine::check::Checker;
 use trefoil_engine::index::Entry as IndexEntry;
-use trefoil_engine::{FrontEnd, Job, Timestamp, Transaction, catalog, index, key};
+use trefoil_engine::{FrontEnd, Job, ObjectId, Timestamp, Transaction, catalog, index, key};
 
 use crate::layout::{self, Entry, Kind, Place};
 use crate::record::{Element, Header};
@@ -40,6 +41,10 @@ impl FrontEnd for Wide {
             None => explain(&table, key, value),
         };
         explained.map_err(Error::into_engine)
+    }
+
+    fn verify(&self, checker: &mut Checker, object: ObjectId) -> trefoil_engine::Result<()> {
+        crate::verify::verify(checker, object)
     }
 
     fn expire(&self, tx: &Transaction, key: &[u8]) -> trefoil_engine::Result<Option<Timestamp>> {

@@ -22,6 +22,7 @@ mod token;
 mod tombstones;
 mod types;
 pub mod value;
+mod verify;
 mod write;
 
 pub use catalog::Table;

@@ -252,7 +252,7 @@ impl<'a> RowEdit<'a> {
 
 /// When a header next has something to reclaim. In a row that lives on, tombstones are not worth a visit of their
 /// own: the next write drops them.
-fn deadline(header: &Header, grace: i64) -> Option<i64> {
+pub(crate) fn deadline(header: &Header, grace: i64) -> Option<i64> {
     let cells =
         header.cells.iter().map(|(_, cell)| cell).chain(&header.liveness).chain(&header.deletion);
     let cells = cells.chain(header.groups.iter().flat_map(|group| &group.deletion));

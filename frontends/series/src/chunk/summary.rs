@@ -83,7 +83,7 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn of(block: &Block, positions: Range<usize>) -> Option<Self> {
+    pub(crate) fn of(block: &Block, positions: Range<usize>) -> Option<Self> {
         Some(Self {
             sum: Sum::of(&block.values, positions.clone())?,
             min: extreme(block, positions.clone(), Ordering::Less),
@@ -91,7 +91,7 @@ impl Summary {
         })
     }
 
-    pub(super) fn encode(&self, first_time: i64) -> Vec<u8> {
+    pub(crate) fn encode(&self, first_time: i64) -> Vec<u8> {
         let mut out = Vec::new();
         match self.sum {
             Sum::Float(sum) => out.extend(sum.to_le_bytes()),

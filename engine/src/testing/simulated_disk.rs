@@ -1,0 +1,267 @@
+//! A disk that fails calls and loses power when told to, and then drops, reorders and tears what was
+//! not synced. A seed makes every choice.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::contents::{Contents, Operation};
+use crate::backend::file::disk::{Disk, DiskFile};
+
+/// Clones are the same disk.
+#[derive(Clone)]
+pub struct SimulatedDisk(Arc<Mutex<State>>);
+
+/// The kinds of call that a disk takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    /// Also asking for a size, or opening a file.
+    Read,
+    /// Also resizing, creating or removing a file.
+    Write,
+    /// Of a file or the directory.
+    Sync,
+}
+
+/// All that a disk held at one instant, synced or not.
+#[derive(Clone, Default)]
+pub struct Moment {
+    files: Vec<Contents>,
+    names: BTreeMap<PathBuf, usize>,
+    synced_names: BTreeMap<PathBuf, usize>,
+}
+
+type Watcher = Box<dyn FnMut(Call, &Moment) + Send>;
+
+struct State {
+    now: Moment,
+    random: Rng,
+    calls_until_power_cut: Option<usize>,
+    /// The kind of call that will fail once, and how many of them succeed first.
+    fault: Option<(Call, usize)>,
+    is_full: bool,
+    unsynced_files: &'static [&'static str],
+    watcher: Option<Watcher>,
+}
+
+impl Moment {
+    /// The disk as the next process finds it, if this one is killed now.
+    pub fn after_kill(&self, seed: u64) -> SimulatedDisk {
+        SimulatedDisk(Arc::new(Mutex::new(State {
+            now: self.clone(),
+            random: Rng::with_seed(seed),
+            calls_until_power_cut: None,
+            fault: None,
+            is_full: false,
+            unsynced_files: &[],
+            watcher: None,
+        })))
+    }
+
+    /// One of the disks that a power cut now could leave.
+    pub fn after_power_cut(&self, seed: u64) -> SimulatedDisk {
+        let disk = self.after_kill(seed);
+        disk.restore_power();
+        disk
+    }
+
+    fn lose_power(&mut self, random: &mut Rng) {
+        let paths: BTreeSet<_> = self.names.keys().chain(self.synced_names.keys()).collect();
+        let mut after = Self::default();
+        for path in paths {
+            let names = if random.bool() { &self.names } else { &self.synced_names };
+            if let Some(&number) = names.get(path) {
+                after.names.insert(path.clone(), after.files.len());
+                after.files.push_mut(std::mem::take(&mut self.files[number])).lose_power(random);
+            }
+        }
+        *self = Self { synced_names: after.names.clone(), ..after };
+    }
+
+    fn create(&mut self, path: &Path) -> usize {
+        *self.names.entry(path.to_owned()).or_insert_with(|| {
+            self.files.push(Contents::default());
+            self.files.len() - 1
+        })
+    }
+}
+
+impl SimulatedDisk {
+    /// An empty disk.
+    pub fn new(seed: u64) -> Self {
+        Moment::default().after_kill(seed)
+    }
+
+    /// What it holds now.
+    pub fn moment(&self) -> Moment {
+        self.0.lock().now.clone()
+    }
+
+    /// Calls `watcher` just before each write and sync. Other threads' calls wait meanwhile.
+    pub fn watch(&self, watcher: impl FnMut(Call, &Moment) + Send + 'static) {
+        self.0.lock().watcher = Some(Box::new(watcher));
+    }
+
+    /// Every call fails once this many more have been made.
+    pub fn cut_power_after(&self, calls: usize) {
+        self.0.lock().calls_until_power_cut = Some(calls);
+    }
+
+    /// Ends a power cut. Files that were opened before it must not be used again.
+    pub fn restore_power(&self) {
+        let State { now, random, calls_until_power_cut, .. } = &mut *self.0.lock();
+        *calls_until_power_cut = None;
+        now.lose_power(random);
+    }
+
+    /// One call of this kind fails, after `calls` more have succeeded. A write or sync does part of its work.
+    pub fn fail_once(&self, call: Call, calls: usize) {
+        self.0.lock().fault = Some((call, calls));
+    }
+
+    /// Whether the failure that was asked for is still to come.
+    pub fn will_fail(&self) -> bool {
+        self.0.lock().fault.is_some()
+    }
+
+    /// While the disk is full, no file can grow.
+    pub fn set_full(&self, is_full: bool) {
+        self.0.lock().is_full = is_full;
+    }
+
+    /// Makes syncs of these files do nothing, to show that the tests would notice a missing one.
+    pub fn skip_syncs_of(&self, paths: &'static [&'static str]) {
+        self.0.lock().unsynced_files = paths;
+    }
+
+    /// Changes a file behind the database's back.
+    pub fn tamper(&self, path: &str, change: impl FnOnce(&mut Vec<u8>)) {
+        let now = &mut self.0.lock().now;
+        let number = now.create(Path::new(path));
+        let file = &mut now.files[number];
+        let mut bytes = vec![0; file.cached.size];
+        assert!(file.cached.read(0, &mut bytes).is_ok());
+        change(&mut bytes);
+        *file = Contents::holding(&bytes);
+    }
+
+    /// Lets a call begin, and says whether it is to fail.
+    fn admit(&self, call: Call) -> io::Result<(MutexGuard<'_, State>, io::Result<()>)> {
+        let mut guard = self.0.lock();
+        let state = &mut *guard;
+        if let Some(calls) = &mut state.calls_until_power_cut {
+            *calls = calls.checked_sub(1).ok_or_else(|| io::Error::other("the power is off"))?;
+        }
+        if let Some(watcher) = state.watcher.as_mut().filter(|_| call != Call::Read) {
+            watcher(call, &state.now);
+        }
+        let fails = state.fault.take_if(|fault| *fault == (call, 0)).is_some();
+        if let Some((_, calls)) = state.fault.as_mut().filter(|fault| fault.0 == call) {
+            *calls -= 1;
+        }
+        Ok((guard, if fails { Err(io::Error::other("the disk failed")) } else { Ok(()) }))
+    }
+
+    /// For a call that does nothing if it fails.
+    fn admit_whole(&self, call: Call) -> io::Result<MutexGuard<'_, State>> {
+        self.admit(call).and_then(|(state, outcome)| outcome.map(|()| state))
+    }
+}
+
+impl fmt::Debug for SimulatedDisk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SimulatedDisk").finish_non_exhaustive()
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn open(&self, path: &Path, create: bool) -> io::Result<Arc<dyn DiskFile>> {
+        let now = &mut self.admit_whole(if create { Call::Write } else { Call::Read })?.now;
+        if !create && !now.names.contains_key(path) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(Arc::new(SimulatedFile {
+            disk: self.clone(),
+            number: now.create(path),
+            path: path.into(),
+        }))
+    }
+
+    fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.to_owned())
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let removed = self.admit_whole(Call::Write)?.now.names.remove(path);
+        removed.map(drop).ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn sync_directory_of(&self, _: &Path) -> io::Result<()> {
+        let now = &mut self.admit_whole(Call::Sync)?.now;
+        now.synced_names.clone_from(&now.names);
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+struct SimulatedFile {
+    disk: SimulatedDisk,
+    number: usize,
+    path: PathBuf,
+}
+
+impl SimulatedFile {
+    fn perform(&self, state: &mut State, operation: Operation, end: usize) -> io::Result<()> {
+        let file = &mut state.now.files[self.number];
+        if state.is_full && end > file.cached.size {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        file.perform(operation);
+        Ok(())
+    }
+}
+
+impl DiskFile for SimulatedFile {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.disk.admit_whole(Call::Read)?.now.files[self.number].cached.size as u64)
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        let size = size as usize;
+        self.perform(&mut *self.disk.admit_whole(Call::Write)?, Operation::Resize(size), size)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.disk.admit_whole(Call::Read)?.now.files[self.number].cached.read(offset as usize, out)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        let (offset, (mut state, outcome)) = (offset as usize, self.disk.admit(Call::Write)?);
+        let length = if outcome.is_ok() { data.len() } else { state.random.usize(..=data.len()) };
+        self.perform(&mut state, Operation::Write(offset, data[..length].into()), offset + length)?;
+        outcome
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let (mut state, outcome) = self.disk.admit(Call::Sync)?;
+        let State { now, random, unsynced_files, .. } = &mut *state;
+        match outcome {
+            Ok(()) if unsynced_files.iter().any(|path| self.path == Path::new(path)) => {}
+            Ok(()) => now.files[self.number].sync(),
+            Err(_) => now.files[self.number].sync_partly(random),
+        }
+        outcome
+    }
+
+    fn try_lock(&self) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    fn unlock(&self) -> io::Result<()> {
+        Ok(())
+    }
+}

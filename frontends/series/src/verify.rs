@@ -1,0 +1,169 @@
+//! What `check` requires of a bucket. It holds between any two steps of folding.
+
+use trefoil_engine::check::Checker;
+use trefoil_engine::{
+    Direction, Family, Key, KeyRange, ObjectId, Part, Transaction, catalog, key, queue,
+};
+
+use crate::chunk::{Chunk, Summary};
+use crate::encoding::{Damaged, Reader};
+use crate::layout::{self, FieldRecord, Keys, SeriesRecord};
+use crate::read::Chunks;
+use crate::staged::Staged;
+use crate::{Block, Bucket, Error, Id, Predicate, Result, Snapshot, Task, TimeRange, delete};
+
+pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
+    let tx = checker.transaction().clone();
+    let Some(bucket) = Snapshot { tx: tx.clone() }.find_bucket(Id(id))? else {
+        return Ok(catalog::get_by_id::<Task>(&tx, id).map(drop)?);
+    };
+    let keys = bucket.keys();
+    each(checker, &queue::range(id), |_, _, entry| verify_staged(keys, entry))?;
+    each(checker, &KeyRange::prefix(&keys.fields()), |checker, key, stored| {
+        let FieldRecord { measurement, field, .. } = FieldRecord::decode(stored)?;
+        if *keys.field(measurement, field) != *key {
+            checker.fault(key, "a field's type is under another name");
+        }
+        Ok(())
+    })?;
+    let partitions = verify_partitions(checker, &bucket)?;
+    verify_series(checker, keys, &partitions)?;
+    verify_index(checker, keys)?;
+    verify_chunks(checker, keys, &partitions)
+}
+
+fn each(
+    checker: &mut Checker,
+    range: &KeyRange,
+    mut visit: impl FnMut(&mut Checker, &[u8], &[u8]) -> Result<()>,
+) -> Result<()> {
+    Ok(checker.each(range, |checker, key, value| {
+        visit(checker, key, value).map_err(Error::into_engine)
+    })?)
+}
+
+fn verify_staged(keys: Keys, entry: &[u8]) -> Result<()> {
+    let mut staged = Staged::default();
+    staged.push(entry)?;
+    let series = staged.select(keys, TimeRange::ALL, &Predicate::ALL)?;
+    series.values().try_for_each(|series| staged.columns(series).map(drop))
+}
+
+fn verify_partitions(checker: &mut Checker, bucket: &Bucket) -> Result<Vec<TimeRange>> {
+    let mut partitions: Vec<TimeRange> = Vec::new();
+    each(checker, &KeyRange::prefix(&bucket.keys().partitions()), |checker, key, value| {
+        let partition = layout::decode_partition(key, value)?;
+        if partition.is_empty() || partitions.last().is_some_and(|last| last.overlaps(partition)) {
+            return Err(Damaged("a partition is empty or overlaps another").into());
+        }
+        partitions.push(partition);
+        // One that is due may have left the schedule, for a delete in the queue.
+        let deadline =
+            delete::deadline(bucket, partition).filter(|it| *it > checker.transaction().now());
+        Ok(deadline.map_or(Ok(()), |deadline| checker.expect_deadline(key, deadline))?)
+    })?;
+    Ok(partitions)
+}
+
+fn verify_series(checker: &mut Checker, keys: Keys, partitions: &[TimeRange]) -> Result<()> {
+    let (tx, mut highest_id) = (checker.transaction().clone(), None);
+    each(checker, &KeyRange::prefix(&keys.records()), |checker, key, stored| {
+        let record = SeriesRecord::decode(stored)?;
+        if *keys.record(record.key.as_str()) != *key {
+            return Err(Damaged("a series is under another name").into());
+        }
+        highest_id = highest_id.max(Some(record.id));
+        checker.expect(&keys.series_id(record.id), key, "the entry of a series id")?;
+        for entry in keys.tag_entries(&record.key, record.id) {
+            checker.expect(&entry, &[], "a tag entry")?;
+        }
+        for column in &record.columns {
+            let edge = |direction| -> Result<_> {
+                let mut chunks = Chunks::new(
+                    &tx,
+                    keys,
+                    partitions,
+                    record.id,
+                    column,
+                    TimeRange::ALL,
+                    direction,
+                );
+                Ok(chunks.next()?.map(Chunk::open).transpose()?.map(|chunk| chunk.extent))
+            };
+            let edges = edge(Direction::Ascending)?.zip(edge(Direction::Descending)?);
+            if edges.map(|(first, last)| first.hull(last)) != Some(column.extent) {
+                checker.fault(
+                    key,
+                    format!("the chunks of field {} do not span its times", column.field),
+                );
+            }
+        }
+        Ok(())
+    })?;
+    let next_id = tx.get(&keys.next_series())?.and_then(|stored| Reader(&stored).signed().ok());
+    let least = highest_id.map_or(0, |id| id.saturating_add(1).cast_signed());
+    if next_id.unwrap_or(0) < least {
+        let (value, problem) =
+            (layout::encode_number(least), "the next series id is in use".to_owned());
+        checker.mendable(&keys.next_series(), Some(&value), problem)?;
+    }
+    Ok(())
+}
+
+fn series_with_id(tx: &Transaction, keys: Keys, id: u64) -> Result<Option<SeriesRecord>> {
+    let stored = tx.get(&keys.series_id(id))?.map(|key| tx.get(&key)).transpose()?.flatten();
+    Ok(stored.map(|stored| SeriesRecord::decode(&stored)).transpose()?.filter(|it| it.id == id))
+}
+
+fn verify_index(checker: &mut Checker, keys: Keys) -> Result<()> {
+    each(checker, &KeyRange::prefix(&Key::new(keys.0, Family::INDEX)), |checker, key, _| {
+        let series = match key::decode(key)?.parts.last().transpose()? {
+            Some(Part::Uint(id)) => series_with_id(checker.transaction(), keys, id)?,
+            _ => None,
+        };
+        let is_wanted = series.is_some_and(|SeriesRecord { key: series, id, .. }| {
+            keys.tag_entries(&series, id).chain([keys.series_id(id)]).any(|entry| *entry == *key)
+        });
+        if is_wanted { Ok(()) } else { Ok(checker.stray(key, "an entry of the tag index")?) }
+    })
+}
+
+fn verify_chunks(checker: &mut Checker, keys: Keys, partitions: &[TimeRange]) -> Result<()> {
+    let mut previous: Option<(Key, TimeRange)> = None;
+    each(checker, &KeyRange::prefix(&Key::new(keys.0, Family::CHUNK)), |checker, key, stored| {
+        let chunk = Chunk::open(stored)?;
+        let block = verify_contents(&chunk)?;
+        let mut parts = key::decode(key)?.parts;
+        let (_, id, number) = (parts.int()?, parts.uint()?, parts.uint()?);
+        let series = series_with_id(checker.transaction(), keys, id)?;
+        let mut columns = series.iter().flat_map(|series| &series.columns);
+        if !columns.any(|it| it.number == number && it.field_type == block.values.field_type()) {
+            return Err(Damaged("a chunk belongs to no field of any series").into());
+        }
+        let place = partitions.partition_point(|partition| partition.stop <= chunk.extent.start);
+        let partition = partitions.get(place).filter(|partition| partition.covers(chunk.extent));
+        let prefix = partition
+            .map(|partition| keys.chunks(*partition, id, number))
+            .filter(|prefix| *prefix.clone().with(chunk.extent.stop - 1) == *key)
+            .ok_or(Damaged("a chunk's times are not those of its key or its partition"))?;
+        match previous.replace((prefix.clone(), chunk.extent)) {
+            Some((earlier, extent)) if earlier == prefix && extent.overlaps(chunk.extent) => {
+                Err(Damaged("a chunk overlaps the one before it").into())
+            }
+            _ => Ok(()),
+        }
+    })
+}
+
+fn verify_contents(chunk: &Chunk) -> Result<Block, Damaged> {
+    let block = chunk.decode()?;
+    if !block.times.is_sorted_by(|a, b| a < b) || block.extent() != Some(chunk.extent) {
+        return Err(Damaged("a chunk's times are out of order or beyond its span"));
+    }
+    if chunk.summary()?.is_some_and(|stated| {
+        Some(stated.encode(0)) != Summary::of(&block, 0..block.len()).map(|it| it.encode(0))
+    }) {
+        return Err(Damaged("a chunk's summary is not that of its points"));
+    }
+    Ok(block)
+}

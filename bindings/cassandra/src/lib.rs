@@ -6,6 +6,9 @@
 mod connection;
 mod error;
 mod frame;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod outbox;
 mod request;
 mod response;

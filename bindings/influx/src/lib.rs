@@ -4,6 +4,9 @@
 //! blocking code on a pool (`routes`), which calls the session and streams what it answers (`reply`).
 
 mod error;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod login;
 mod reply;
 mod request;

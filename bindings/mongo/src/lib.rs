@@ -7,6 +7,9 @@
 
 mod connection;
 mod cursors;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod login;
 mod sessions;
 mod snapshots;

@@ -32,7 +32,8 @@ pub fn compact(path: &Path, options: Options) -> Result<()> {
     Engine::compact(path, with_front_ends(options))
 }
 
-fn with_front_ends(options: Options) -> Options {
+/// Registers every built-in front end.
+pub fn with_front_ends(options: Options) -> Options {
     #[cfg(feature = "documents")]
     let options = documents::register(options);
     #[cfg(feature = "series")]

@@ -1,0 +1,1 @@
+//! Tests of what `docs/guarantees.md` promises, across all three models.

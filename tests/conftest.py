@@ -20,6 +20,7 @@ class Server:
     mongo_port: int | None
     influx_port: int | None
     cql_port: int | None
+    log: pathlib.Path
 
 
 @contextlib.contextmanager
@@ -33,7 +34,7 @@ def running_server(database, *flags):
             messages = pathlib.Path(log.name).read_text()
             assert first_line == "ready\n", messages
             found = {name: int(port) for name, port in re.findall(r"(\w+) clients: \S+:(\d+)", messages)}
-            yield Server(process, found.get("MongoDB"), found.get("InfluxDB"), found.get("Cassandra"))
+            yield Server(process, *map(found.get, ["MongoDB", "InfluxDB", "Cassandra"]), pathlib.Path(log.name))
         finally:
             process.terminate()
             process.communicate(timeout=60)

@@ -27,6 +27,9 @@ pub enum Error {
     /// `record` asked for the unique `entry` that `owner` holds. All three are keys.
     #[error("duplicate value in unique index {index}")]
     Duplicate { index: String, entry: Vec<u8>, owner: Vec<u8>, record: Vec<u8> },
+    /// Nothing was done. Ask an administrator for the right.
+    #[error("not authorized: {caller} lacks the {right} right on {what}")]
+    Denied { caller: String, right: crate::rights::Right, what: String },
     /// Choose another name.
     #[error("{kind} {name} already exists")]
     AlreadyExists { kind: &'static str, name: String },

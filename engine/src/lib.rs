@@ -12,6 +12,7 @@
 //! | [`expiry`] | one scheduler that reclaims what readers already hide |
 //! | [`queue`] | entries numbered in commit order |
 //! | [`check`] | verifies all of the above against the records |
+//! | [`rights`] | what a caller other than the owner may reach |
 //! | [`Job`] | background work |
 //!
 //! ```
@@ -52,6 +53,7 @@ pub mod key;
 mod maintenance;
 mod options;
 pub mod queue;
+pub mod rights;
 pub mod salvage;
 mod statistics;
 #[cfg(any(test, feature = "testing"))]

@@ -154,7 +154,7 @@ def test_login(serve, connect):
         ("CREATE MATERIALIZED VIEW v AS SELECT * FROM t WHERE k IS NOT NULL PRIMARY KEY (k)", "materialized views"),
         ("SELECT * FROM t ORDER BY v ANN OF [1, 2] LIMIT 1", "vector search"),
         ("CREATE INDEX ON t (v) USING 'sai'", "vector search"),
-        ("CREATE ROLE reader", "roles"),
+        ("GRANT ALL ON ALL ROLES TO reader", "permissions on roles"),
     ],
 )
 def test_missing_features_are_refused_by_name(session, statement, named):

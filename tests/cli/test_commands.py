@@ -75,7 +75,8 @@ def test_a_foreign_or_newer_file_is_refused_untouched(trefoil, demo, tmp_path):
 
 def test_a_second_process_is_told_that_the_file_is_in_use(trefoil, serve, tmp_path):
     with serve(tmp_path / "db"):
-        assert "in use" in trefoil("inspect", tmp_path / "db", check=False).stderr
+        assert "in use" in trefoil("compact", tmp_path / "db", check=False).stderr
+        assert "in use" in trefoil("serve", tmp_path / "db", check=False).stderr
 
 
 @pytest.mark.parametrize("source", sorted((CHECKOUT / "bindings/trefoil/examples").glob("*.rs")), ids=lambda it: it.stem)

@@ -1,26 +1,26 @@
 //! One client's connection: the greeting, the login, then requests on any number of streams.
 
-use std::io::{self, BufRead, BufReader, ErrorKind};
-use std::net::{SocketAddr, TcpStream};
+use std::fmt::Display;
+use std::io::{self, BufReader};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
+use trefoil_server::{Protocol, Socket, Underway};
 use trefoil_session::Session;
+use trefoil_session::access::Identity;
 use trefoil_session::wide::Outcome;
 
 use crate::Server;
 use crate::error::{Error, Result, violation};
+use crate::events::Listener;
 use crate::frame::{self, Header};
 use crate::outbox::Outbox;
-use crate::request::Message;
+use crate::request::{Call, Message};
 use crate::response::{self, Response};
 use crate::statements::{self, Bound};
 use crate::workers::Workers;
 
-/// How long a client may stall inside a frame, before logging in, or without taking its replies.
-const STALL_LIMIT: Duration = Duration::from_secs(30);
 const READ_BUFFER_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,28 +33,29 @@ enum Stage {
 struct Connection<'a> {
     server: &'a Arc<Server>,
     outbox: Arc<Outbox>,
-    address: SocketAddr,
+    socket: &'a Socket,
     stage: Stage,
-    /// It holds the keyspace and never a transaction. `USE` replaces it, so requests under way keep theirs.
-    session: Arc<Session>,
+    identity: Identity,
+    /// It holds the keyspace and never a transaction. Each request gets a copy with the rights of that moment.
+    session: Session,
+    listener: Option<Arc<Listener>>,
     workers: Workers,
 }
 
-pub(crate) fn serve(server: &Arc<Server>, stream: TcpStream) -> Result<()> {
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(STALL_LIMIT))?;
-    stream.set_write_timeout(Some(STALL_LIMIT))?;
+pub(crate) fn serve(server: &Arc<Server>, socket: &Arc<Socket>) -> Result<()> {
     let mut connection = Connection {
         server,
-        outbox: Arc::new(Outbox::new(stream.try_clone()?)),
-        address: stream.local_addr()?,
+        outbox: Arc::new(Outbox::new(socket.clone())),
+        socket,
         stage: Stage::Greeting,
-        session: Arc::new(Session::new(&server.engine)),
+        identity: Identity::Anonymous,
+        session: server.host.session.clone(),
+        listener: None,
         workers: Workers::new(),
     };
     let mut input =
-        BufReader::with_capacity(READ_BUFFER_BYTES, Flushing(stream, connection.outbox.clone()));
-    while connection.awaits_frame(&mut input)? {
+        BufReader::with_capacity(READ_BUFFER_BYTES, Flushing(socket, connection.outbox.clone()));
+    while socket.await_request(&mut input, connection.stage == Stage::Ready)? {
         let header = Header::read(&mut input)?;
         let limit = if connection.stage == Stage::Ready {
             frame::MAX_BODY_BYTES
@@ -68,7 +69,7 @@ pub(crate) fn serve(server: &Arc<Server>, stream: TcpStream) -> Result<()> {
         {
             Ok(None) => {}
             Ok(Some(response)) => connection.outbox.hold(header.stream, &response),
-            Err(error @ (Error::Statement(_) | Error::Unprepared(_))) => {
+            Err(error @ (Error::Statement(_) | Error::Unprepared(_) | Error::Stopping)) => {
                 connection.outbox.hold(header.stream, &response::error(&error))
             }
             Err(error) => {
@@ -82,9 +83,9 @@ pub(crate) fn serve(server: &Arc<Server>, stream: TcpStream) -> Result<()> {
 }
 
 /// Sends the replies held back before each wait for input. Those to requests that came together leave together.
-struct Flushing(TcpStream, Arc<Outbox>);
+struct Flushing<'a>(&'a Socket, Arc<Outbox>);
 
-impl io::Read for Flushing {
+impl io::Read for Flushing<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.flush();
         self.0.read(buffer)
@@ -92,63 +93,44 @@ impl io::Read for Flushing {
 }
 
 impl Connection<'_> {
-    /// Waits for the next frame, and returns false if the client has left. One that is logged in may stay idle.
-    fn awaits_frame(&self, input: &mut impl BufRead) -> io::Result<bool> {
-        loop {
-            match input.fill_buf() {
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error)
-                    if self.stage == Stage::Ready
-                        && matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {}
-                outcome => return outcome.map(|buffered| !buffered.is_empty()),
-            }
-        }
+    fn admitted(&self) -> Result<Option<Session>> {
+        Ok(self.server.host.admit(Protocol::Cql, &self.session, &self.identity)?)
+    }
+
+    fn begin(&self) -> Result<(Session, Underway)> {
+        let session = self.admitted()?.ok_or(Error::LoggedOut)?;
+        Ok((session, self.server.host.begin(Protocol::Cql).ok_or(Error::Stopping)?))
     }
 
     /// Gives the response, unless a worker will send it.
     fn handle(&mut self, stream: i16, message: Message) -> Result<Option<Response>> {
-        let address = self.address;
         Ok(Some(match (message, self.stage) {
             (Message::Options, _) => response::supported(),
             (Message::Startup(options), Stage::Greeting) => self.start(&options)?,
-            (Message::AuthResponse(token), Stage::Login) if self.server.admits(&token) => {
-                self.stage = Stage::Ready;
-                response::auth_success()
-            }
-            (Message::AuthResponse(_), Stage::Login) => return Err(Error::BadLogin),
+            (Message::AuthResponse(token), Stage::Login) => self.log_in(&token)?,
             (Message::Register(events), Stage::Ready) => {
                 // One node never changes its topology or status.
-                if events.iter().any(|event| event == "SCHEMA_CHANGE") {
-                    self.server.subscribe(&self.outbox);
+                if self.listener.is_none() && events.iter().any(|event| event == "SCHEMA_CHANGE") {
+                    let Server { host, listeners } = &**self.server;
+                    self.listener = Some(listeners.add(host, &self.identity, &self.outbox)?);
                 }
                 response::ready()
             }
-            (Message::Prepare(text), Stage::Ready) => self
-                .session
-                .prepare_cql(&text)
-                .map(|(id, shape)| response::prepared(&id, &shape))?,
+            (Message::Prepare(text), Stage::Ready) => {
+                let (session, underway) = self.begin()?;
+                let prepared = session.prepare_cql(&text);
+                underway.finish(&self.identity, prepared.is_ok(), format_args!("PREPARE {text}"));
+                prepared.map(|(id, shape)| response::prepared(&id, &shape))?
+            }
             (Message::Batch { kind, calls, timestamp }, Stage::Ready) => {
-                return self.hand_over(stream, move |session, _| {
+                let (address, count) = (self.socket.local, calls.len());
+                let text =
+                    std::fmt::from_fn(move |out| write!(out, "a batch of {count} statements"));
+                return self.hand_over(stream, self.begin()?, text, move |session, _| {
                     statements::batch(session, kind, calls, timestamp, address)
                 });
             }
-            (Message::Run(call), Stage::Ready) => {
-                let bound = Bound::new(&self.session, call, address)?;
-                if !bound.is_brief && !bound.prepared.is_use() {
-                    return self.hand_over(stream, move |session, server| {
-                        let outcome = bound.run(session)?;
-                        if let Outcome::SchemaChange(change) = &outcome {
-                            server.announce(change);
-                        }
-                        bound.respond(outcome)
-                    });
-                }
-                let outcome = bound.run(&self.session)?;
-                if let Outcome::Keyspace(name) = &outcome {
-                    Arc::make_mut(&mut self.session).use_keyspace(name);
-                }
-                bound.respond(outcome)?
-            }
+            (Message::Run(call), Stage::Ready) => return self.run(stream, call),
             (_, Stage::Greeting) => return violation("expected STARTUP or OPTIONS"),
             (_, Stage::Login) => return violation("expected AUTH_RESPONSE"),
             (_, Stage::Ready) => return violation("the connection has already been started"),
@@ -169,7 +151,7 @@ impl Connection<'_> {
         }
         self.outbox.compresses.store(option("COMPRESSION").is_some(), Ordering::Relaxed);
         let response;
-        (self.stage, response) = if self.server.login.is_some() {
+        (self.stage, response) = if self.admitted()?.is_none() {
             (Stage::Login, response::authenticate())
         } else {
             (Stage::Ready, response::ready())
@@ -177,16 +159,60 @@ impl Connection<'_> {
         Ok(response)
     }
 
+    /// Checks a SASL PLAIN token: an identity to act for, the name and the password, with zero bytes between.
+    fn log_in(&mut self, token: &[u8]) -> Result<Response> {
+        let host = &self.server.host;
+        let parts: Vec<&str> = str::from_utf8(token).unwrap_or_default().splitn(3, '\0').collect();
+        let identity = match parts[..] {
+            [_, name, password] => host.gate.check_password(name, password)?,
+            _ => None,
+        };
+        let Some(identity) = identity else {
+            host.note_failed_login(Protocol::Cql, self.socket.peer);
+            return Err(Error::BadLogin);
+        };
+        (self.identity, self.stage) = (identity, Stage::Ready);
+        Ok(response::auth_success())
+    }
+
+    fn run(&mut self, stream: i16, call: Call) -> Result<Option<Response>> {
+        let (session, underway) = self.begin()?;
+        let bound = Bound::new(&session, call, self.socket.local).inspect_err(|_| {
+            underway.finish(&self.identity, false, "a statement that was refused")
+        })?;
+        if !bound.is_brief && !bound.prepared.is_use() {
+            let prepared = bound.prepared.clone();
+            let text = std::fmt::from_fn(move |out| out.write_str(prepared.opening()));
+            return self.hand_over(stream, (session, underway), text, move |session, server| {
+                let outcome = bound.run(session)?;
+                if let Outcome::SchemaChange(change) = &outcome {
+                    server.listeners.announce(change);
+                }
+                bound.respond(outcome)
+            });
+        }
+        let response = bound.run(&session).and_then(|outcome| {
+            if let Outcome::Keyspace(name) = &outcome {
+                self.session.use_keyspace(name);
+            }
+            bound.respond(outcome)
+        });
+        underway.finish(&self.identity, response.is_ok(), bound.prepared.opening());
+        response.map(Some)
+    }
+
     fn hand_over(
         &self,
         stream: i16,
+        (session, underway): (Session, Underway),
+        text: impl Display + Send + 'static,
         work: impl FnOnce(&Session, &Server) -> Result<Response> + Send + 'static,
     ) -> Result<Option<Response>> {
-        let (session, server, outbox) =
-            (self.session.clone(), self.server.clone(), self.outbox.clone());
+        let (server, outbox) = (self.server.clone(), self.outbox.clone());
         self.workers.run(move || {
             match catch_unwind(AssertUnwindSafe(|| work(&session, &server))) {
                 Ok(outcome) => {
+                    underway.finish(session.identity(), outcome.is_ok(), text);
                     outbox.send(stream, &outcome.unwrap_or_else(|error| response::error(&error)))
                 }
                 // The client must not wait for ever on a reply that a bug has lost.

@@ -1,10 +1,10 @@
 //! The sending half of a connection, shared by its threads.
 
-use std::io::Write;
-use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use trefoil_server::Socket;
 
 use crate::frame;
 use crate::response::Response;
@@ -13,14 +13,14 @@ use crate::response::Response;
 const HOLD_BYTES: usize = 64 << 10;
 
 pub(crate) struct Outbox {
-    stream: TcpStream,
+    socket: Arc<Socket>,
     pending: Mutex<Vec<u8>>,
     pub compresses: AtomicBool,
 }
 
 impl Outbox {
-    pub(crate) fn new(stream: TcpStream) -> Outbox {
-        Outbox { stream, pending: Mutex::default(), compresses: AtomicBool::new(false) }
+    pub(crate) fn new(socket: Arc<Socket>) -> Outbox {
+        Outbox { socket, pending: Mutex::default(), compresses: AtomicBool::new(false) }
     }
 
     /// Adds a reply that may wait for others, to share one system call with them.
@@ -49,12 +49,11 @@ impl Outbox {
 
     /// Ends the connection, which also wakes its reader.
     pub(crate) fn close(&self) {
-        // It fails only if the connection has ended already.
-        let _ = self.stream.shutdown(Shutdown::Both);
+        self.socket.close();
     }
 
     fn write(&self, pending: &mut Vec<u8>) {
-        if (&self.stream).write_all(pending).is_err() {
+        if !pending.is_empty() && self.socket.send(pending).is_err() {
             self.close();
         }
         pending.clear();

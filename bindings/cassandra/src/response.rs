@@ -254,14 +254,18 @@ pub(crate) fn error(error: &Error) -> Response {
             coded(0x1400).string("system").string(function).short(0)
         }
         Error::Statement(CqlError::Syntax(_)) => coded(0x2000),
-        Error::Statement(CqlError::Unauthorized(_)) => coded(0x2100),
+        Error::LoggedOut
+        | Error::Statement(
+            CqlError::Unauthorized(_) | CqlError::Engine(EngineError::Denied { .. }),
+        ) => coded(0x2100),
         Error::Statement(CqlError::Configuration(_)) => coded(0x2300),
         Error::Statement(CqlError::AlreadyExists { keyspace, table }) => {
             coded(0x2400).string(keyspace).string(table)
         }
         Error::Statement(CqlError::Engine(EngineError::TooLarge { .. })) => coded(0x2200),
         // "Overloaded": nothing was written, and the request may be sent again.
-        Error::Statement(CqlError::Engine(EngineError::TimedOut | EngineError::Conflict)) => {
+        Error::Stopping
+        | Error::Statement(CqlError::Engine(EngineError::TimedOut | EngineError::Conflict)) => {
             coded(0x1001)
         }
         Error::Statement(CqlError::Engine(_)) | Error::Io(_) => coded(0x0000),

@@ -14,6 +14,7 @@ use scylla::value::{Counter, MaybeUnset};
 use scylla::{DeserializeValue, SerializeValue};
 use trefoil_cassandra::Server;
 use trefoil_engine::Options;
+use trefoil_server::{Host, Settings};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -27,7 +28,9 @@ async fn connect(schema: &[&str]) -> Outcome<Session> {
     let engine = trefoil_session::open(Path::new(trefoil_session::IN_MEMORY), Options::new())?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let builder = SessionBuilder::new().known_node_addr(listener.local_addr()?);
-    std::thread::spawn(move || Server::new(&engine, Some(("app", "secret"))).serve(listener));
+    let gate = trefoil_session::access::Gate::new(&engine, true)?.with_user("app", "secret")?;
+    let host = Host::new(trefoil_session::Session::new(&engine), gate, Settings::default());
+    std::thread::spawn(move || Server::new(host).serve(listener));
     let session = builder.user("app", "secret").compression(Some(Compression::Lz4)).build().await?;
     session
         .query_unpaged(

@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use trefoil_engine::Options;
+use trefoil_engine::{Error, Options};
 use trefoil_session::Session;
+
+use crate::console;
+use crate::local::Served;
 
 #[derive(clap::Args)]
 pub(crate) struct DatabaseArguments {
@@ -13,11 +16,11 @@ pub(crate) struct DatabaseArguments {
     pub(crate) path: PathBuf,
 
     /// The memory budget, in megabytes
-    #[arg(long, value_name = "MB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "MB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..), env = "TREFOIL_MEMORY")]
     memory: u32,
 
     /// Take the system's time as it is, after the database has seen a clock that was far ahead
-    #[arg(long)]
+    #[arg(long, env = "TREFOIL_TRUST_CLOCK", value_parser = clap::builder::BoolishValueParser::new())]
     trust_clock: bool,
 }
 
@@ -27,8 +30,31 @@ impl DatabaseArguments {
         options.memory_budget(budget).trust_clock(self.trust_clock)
     }
 
-    /// Opens the database, runs `work`, and closes it, reporting the first failure.
+    /// Runs `work` on the database. If a server has the file, this fails with [`Served`], and the
+    /// whole command is run again there.
     pub(crate) fn with_session(
+        &self,
+        options: Options,
+        work: impl FnOnce(&mut Session) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(engine) = console::served() {
+            return work(&mut Session::new(&engine));
+        }
+        let mut has_begun = false;
+        let outcome = self.with_own_session(options, |session| {
+            has_begun = true;
+            work(session)
+        });
+        outcome.map_err(|error| match error.downcast_ref() {
+            Some(Error::InUse { .. }) if !has_begun => {
+                Served::find(&self.path).map_or(error, Into::into)
+            }
+            _ => error,
+        })
+    }
+
+    /// Opens the database, runs `work`, and closes it, reporting the first failure.
+    pub(crate) fn with_own_session(
         &self,
         options: Options,
         work: impl FnOnce(&mut Session) -> Result<()>,
@@ -37,7 +63,7 @@ impl DatabaseArguments {
         let engine = trefoil_session::open(&self.path, self.applied_to(options))?;
         // A misspelt name would otherwise look like an empty database.
         if !was_there && self.path.exists() {
-            eprintln!("created {}", self.path.display());
+            crate::logging::announce(format_args!("created {}", self.path.display()));
         }
         let outcome = work(&mut Session::new(&engine));
         let closed = engine.close();

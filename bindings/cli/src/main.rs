@@ -5,22 +5,31 @@
     allow(unused, reason = "a build without some model leaves shared code unused")
 )]
 
+mod accounts;
 mod check;
+mod console;
 mod database;
 #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
 mod demo;
 mod import;
 mod inspect;
+mod local;
+mod logging;
 mod maintenance;
 mod models;
 mod output;
 mod query;
 mod serve;
 
+use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
 
+use anyhow::{Result, bail};
 use clap::Parser;
+
+use crate::local::Served;
+use crate::logging::Logging;
 
 /// glibc keeps what each thread has freed for that thread, which takes a server far past its memory budget.
 #[global_allocator]
@@ -36,25 +45,47 @@ enum Command {
     Query(query::Query),
     Inspect(inspect::Inspect),
     Check(check::Check),
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
+    #[command(subcommand)]
+    User(accounts::User),
+    #[command(subcommand)]
+    Token(accounts::Token),
     Backup(maintenance::Backup),
     Compact(maintenance::Compact),
 }
 
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
+            Command::Demo(command) => command.run(),
+            Command::Import(command) => command.run(),
+            Command::Query(command) => command.run(),
+            Command::Inspect(command) => command.run(),
+            Command::Check(command) => command.run(),
+            Command::Serve(command) => command.run(),
+            Command::User(command) => command.run(),
+            Command::Token(command) => command.run(),
+            Command::Backup(command) => command.run(),
+            Command::Compact(command) => command.run(),
+        }
+    }
+}
+
+/// Runs, in a server, the command of a process that found the file in use.
+fn run_for_client(arguments: Vec<OsString>) -> Result<()> {
+    match Command::try_parse_from(arguments)? {
+        Command::Serve(_) => bail!("the file is in use by a server"),
+        command => command.run(),
+    }
+}
+
 fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
-    let outcome = match Command::parse() {
-        #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
-        Command::Demo(command) => command.run(),
-        Command::Import(command) => command.run(),
-        Command::Query(command) => command.run(),
-        Command::Inspect(command) => command.run(),
-        Command::Check(command) => command.run(),
-        Command::Serve(command) => command.run(),
-        Command::Backup(command) => command.run(),
-        Command::Compact(command) => command.run(),
-    };
-    match outcome {
+    let command = Command::parse();
+    let logging =
+        if let Command::Serve(serve) = &command { &serve.logging } else { &Logging::PLAIN };
+    logging.start();
+    match command.run().or_else(|error| error.downcast::<Served>()?.forward()) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has seen all that it wanted.
         Err(error)

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use trefoil_engine::Options;
 
+use crate::console::{self, note};
 use crate::database::DatabaseArguments;
 
 /// Copy one moment of a database into a new file, while writes go on
@@ -23,10 +24,11 @@ pub(crate) struct Backup {
 
 impl Backup {
     pub(crate) fn run(self) -> Result<()> {
+        let destination = console::resolve(&self.destination);
         self.database.with_session(Options::new().create(false), |session| {
-            Ok(session.scope().engine().backup(&self.destination)?)
+            Ok(session.scope().engine().backup(&destination)?)
         })?;
-        eprintln!("wrote {} ({})", self.destination.display(), size_of(&self.destination)?);
+        note!("wrote {} ({})", self.destination.display(), size_of(&destination)?);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Prints results as a table, JSON lines or CSV.
 
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, Write};
 
 use comfy_table::{Table, presets};
 use serde_json::{Map, Value};
@@ -18,7 +18,7 @@ pub(crate) enum Format {
 
 pub(crate) struct Output {
     format: Format,
-    stdout: BufWriter<StdoutLock<'static>>,
+    stdout: BufWriter<Box<dyn Write>>,
     page: Vec<Map<String, Value>>,
     /// The columns of the table being printed, in order of first appearance.
     columns: Vec<String>,
@@ -29,7 +29,7 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn new(format: Format) -> Self {
-        let stdout = BufWriter::new(io::stdout().lock());
+        let stdout = BufWriter::new(crate::console::stdout());
         Self {
             format,
             stdout,

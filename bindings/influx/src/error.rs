@@ -6,6 +6,7 @@
 use hyper::StatusCode;
 use hyper::header::{HeaderValue, RETRY_AFTER};
 use serde_json::json;
+use trefoil_session::access;
 use trefoil_session::series::{flux, model};
 
 use crate::reply::{JSON, Response, whole};
@@ -30,7 +31,7 @@ impl ApiError {
             415 => "unsupported media type",
             422 => "unprocessable entity",
             500 => "internal error",
-            503 => "unavailable",
+            503 | 507 => "unavailable",
             _ => "invalid",
         };
         Self { status, message: message.into(), code }
@@ -68,7 +69,7 @@ impl ApiError {
         use model::Error::{
             AlreadyExists, DatabaseNotFound, Engine, NotFound, PolicyNotFound, Rejected,
         };
-        use trefoil_engine::Error::{Closed, Conflict, TimedOut, TooLarge};
+        use trefoil_engine::Error::{Closed, Conflict, Denied, Full, TimedOut, TooLarge};
         let status = match error {
             NotFound { .. } | DatabaseNotFound { .. } | PolicyNotFound { .. } => {
                 StatusCode::NOT_FOUND
@@ -80,6 +81,8 @@ impl ApiError {
                 };
             }
             Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Engine(Denied { .. }) => StatusCode::FORBIDDEN,
+            Engine(Full { .. }) => StatusCode::INSUFFICIENT_STORAGE,
             Engine(TooLarge { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
             Engine(Conflict | TimedOut | Closed) => StatusCode::SERVICE_UNAVAILABLE,
             Engine(_) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -98,6 +101,18 @@ impl From<model::Error> for ApiError {
 impl From<trefoil_engine::Error> for ApiError {
     fn from(error: trefoil_engine::Error) -> Self {
         model::Error::from(error).into()
+    }
+}
+
+impl From<access::Error> for ApiError {
+    fn from(error: access::Error) -> Self {
+        match error {
+            access::Error::Engine(trefoil_engine::Error::NotFound { .. }) => {
+                Self::new(StatusCode::NOT_FOUND, "authorization not found")
+            }
+            access::Error::Engine(error) => error.into(),
+            access::Error::Invalid(message) => Self::invalid(message),
+        }
     }
 }
 

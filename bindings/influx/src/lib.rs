@@ -13,4 +13,4 @@ mod request;
 mod routes;
 mod server;
 
-pub use server::{Settings, serve};
+pub use server::serve;

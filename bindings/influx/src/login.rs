@@ -1,50 +1,118 @@
-//! Who may come in.
+//! Who a request comes from.
+
+use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::StatusCode;
-use subtle::ConstantTimeEq;
+use hyper::http::uri::Authority;
+use trefoil_server::Protocol;
+use trefoil_session::Session;
+use trefoil_session::access::{Gate, Identity, Kind};
 
 use crate::error::{ApiError, Result};
 use crate::request::Request;
 
-pub(crate) fn check(request: &Request, token: Option<&str>) -> Result<()> {
-    match token {
-        Some(token) if offered(request).is_some_and(|offered| admits(request, &offered, token)) => {
-            Ok(())
+/// A token, or on version 1's routes a name with a password or a token.
+pub(crate) struct Offer {
+    name: Option<String>,
+    secret: String,
+}
+
+impl Offer {
+    pub(crate) fn of(request: &Request) -> Option<Self> {
+        let named = |name: Option<&str>, secret: &str| Self {
+            name: name.map(String::from),
+            secret: secret.into(),
+        };
+        if let Some(password) = request.parameter("p").filter(|_| request.is_v1()) {
+            return Some(named(request.parameter("u"), password));
         }
-        Some(_) => Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized access")),
-        // Any web page can make a browser send requests to a port on loopback.
-        None if is_from_a_web_page(request) => Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            "a server without a token takes no requests from web pages",
-        )),
-        None => Ok(()),
+        let (scheme, credentials) = request.header("authorization")?.split_once(' ')?;
+        let credentials = match scheme.to_ascii_lowercase().as_str() {
+            "token" | "bearer" => credentials.trim().to_owned(),
+            "basic" if request.is_v1() => {
+                String::from_utf8(BASE64_STANDARD.decode(credentials.trim()).ok()?).ok()?
+            }
+            _ => return None,
+        };
+        Some(match credentials.split_once(':').filter(|_| request.is_v1()) {
+            Some((name, password)) => named(Some(name), password),
+            None => named(None, &credentials),
+        })
+    }
+
+    /// Whether checking it may take a slow hash.
+    pub(crate) fn has_name(&self) -> bool {
+        self.name.is_some()
+    }
+
+    fn identity(&self, gate: &Gate) -> Result<Option<Identity>> {
+        let as_token = gate.check_token(&self.secret)?;
+        let (None, Some(name)) = (&as_token, &self.name) else { return Ok(as_token) };
+        // What looked like a name may be the start of a token with a colon in it.
+        Ok(match gate.check_token(&format!("{name}:{}", self.secret))? {
+            None => gate.check_password(name, &self.secret)?,
+            found => found,
+        })
     }
 }
 
-/// Version 1's routes also take `user:password` where the token goes.
-fn admits(request: &Request, offered: &str, token: &str) -> bool {
-    let password = offered.split_once(':').filter(|_| request.is_v1()).map(|(_, it)| it);
-    password.into_iter().chain([offered]).any(|it| it.as_bytes().ct_eq(token.as_bytes()).into())
-}
-
-fn is_from_a_web_page(request: &Request) -> bool {
-    request.header("origin").is_some()
-        || request.header("sec-fetch-site").is_some_and(|site| site != "none")
-}
-
-/// The token, which version 1's routes also take as a password.
-fn offered(request: &Request) -> Option<String> {
-    if let Some(password) = request.parameter("p").filter(|_| request.is_v1()) {
-        return Some(password.to_owned());
-    }
-    let (scheme, credentials) = request.header("authorization")?.split_once(' ')?;
-    match scheme.to_ascii_lowercase().as_str() {
-        "token" | "bearer" => Some(credentials.trim().to_owned()),
-        "basic" if request.is_v1() => {
-            let pair = String::from_utf8(BASE64_STANDARD.decode(credentials.trim()).ok()?).ok()?;
-            pair.split_once(':').map(|(_, password)| password.to_owned())
+impl Request {
+    /// Gives the request's session the rights of its sender, or refuses it.
+    pub(crate) fn log_in(&mut self, offer: Option<Offer>) -> Result<()> {
+        let host = &self.host;
+        let known = offer.as_ref().map(|offer| offer.identity(&host.gate)).transpose()?.flatten();
+        let identity = known.unwrap_or(Identity::Anonymous);
+        let Some(session) = host.admit(Protocol::Influx, &self.session, &identity)? else {
+            if offer.is_some() {
+                host.note_failed_login(Protocol::Influx, self.peer);
+            }
+            return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized access"));
+        };
+        if identity == Identity::Anonymous {
+            self.refuse_web_pages()?;
         }
-        _ => None,
+        let home = if self.named_organization().is_some() { None } else { home(&session)? };
+        self.session =
+            if home.is_some() { session.in_organization(home.as_deref()) } else { session };
+        Ok(())
     }
+
+    /// Any web page can make a browser send requests to a port on loopback. It can even read the
+    /// answers, by having its own name resolve there, but then that name is in the `Host` header.
+    fn refuse_web_pages(&self) -> Result<()> {
+        let is_from_a_page = self.has_header("origin")
+            || self.has_header("referer")
+            || self.header("sec-fetch-site").is_some_and(|site| site != "none");
+        let is_loopback = |authority: Authority| {
+            let name = authority.host().trim_matches(['[', ']']);
+            name.eq_ignore_ascii_case("localhost")
+                || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        };
+        let is_well_named = self.host.settings.any_host_name
+            || !self.has_header("host")
+            || self.header("host").is_some_and(|host| host.parse().is_ok_and(is_loopback));
+        let refusal = match (is_from_a_page, is_well_named) {
+            (true, _) => "a server without a token takes no requests from web pages",
+            (_, false) => {
+                "a server without a token answers only to localhost and loopback addresses"
+            }
+            _ => return Ok(()),
+        };
+        Err(ApiError::new(StatusCode::FORBIDDEN, refusal))
+    }
+}
+
+/// The organization of a stored account's requests, where it is not the server's: that of its token,
+/// or the first that it has a right in.
+fn home(session: &Session) -> Result<Option<String>> {
+    let Identity::Stored(id, _) = session.identity() else { return Ok(None) };
+    let own = session.accounts().by_id(*id)?.filter(|entry| entry.kind() == Kind::Token);
+    if let Some(home) = own.and_then(|token| token.home.clone()) {
+        return Ok(Some(home));
+    }
+    if session.scope().caller().is_none() || session.organization().is_ok() {
+        return Ok(None);
+    }
+    Ok(session.series().snapshot()?.organizations()?.first().map(|first| first.id.to_string()))
 }

@@ -4,6 +4,7 @@
 //! still gets an error status. A longer one is streamed, as fast as the client reads.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use http_body_util::channel::{Channel, Sender};
 use http_body_util::{Either, Full};
@@ -14,7 +15,6 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::error::{ApiError, Result};
-use crate::server::PATIENCE;
 
 const HELD_BYTES: usize = 256 << 10;
 pub(crate) const JSON: &str = "application/json; charset=utf-8";
@@ -30,10 +30,16 @@ pub(crate) struct Reply {
     head: Option<oneshot::Sender<Result<Response>>>,
     stream: Option<Sender<Bytes, io::Error>>,
     runtime: Handle,
+    /// How long the client may read nothing.
+    patience: Duration,
 }
 
 impl Reply {
-    pub(crate) fn new(head: oneshot::Sender<Result<Response>>, runtime: Handle) -> Self {
+    pub(crate) fn new(
+        head: oneshot::Sender<Result<Response>>,
+        runtime: Handle,
+        patience: Duration,
+    ) -> Self {
         Self {
             status: StatusCode::NO_CONTENT,
             content_type: None,
@@ -41,6 +47,7 @@ impl Reply {
             head: Some(head),
             stream: None,
             runtime,
+            patience,
         }
     }
 
@@ -89,9 +96,10 @@ impl Write for Reply {
             stream
         });
         let data = std::mem::take(&mut self.held).into();
+        let patience = self.patience;
         let sent = self
             .runtime
-            .block_on(async { tokio::time::timeout(PATIENCE, stream.send_data(data)).await })?;
+            .block_on(async { tokio::time::timeout(patience, stream.send_data(data)).await })?;
         sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

@@ -1,10 +1,14 @@
 //! A request that has arrived whole.
 
+use std::fmt;
 use std::io::Read;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use serde::de::DeserializeOwned;
+use trefoil_server::Host;
 use trefoil_session::Session;
 
 use crate::error::{ApiError, Result};
@@ -18,15 +22,24 @@ pub(crate) struct Request {
     head: Parts,
     parameters: Vec<(String, String)>,
     pub(crate) body: Vec<u8>,
-    /// In the organization that the URL names, or else the server's.
+    /// In the organization that the URL names, or else the sender's or the server's.
     pub(crate) session: Session,
+    pub(crate) host: Arc<Host>,
+    pub(crate) peer: SocketAddr,
 }
 
 impl Request {
-    pub(crate) fn new(head: Parts, session: &Session) -> Self {
+    pub(crate) fn new(head: Parts, host: &Arc<Host>, session: &Session, peer: SocketAddr) -> Self {
         let query = head.uri.query().unwrap_or_default();
         let parameters = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        let mut request = Self { head, parameters, body: Vec::new(), session: session.clone() };
+        let mut request = Self {
+            head,
+            parameters,
+            body: Vec::new(),
+            session: session.clone(),
+            host: host.clone(),
+            peer,
+        };
         request.session = session.in_organization(request.named_organization());
         request
     }
@@ -46,6 +59,10 @@ impl Request {
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.head.headers.get(name)?.to_str().ok()
+    }
+
+    pub(crate) fn has_header(&self, name: &str) -> bool {
+        self.head.headers.contains_key(name)
     }
 
     /// A parameter of the URL. An empty one counts as missing.
@@ -105,6 +122,32 @@ impl Request {
             .map_err(|error| ApiError::invalid(format!("the body is not valid gzip: {error}")))?;
         self.body = plain;
         if self.body.len() > MAX_BODY_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+}
+
+/// For the slow log. It shows only parameters that hold no secret, and no body but a query.
+impl fmt::Display for Request {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", self.method(), self.path())?;
+        let is_form = self.header("content-type").is_some_and(|it| it.contains("form-urlencoded"));
+        let form = form_urlencoded::parse(if is_form && self.path() == "/query" {
+            &self.body
+        } else {
+            &[]
+        });
+        for (name, value) in self.parameters.iter().cloned().chain(form.into_owned()) {
+            if ["org", "bucket", "db", "rp", "q"].contains(&name.as_str()) {
+                write!(out, " {name}={value}")?;
+            }
+        }
+        if self.path() != "/api/v2/query" {
+            return Ok(());
+        }
+        match self.json::<serde_json::Value>() {
+            Ok(body) => write!(out, " {}", body["query"].as_str().unwrap_or_default()),
+            Err(_) if self.body.starts_with(b"{") => Ok(()),
+            Err(_) => write!(out, " {}", String::from_utf8_lossy(&self.body)),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,84 +12,95 @@ use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
+use tokio_io_timeout::TimeoutStream;
+use tokio_rustls::TlsAcceptor;
+use trefoil_server::{ACCEPT_PAUSE, Host, Pace, Protocol, keep_alive};
 use trefoil_session::Session;
 
 use crate::error::{ApiError, Result};
+use crate::login::Offer;
 use crate::reply::{Reply, Response};
 use crate::request::{MAX_BODY_BYTES, Request, too_large};
-use crate::{login, routes};
+use crate::routes;
 
-/// How long a client may send nothing in the middle of a request, or read nothing of an answer.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// Requests beyond this many wait their turn.
 const MAX_CONCURRENT_REQUESTS: usize = 64;
 /// Clients choose their features by the version, so it names the API that is spoken.
 pub(crate) const VERSION: &str = concat!("v2.7.0-trefoil-", env!("CARGO_PKG_VERSION"));
 
-/// How to serve.
-#[derive(Clone, Default)]
-#[must_use]
-pub struct Settings {
-    token: Option<String>,
-}
-
-impl Settings {
-    /// No token: anyone who can connect may do anything.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The token that clients must give.
-    pub fn token(self, token: Option<String>) -> Self {
-        Self { token }
-    }
-}
-
 /// Serves `listener` for ever. Requests that name no organization go to the session's.
-pub fn serve(listener: TcpListener, session: Session, settings: Settings) -> io::Result<()> {
+pub fn serve(host: Arc<Host>, listener: TcpListener, session: Session) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .max_blocking_threads(MAX_CONCURRENT_REQUESTS)
         .enable_all()
         .build()?;
-    let server = Arc::new(Server { session, settings });
     runtime.block_on(async {
         let listener = tokio::net::TcpListener::from_std(listener)?;
         loop {
             match listener.accept().await {
-                Ok((socket, _)) => drop(tokio::spawn(server.clone().converse(socket))),
+                Ok((socket, peer)) => {
+                    let Some(slot) = host.connect(Protocol::Influx, peer) else { continue };
+                    let client = Client { host: host.clone(), session: session.clone(), peer };
+                    tokio::spawn(async move {
+                        if let Err(cause) = client.converse(socket).await {
+                            tracing::debug!(%peer, %cause, "an InfluxDB connection ended badly");
+                        }
+                        drop(slot);
+                    });
+                }
                 Err(error) => {
-                    // Usually the process is out of file descriptors for a moment.
                     tracing::warn!(%error, "could not accept an InfluxDB client");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
                 }
             }
         }
     })
 }
 
-struct Server {
+struct Client {
+    host: Arc<Host>,
     session: Session,
-    settings: Settings,
+    peer: SocketAddr,
 }
 
-impl Server {
-    async fn converse(self: Arc<Self>, socket: tokio::net::TcpStream) {
-        _ = socket.set_nodelay(true);
+impl Client {
+    fn patience(&self) -> Duration {
+        self.host.settings.client_timeout
+    }
+
+    async fn converse(&self, socket: TcpStream) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        keep_alive(&socket)?;
+        let mut socket = TimeoutStream::new(socket);
+        socket.set_write_timeout(Some(self.patience()));
+        let socket = Box::pin(socket);
+        match self.host.settings.tls.clone().map(TlsAcceptor::from) {
+            Some(tls) => {
+                self.speak_http(timeout(self.patience(), tls.accept(socket)).await??).await
+            }
+            None => self.speak_http(socket).await,
+        }
+    }
+
+    async fn speak_http(&self, socket: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
         let service = hyper::service::service_fn(|request| self.answer(request));
         let mut http = http1::Builder::new();
         // An idle connection counts as waiting for a header, and clients keep theirs for 90 seconds.
-        http.timer(TokioTimer::new()).header_read_timeout(3 * PATIENCE).title_case_headers(true);
-        if let Err(error) = http.serve_connection(TokioIo::new(socket), service).await {
-            tracing::debug!(%error, "an InfluxDB connection ended badly");
-        }
+        http.timer(TokioTimer::new())
+            .header_read_timeout(3 * self.patience())
+            .title_case_headers(true);
+        http.serve_connection(TokioIo::new(socket), service).await.map_err(io::Error::other)
     }
 
     async fn answer(&self, request: hyper::Request<Incoming>) -> Result<Response, Infallible> {
         let (head, body) = request.into_parts();
-        let request = Request::new(head, &self.session);
+        let request = Request::new(head, &self.host, &self.session, self.peer);
         let is_v1 = request.is_v1();
         let mut response =
             self.handle(request, body).await.unwrap_or_else(|error| error.into_response(is_v1));
@@ -102,32 +113,41 @@ impl Server {
         if let Some(response) = routes::without_login(&request) {
             return Ok(response);
         }
-        let admitted = login::check(&request, self.settings.token.as_deref());
+        let lost = || {
+            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "the request could not be completed")
+        };
+        let offer = Offer::of(&request);
+        let is_slow = offer.as_ref().is_some_and(Offer::has_name);
+        let log_in = move || request.log_in(offer).map(|()| request);
+        let admitted =
+            if is_slow { spawn_blocking(log_in).await.map_err(|_| lost())? } else { log_in() };
         // A refused body is still read, or the client would see a broken pipe and not the refusal.
-        let body = read_body(body, admitted.is_ok()).await;
-        request.body = admitted.and(body)?;
+        let body = read_body(body, admitted.is_ok(), self.patience()).await;
+        let mut request = admitted?;
+        request.body = body?;
+        let stopping = || ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping");
+        let underway = self.host.begin(Protocol::Influx).ok_or_else(stopping)?;
         let (sender, response) = oneshot::channel();
-        let runtime = tokio::runtime::Handle::current();
-        tokio::task::spawn_blocking(move || {
-            let mut reply = Reply::new(sender, runtime);
+        let mut reply = Reply::new(sender, tokio::runtime::Handle::current(), self.patience());
+        spawn_blocking(move || {
             let outcome =
                 request.decompress().and_then(|()| routes::dispatch(&request, &mut reply));
+            underway.finish(request.session.identity(), outcome.is_ok(), &request);
             reply.finish(outcome);
         });
-        response.await.map_err(|_| {
-            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "the request could not be completed")
-        })?
+        response.await.map_err(|_| lost())?
     }
 }
 
-async fn read_body(mut body: Incoming, keep: bool) -> Result<Vec<u8>> {
-    let (mut bytes, mut received) = (Vec::new(), 0);
+async fn read_body(mut body: Incoming, keep: bool, patience: Duration) -> Result<Vec<u8>> {
+    let (mut bytes, mut received, mut pace) = (Vec::new(), 0, Pace::new(patience));
     let stalled =
-        |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive in time");
-    while let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(stalled)? {
+        || ApiError::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive in time");
+    while let Some(frame) = timeout(patience, body.frame()).await.map_err(|_| stalled())? {
         let frame = frame
             .map_err(|error| ApiError::invalid(format!("unable to read the body: {error}")))?;
         let data = frame.into_data().unwrap_or_default();
+        pace.moved(data.len()).map_err(|_| stalled())?;
         received += data.len();
         if received > 8 * MAX_BODY_BYTES {
             break;

@@ -1,42 +1,69 @@
 //! One client's connection: who it is, and where each of its commands goes.
 
-use std::io::{self, BufReader, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::sync::Arc;
-use std::time::Duration;
+use std::io::{self, BufReader};
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
 
-use trefoil_document::mql::{Doc, Error, Options, Result, Text, Value, code, doc, ensure, error};
+use trefoil_document::mql::{Doc, Error, Options, Result, Text, Value, code, doc, error};
 use trefoil_document::{Receipt, Reply};
+use trefoil_server::{Protocol, Socket};
 use trefoil_session::Session;
+use trefoil_session::access::Identity;
 
-use crate::login::Login;
+use crate::login::{self, Login};
 use crate::wire::{MAX_MESSAGE_BYTES, Message};
 use crate::{Shared, snapshots, stable_api, status};
 
 /// All that a client may send before it has logged in.
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
-/// A client that takes no bytes for this long is gone.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const SESSION_ID_BYTES: usize = 16;
+/// The commands that are answered here.
+pub(crate) const OWN_COMMANDS: &str = "hello isMaster ismaster saslStart saslContinue logout connectionStatus \
+    getMore killCursors commitTransaction abortTransaction";
 
 pub(crate) struct Connection<'a> {
-    pub(crate) server: &'a Arc<Shared>,
+    pub(crate) server: &'a Shared,
     pub(crate) id: i32,
     pub(crate) local: SocketAddr,
     pub(crate) peer: SocketAddr,
-    pub(crate) login: Login<'a>,
+    login: Login,
+    /// Whether it was let in when last asked. Only the size of its messages depends on this.
+    is_in: bool,
 }
 
-/// A command with its name and its database.
+/// A command with its name, its database and its sender.
 #[derive(Clone, Copy)]
 pub(crate) struct Command<'a> {
     pub(crate) name: &'a str,
     pub(crate) database: &'a Text,
     pub(crate) body: &'a Doc,
+    pub(crate) sender: &'a Identity,
 }
 
 impl Command<'_> {
     pub(crate) fn options(&self) -> Options<'_> {
         Options::new(self.name, self.body)
+    }
+
+    /// What names a session: its id, then the sender's account, so that nobody reaches another's.
+    pub(crate) fn session_key(&self, lsid: &Value) -> Option<Vec<u8>> {
+        let Value::Binary(_, id) = lsid.get("id") else { return None };
+        (id.len() == SESSION_ID_BYTES)
+            .then(|| id.iter().copied().chain(self.account_bytes()).collect())
+    }
+
+    /// The key of the session that it was sent in.
+    pub(crate) fn session(&self) -> Option<Vec<u8>> {
+        self.session_key(&self.body.get("lsid"))
+    }
+
+    pub(crate) fn owns_session(&self, key: &[u8]) -> bool {
+        key.iter().copied().skip(SESSION_ID_BYTES).eq(self.account_bytes())
+    }
+
+    fn account_bytes(&self) -> impl Iterator<Item = u8> {
+        let id = if let Identity::Stored(id, _) = self.sender { Some(id.get()) } else { None };
+        id.into_iter().flat_map(u64::to_be_bytes)
     }
 
     /// Whether it has a pipeline that writes.
@@ -47,30 +74,53 @@ impl Command<'_> {
     }
 }
 
-pub(crate) fn serve(server: &Arc<Shared>, mut stream: &TcpStream, id: i32) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
-    let login = Login::new(server.account.as_ref());
+pub(crate) fn serve(server: &Shared, socket: &Socket) -> io::Result<()> {
+    let (id, Socket { local, peer, .. }) = (server.connections_made.fetch_add(1, Relaxed), socket);
     let mut connection =
-        Connection { server, id, local: stream.local_addr()?, peer: stream.peer_addr()?, login };
-    let mut input = BufReader::new(stream);
-    loop {
-        let limit =
-            if connection.login.is_allowed() { MAX_MESSAGE_BYTES } else { MAX_HANDSHAKE_BYTES };
+        Connection { server, id, local: *local, peer: *peer, login: Login::new(), is_in: false };
+    connection.admit().map_err(io::Error::other)?;
+    // A driver's monitor never logs in, and is silent between heartbeats.
+    let (mut input, mut has_spoken) = (BufReader::new(socket), false);
+    while socket.await_request(&mut input, std::mem::replace(&mut has_spoken, true))? {
+        let limit = if connection.is_in { MAX_MESSAGE_BYTES } else { MAX_HANDSHAKE_BYTES };
         let mut message = Message::read(&mut input, limit)?;
         let mut more = true;
         while more {
-            let reply = match message.command.as_ref().map(|command| connection.answer(command)) {
-                Ok(Ok(reply)) => reply.with("ok", 1.0),
-                Ok(Err(error)) => failure(&error),
+            let Some(underway) = server.host.begin(Protocol::Mongo) else { return Ok(()) };
+            let reply = match &message.command {
+                Ok(command) => {
+                    let outcome = connection.answer(command);
+                    // A tailing cursor waits on purpose.
+                    if !outcome.as_ref().is_ok_and(is_idle_tail) {
+                        underway.finish(
+                            &connection.login.identity,
+                            outcome.is_ok(),
+                            logged(command),
+                        );
+                    }
+                    outcome.map_or_else(|error| failure(&error), |reply| reply.with("ok", 1.0))
+                }
                 Err(error) => failure(error),
             };
             more = message.wants_reply && message.allows_stream && continues_cursor(&reply);
             if message.wants_reply {
-                stream.write_all(&message.reply(&connection.with_times(reply), more))?;
+                socket.send(&message.reply(&connection.with_times(reply), more))?;
             }
         }
     }
+    Ok(())
+}
+
+fn logged(command: &Doc) -> impl std::fmt::Display {
+    std::fmt::from_fn(|out| {
+        let shown =
+            command.without(&["$db", "lsid", "$clusterTime", "$readPreference", "documents"]);
+        write!(out, "{} {shown}", command.get("$db").as_str().unwrap_or_default())
+    })
+}
+
+fn is_idle_tail(reply: &Doc) -> bool {
+    continues_cursor(reply) && reply.get("cursor").get("nextBatch").as_list().is_empty()
 }
 
 fn continues_cursor(reply: &Doc) -> bool {
@@ -83,45 +133,58 @@ fn failure(error: &Error) -> Doc {
 }
 
 impl Connection<'_> {
+    /// A session with the rights that the connection has now.
+    fn admit(&mut self) -> Result<Option<Session>> {
+        let host = &self.server.host;
+        let session = host.admit(Protocol::Mongo, &host.session, &self.login.identity)?;
+        self.is_in = session.is_some();
+        Ok(session)
+    }
+
     fn answer(&mut self, body: &Doc) -> Result<Doc> {
         let name = body
             .names()
             .next()
             .ok_or_else(|| error!(code::COMMAND_NOT_FOUND, "the command is empty"))?;
-        let options = Options::new(name, body);
-        let command = Command { name, database: &options.required("$db", Options::text)?, body };
+        let database = &Options::new(name, body).required("$db", Options::text)?;
+        let (host, session) = (&self.server.host, self.admit()?);
+        let sender = session.as_ref().map_or(&Identity::Anonymous, Session::identity);
+        let command = Command { name, database, body, sender };
         stable_api::check(command)?;
-        match name {
+        let session = match (name, &session) {
             _ if status::is_hello(name) => return Ok(self.hello(command)),
-            "saslStart" => return self.login.start(body),
-            "saslContinue" => return self.login.proceed(body),
-            "logout" => return Ok(self.login.log_out()),
-            "connectionStatus" => return Ok(self.login.status()),
-            "ping" | "buildInfo" | "buildinfo" => {}
-            _ => ensure!(
-                self.login.is_allowed(),
-                code::UNAUTHORIZED,
-                "Command {name} requires authentication"
-            ),
-        }
-        let is_numbered = body.contains("txnNumber") || body.contains("autocommit");
-        let wants_snapshot = snapshots::is_wanted(command);
-        ensure!(
-            self.login.is_allowed() || !(is_numbered || wants_snapshot),
-            code::UNAUTHORIZED,
-            "Command {name} requires authentication"
-        );
-        if wants_snapshot {
+            ("saslStart", _) => return self.login.start(&host.gate, body),
+            ("saslContinue", _) => {
+                let outcome = self.login.proceed(body);
+                let reply =
+                    outcome.inspect_err(|_| host.note_failed_login(Protocol::Mongo, self.peer))?;
+                return self.admit().map(|_| reply);
+            }
+            ("logout", _) => {
+                self.login = Login::new();
+                return self.admit().map(|_| Doc::new());
+            }
+            ("connectionStatus", _) => return login::status(session.as_ref()),
+            (_, Some(session)) => session,
+            // None of a stranger's options is looked at.
+            ("ping" | "buildInfo" | "buildinfo", None) => {
+                let bare = Doc::from_fields(vec![(name.into(), 1.into())]);
+                return host.session.command(database, &bare, None).map(Reply::into_doc);
+            }
+            (_, None) => {
+                return Err(error!(code::UNAUTHORIZED, "Command {name} requires authentication"));
+            }
+        };
+        if snapshots::is_wanted(command) {
             let run = |session: &Session, command: Command<'_>| self.run(session, command, None);
-            return self.server.snapshots.run(&self.server.session, command, run);
+            return self.server.snapshots.run(session, command, run);
         }
-        if is_numbered {
-            return self.server.sessions.run(&self.server.session, command, |session, receipt| {
-                self.run(session, command, receipt)
-            });
+        if body.contains("txnNumber") || body.contains("autocommit") {
+            let run =
+                |session: &Session, receipt: Option<&Receipt>| self.run(session, command, receipt);
+            return self.server.sessions.run(session, command, run);
         }
-
-        self.run(&self.server.session, command, None)
+        self.run(session, command, None)
     }
 
     fn run(
@@ -132,12 +195,12 @@ impl Connection<'_> {
     ) -> Result<Doc> {
         let cursors = &self.server.cursors;
         match command.name {
-            "getMore" => cursors.get_more(command),
+            "getMore" => cursors.get_more(session, command),
             "killCursors" => cursors.kill(command),
             "commitTransaction" | "abortTransaction" => {
                 Err(error!(code::INVALID_OPTIONS, "{} needs a transaction", command.name))
             }
-            _ => self.about_server(command).unwrap_or_else(|| {
+            _ => self.about_server(session, command).unwrap_or_else(|| {
                 let rewritten = self.with_sessions_listed(command);
                 match session.command(
                     command.database,
@@ -145,7 +208,7 @@ impl Connection<'_> {
                     receipt,
                 )? {
                     Reply::Doc(reply) => Ok(reply),
-                    Reply::Cursor(cursor) => cursors.open(cursor, command),
+                    Reply::Cursor(cursor) => cursors.open(cursor, session, command),
                 }
             }),
         }

@@ -1,6 +1,7 @@
 //! Open cursors, and the batches in which their rows travel.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -9,10 +10,12 @@ use trefoil_document::Cursor;
 use trefoil_document::mql::pipeline::Row;
 use trefoil_document::mql::value::MAX_DOCUMENT_BYTES;
 use trefoil_document::mql::{Doc, Options, Result, Value, code, doc, ensure, error};
+use trefoil_session::Session;
+use trefoil_session::access::{Caller, Identity, has_lost_rights};
 
 use crate::connection::Command;
+use crate::random_bytes;
 use crate::sessions::SESSION_MINUTES;
-use crate::{random_bytes, session_id};
 
 const MAX_CURSORS: usize = 10_000;
 const FIRST_BATCH: u64 = 101;
@@ -32,6 +35,9 @@ struct Open {
     /// The row after the last batch, read to learn whether that batch was the last.
     ahead: Option<Result<Row>>,
     session: Option<Vec<u8>>,
+    owner: Identity,
+    /// The rights that its rows are read with.
+    rights: Option<Arc<Caller>>,
     last_used: Instant,
     /// `noCursorTimeout`: it lasts as long as an idle session does.
     patient: bool,
@@ -72,7 +78,12 @@ impl Open {
 
 impl Cursors {
     /// The first batch of a new cursor.
-    pub(crate) fn open(&self, mut cursor: Cursor, command: Command<'_>) -> Result<Doc> {
+    pub(crate) fn open(
+        &self,
+        mut cursor: Cursor,
+        session: &Session,
+        command: Command<'_>,
+    ) -> Result<Doc> {
         let (options, summary) = (command.options(), std::mem::take(&mut cursor.summary));
         let nested = options.doc("cursor")?.unwrap_or_default();
         let size =
@@ -85,7 +96,9 @@ impl Cursors {
         let mut open = Open {
             cursor,
             ahead: None,
-            session: session_id(&command.body.get("lsid")),
+            session: command.session(),
+            owner: command.sender.clone(),
+            rights: session.scope().caller().cloned(),
             last_used: Instant::now(),
             patient: options.is_set("noCursorTimeout")?,
             awaits_data: options.is_set("awaitData")?,
@@ -105,7 +118,7 @@ impl Cursors {
         Ok(summary.with("cursor", doc! { "firstBatch": batch, "id": id, "ns": namespace }))
     }
 
-    pub(crate) fn get_more(&self, command: Command<'_>) -> Result<Doc> {
+    pub(crate) fn get_more(&self, session: &Session, command: Command<'_>) -> Result<Doc> {
         let options = command.options();
         let id = options.required("getMore", Options::integer)?;
         let namespace =
@@ -113,7 +126,12 @@ impl Cursors {
         let size = options.count("batchSize")?.filter(|&size| size > 0).unwrap_or(u64::MAX);
         let patience = Duration::from_millis(options.count("maxTimeMS")?.unwrap_or(AWAIT_MILLIS))
             .min(self.timeout());
-        let mut open = self.take(id, &namespace, session_id(&command.body.get("lsid")))?;
+        let mut open = self.take(id, &namespace, command)?;
+        ensure!(
+            !has_lost_rights(open.rights.as_ref(), session.scope().caller()),
+            code::UNAUTHORIZED,
+            "cursor {id} was closed, because its user has lost a right"
+        );
         open.cursor.deadline.iter().for_each(|deadline| deadline.resume());
         let (started, mut batch) = (Instant::now(), open.batch(size)?);
         while batch.is_empty()
@@ -134,7 +152,11 @@ impl Cursors {
     pub(crate) fn kill(&self, command: Command<'_>) -> Result<Doc> {
         let ids = command.options().required("cursors", Options::array)?;
         let (killed, unknown): (Vec<Value>, Vec<Value>) = ids.into_iter().partition(|id| {
-            id.as_integer().is_some_and(|id| self.idle.lock().remove(&id).is_some())
+            let mut idle = self.idle.lock();
+            let own = id
+                .as_integer()
+                .filter(|id| idle.get(id).is_some_and(|open| open.owner == *command.sender));
+            own.is_some_and(|id| idle.remove(&id).is_some())
         });
         Ok(
             doc! { "cursorsKilled": killed, "cursorsNotFound": unknown, "cursorsAlive": Vec::new(), "cursorsUnknown": Vec::new() },
@@ -168,16 +190,21 @@ impl Cursors {
         self.idle.lock().insert(id, open);
     }
 
-    fn take(&self, id: i64, namespace: &str, session: Option<Vec<u8>>) -> Result<Open> {
+    fn take(&self, id: i64, namespace: &str, command: Command<'_>) -> Result<Open> {
         let mut idle = self.idle.lock();
         if let Some(open) = idle.get(&id) {
+            ensure!(
+                open.owner == *command.sender,
+                code::UNAUTHORIZED,
+                "cursor {id} belongs to another user"
+            );
             ensure!(
                 open.cursor.namespace == namespace,
                 code::UNAUTHORIZED,
                 "cursor {id} does not belong to {namespace}"
             );
             ensure!(
-                open.session.is_none() || open.session == session,
+                open.session.is_none() || open.session == command.session(),
                 code::UNAUTHORIZED,
                 "cursor {id} belongs to another session"
             );

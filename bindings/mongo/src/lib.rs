@@ -19,28 +19,24 @@ mod wire;
 
 use std::io;
 use std::net::TcpListener;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::AtomicI32;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use trefoil_document::Receipt;
-use trefoil_document::mql::{self, Result, code, error};
-use trefoil_engine::Engine;
-use trefoil_session::Session;
+use trefoil_document::mql::{Result, code, error};
+use trefoil_server::{Host, Protocol};
 
-const MAX_CONNECTIONS: usize = 4096;
 /// Room for the deepest filter, expression and pipeline that the limits allow, unoptimized.
 const STACK_BYTES: usize = 32 << 20;
-const REAP_INTERVAL: Duration = Duration::from_secs(15);
-const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+const REAP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A server for MongoDB clients.
 pub struct Server(Arc<Shared>);
 
 struct Shared {
-    session: Session,
-    account: Option<login::Account>,
+    host: Arc<Host>,
     cursors: cursors::Cursors,
     sessions: sessions::Sessions,
     snapshots: snapshots::Snapshots,
@@ -49,14 +45,11 @@ struct Shared {
 }
 
 impl Server {
-    /// A server on an open database. With a `login` of name and password, clients must give it.
-    pub fn new(engine: &Engine, login: Option<(&str, &str)>) -> Result<Self> {
-        engine.scope().write(Receipt::prepare)?;
+    /// A server on the host's database.
+    pub fn new(host: Arc<Host>) -> Result<Self> {
+        host.session.scope().write(Receipt::prepare)?;
         Ok(Self(Arc::new(Shared {
-            session: Session::new(engine),
-            account: login
-                .map(|(name, password)| login::Account::new(name, password))
-                .transpose()?,
+            host,
             cursors: cursors::Cursors::default(),
             sessions: sessions::Sessions::default(),
             snapshots: snapshots::Snapshots::default(),
@@ -69,38 +62,11 @@ impl Server {
     pub fn serve(self, listener: &TcpListener) -> io::Result<()> {
         let shared = Arc::downgrade(&self.0);
         thread::Builder::new().name("mongo reaper".to_owned()).spawn(move || reap(&shared))?;
-        loop {
-            if let Err(cause) = self.accept(listener) {
-                // Running out of descriptors or threads passes when other connections end.
-                tracing::warn!(%cause, "could not take a MongoDB connection");
-                thread::sleep(ACCEPT_BACKOFF);
-            }
-        }
-    }
-
-    fn accept(&self, listener: &TcpListener) -> io::Result<()> {
-        let (stream, peer) = listener.accept()?;
-        if self.0.open_connections() >= MAX_CONNECTIONS {
-            return Err(io::Error::other(format!("{MAX_CONNECTIONS} connections are open")));
-        }
-        let (shared, id) = (self.0.clone(), self.0.connections_made.fetch_add(1, Relaxed));
-        let serve = move || {
-            if let Err(cause) = connection::serve(&shared, &stream, id) {
-                tracing::debug!(%peer, %cause, "a MongoDB connection ended");
-            }
-        };
-        thread::Builder::new()
-            .name(format!("mongo {id}"))
-            .stack_size(STACK_BYTES)
-            .spawn(serve)
-            .map(drop)
-    }
-}
-
-impl Shared {
-    /// Each connection holds one reference, and the server another.
-    fn open_connections(self: &Arc<Self>) -> usize {
-        Arc::strong_count(self) - 1
+        let host = self.0.host.clone();
+        let shared = self.0;
+        host.serve(Protocol::Mongo, listener, STACK_BYTES, move |socket| {
+            connection::serve(&shared, &socket)
+        })
     }
 }
 
@@ -120,13 +86,4 @@ fn random_bytes<const COUNT: usize>() -> Result<[u8; COUNT]> {
     getrandom::fill(&mut bytes)
         .map_err(|cause| error!(code::INTERNAL_ERROR, "no random numbers: {cause}"))?;
     Ok(bytes)
-}
-
-/// The bytes that name the session of a command.
-fn session_id(lsid: &mql::Value) -> Option<Vec<u8>> {
-    if let mql::Value::Binary(_, id) = lsid.get("id") {
-        Some(id.to_vec()).filter(|id| id.len() == 16)
-    } else {
-        None
-    }
 }

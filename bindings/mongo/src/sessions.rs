@@ -14,9 +14,9 @@ use trefoil_document::mql::{Doc, Error, Options, Result, Value, bail, code, doc,
 use trefoil_document::{Receipt, WriteConcern};
 use trefoil_engine::{Error as EngineError, Transaction, TransactionOptions};
 use trefoil_session::Session;
+use trefoil_session::access::has_lost_rights;
 
 use crate::connection::Command;
-use crate::session_id;
 
 pub(crate) const SESSION_MINUTES: u64 = 30;
 const MAX_SESSIONS: usize = 100_000;
@@ -39,7 +39,7 @@ struct Slot {
 enum Phase {
     /// The number belongs to a retryable write, or to a transaction that was aborted.
     Idle,
-    /// The transaction and when it times out.
+    /// The transaction, with the rights that it began with, and when it times out.
     Open(Transaction, Instant),
     Committed,
 }
@@ -75,8 +75,7 @@ impl Sessions {
         run: impl FnOnce(&Session, Option<&Receipt>) -> Result<Doc>,
     ) -> Result<Doc> {
         let options = command.options();
-        let (Some(id), Some(number @ 0..)) =
-            (session_id(&command.body.get("lsid")), options.integer("txnNumber")?)
+        let (Some(id), Some(number @ 0..)) = (command.session(), options.integer("txnNumber")?)
         else {
             bail!(
                 code::INVALID_OPTIONS,
@@ -128,8 +127,17 @@ impl Sessions {
             let tx = session
                 .scope()
                 .engine()
-                .begin(TransactionOptions::new().claim_writes(true).time_limit(lifetime))?;
+                .begin(TransactionOptions::new().claim_writes(true).time_limit(lifetime))?
+                .for_caller(session.scope().caller().cloned());
             slot.phase = Phase::Open(tx, Instant::now() + lifetime);
+        }
+        if matches!(&slot.phase, Phase::Open(tx, _) if has_lost_rights(tx.caller(), session.scope().caller()))
+        {
+            slot.abort();
+            bail!(
+                code::UNAUTHORIZED,
+                "transaction {number} was aborted, because its user has lost a right"
+            );
         }
         // A command that is turned away has not run, and leaves the transaction open.
         if !matches!(command.name, "commitTransaction" | "abortTransaction") {

@@ -5,19 +5,47 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use trefoil_document::mql::value::MAX_DOCUMENT_BYTES;
 use trefoil_document::mql::{Doc, Options, Result, Value, bail, code, doc, ensure};
-use trefoil_document::{MAX_WRITE_BATCH, MONGODB_VERSION, is_generic_option};
+use trefoil_document::{MAX_WRITE_BATCH, MONGODB_VERSION, command_names, is_generic_option};
+use trefoil_server::Protocol;
+use trefoil_session::Session;
+use trefoil_session::access::{Model, Right, USER_COMMANDS};
 
-use crate::connection::{Command, Connection};
+use crate::connection::{Command, Connection, OWN_COMMANDS, SESSION_ID_BYTES};
+use crate::random_bytes;
 use crate::sessions::SESSION_MINUTES;
 use crate::wire::MAX_MESSAGE_BYTES;
-use crate::{random_bytes, session_id};
 
 /// That of MongoDB 8.0.
 const WIRE_VERSION: i32 = 25;
 const REPLICA_SET: &str = "trefoil";
 
+/// The commands about the server, each with the right on all databases that it needs.
+const COMMANDS: [(&str, Option<Right>); 14] = [
+    ("startSession", None),
+    ("endSessions", None),
+    ("killSessions", None),
+    ("refreshSessions", None),
+    ("whatsmyuri", None),
+    ("listCommands", None),
+    ("getParameter", Some(Right::Read)),
+    ("serverStatus", Some(Right::Read)),
+    ("getCmdLineOpts", Some(Right::Read)),
+    ("getLog", Some(Right::Read)),
+    ("replSetGetConfig", Some(Right::Read)),
+    ("replSetGetStatus", Some(Right::Read)),
+    ("killAllSessions", Some(Right::Admin)),
+    ("setParameter", Some(Right::Admin)),
+];
+
 pub(crate) fn is_hello(name: &str) -> bool {
     matches!(name, "hello" | "isMaster" | "ismaster")
+}
+
+fn list_commands() -> Doc {
+    let names =
+        OWN_COMMANDS.split(' ').chain(COMMANDS.map(|it| it.0)).chain(USER_COMMANDS.map(|it| it.0));
+    let commands = names.chain(command_names()).map(|name| (name.into(), Doc::new().into()));
+    doc! { "commands": commands.collect::<Doc>() }
 }
 
 impl Connection<'_> {
@@ -61,7 +89,7 @@ impl Connection<'_> {
         if !self.sees_replica_set() {
             return reply;
         }
-        let time = Value::next_timestamp(self.server.session.scope().engine().now().millis());
+        let time = Value::next_timestamp(self.server.host.session.scope().engine().now().millis());
         let unsigned =
             doc! { "hash": Value::Binary(0, Bytes::from_static(&[0; 20])), "keyId": 0_i64 };
         reply
@@ -70,11 +98,21 @@ impl Connection<'_> {
     }
 
     fn now(&self) -> Value {
-        Value::Date(self.server.session.scope().engine().now().millis())
+        Value::Date(self.server.host.session.scope().engine().now().millis())
     }
 
     /// The answer, if this is such a command.
-    pub(crate) fn about_server(&self, command: Command<'_>) -> Option<Result<Doc>> {
+    pub(crate) fn about_server(
+        &self,
+        session: &Session,
+        command: Command<'_>,
+    ) -> Option<Result<Doc>> {
+        let (_, needed) = COMMANDS.iter().find(|(name, _)| *name == command.name)?;
+        let check =
+            |right| session.scope().require(right, &[Model::Documents.place()], "all databases");
+        if let Some(Err(denied)) = needed.map(check) {
+            return Some(Err(denied.into()));
+        }
         let member = || doc! { "_id": 0, "host": self.local.to_string() };
         Some(match command.name {
             "startSession" => random_bytes::<16>().map(|id| {
@@ -84,6 +122,7 @@ impl Connection<'_> {
             "getParameter" => self.get_parameters(command),
             "setParameter" => self.set_parameter(command),
             "serverStatus" => Ok(self.server_status()),
+            "listCommands" => Ok(list_commands()),
             "whatsmyuri" => Ok(doc! { "you": self.peer.to_string() }),
             // The real arguments may hold a password.
             "getCmdLineOpts" => Ok(doc! { "argv": vec!["trefoil".into()], "parsed": Doc::new() }),
@@ -107,9 +146,10 @@ impl Connection<'_> {
             .to_vec();
         stages.first()?.get("$listLocalSessions").as_doc()?;
         let mut ids = self.server.sessions.ids();
-        ids.extend(session_id(&command.body.get("lsid")));
+        ids.extend(command.session());
+        ids.retain(|key| command.owns_session(key));
         let rows =
-            ids.into_iter().map(|id| doc! { "_id": doc! { "id": Value::Binary(4, id.into()) } });
+            ids.into_iter().map(|id| doc! { "_id": doc! { "id": Value::Binary(4, Bytes::copy_from_slice(&id[..SESSION_ID_BYTES])) } });
         stages[0] = doc! { "$documents": rows.collect::<Value>() }.into();
         Some(command.body.clone().with("pipeline", stages))
     }
@@ -119,15 +159,17 @@ impl Connection<'_> {
             .options()
             .required(command.name, Options::array)?
             .iter()
-            .filter_map(session_id)
+            .filter_map(|lsid| command.session_key(lsid))
             .collect();
         if command.name == "refreshSessions" {
             self.server.sessions.refresh(&listed);
             return Ok(Doc::new());
         }
-        let all = command.name == "killAllSessions"
-            || command.name == "killSessions" && listed.is_empty();
-        let ends = |id: &[u8]| all || listed.iter().any(|listed| listed == id);
+        let ends = |key: &[u8]| match command.name {
+            "killAllSessions" => true,
+            "killSessions" if listed.is_empty() => command.owns_session(key),
+            _ => listed.iter().any(|listed| listed == key),
+        };
         self.server.sessions.end(&ends);
         self.server.cursors.end_sessions(&ends);
         Ok(Doc::new())
@@ -145,7 +187,7 @@ impl Connection<'_> {
             "uptimeMillis": uptime.as_millis() as i64,
             "localTime": self.now(),
             "connections": doc! {
-                "current": Value::count(self.server.open_connections()),
+                "current": Value::count(self.server.host.open_connections(Protocol::Mongo)),
                 "totalCreated": self.server.connections_made.load(Relaxed),
             },
             "storageEngine": doc! { "name": "trefoil" },

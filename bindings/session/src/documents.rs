@@ -32,6 +32,9 @@ impl Session {
         command: &Doc,
         receipt: Option<&Receipt>,
     ) -> Result<Reply> {
+        if let Some(reply) = crate::access::mongo_users::run(self, database, command) {
+            return reply.map(Reply::Doc);
+        }
         trefoil_document::execute(Request { scope: &self.scope, database, command, receipt })
     }
 

@@ -3,6 +3,7 @@
 //! The Rust API, the command line and the wire protocols all open a database with [`open`] and send
 //! their statements through a [`Session`], so each behaviour exists once.
 
+pub mod access;
 #[cfg(feature = "documents")]
 pub mod documents;
 #[cfg(feature = "series")]
@@ -34,6 +35,7 @@ pub fn compact(path: &Path, options: Options) -> Result<()> {
 
 /// Registers every built-in front end.
 pub fn with_front_ends(options: Options) -> Options {
+    let options = options.front_end(access::Access);
     #[cfg(feature = "documents")]
     let options = documents::register(options);
     #[cfg(feature = "series")]
@@ -43,9 +45,11 @@ pub fn with_front_ends(options: Options) -> Options {
     options
 }
 
-/// One caller's place in a database: its open transaction, and what each model has made current.
+/// One caller's place in a database: who they are, their open transaction, and what each model has made current.
 #[derive(Clone)]
 pub struct Session {
+    identity: access::Identity,
+    /// It carries the caller's rights.
     scope: Scope,
     /// Where statements run again once the transaction that [`Session::begin`] opened has ended.
     outside: Option<Scope>,
@@ -61,9 +65,10 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session in which each statement is its own transaction.
+    /// The owner's session, in which each statement is its own transaction.
     pub fn new(engine: &Engine) -> Self {
         Self {
+            identity: access::Identity::Owner,
             scope: engine.scope(),
             outside: None,
             #[cfg(feature = "documents")]
@@ -75,6 +80,11 @@ impl Session {
         }
     }
 
+    /// Who the session works for.
+    pub fn identity(&self) -> &access::Identity {
+        &self.identity
+    }
+
     /// Where this session's statements run.
     pub fn scope(&self) -> &Scope {
         &self.scope
@@ -83,7 +93,11 @@ impl Session {
     /// The same caller, running statements in `scope`. Whoever made a transaction there also ends it.
     #[must_use]
     pub fn within(&self, scope: Scope) -> Self {
-        Self { scope, outside: None, ..self.clone() }
+        Self {
+            scope: scope.for_caller(self.scope.caller().cloned()),
+            outside: None,
+            ..self.clone()
+        }
     }
 
     /// Runs `work` as one transaction, with retries, or as one atomic step of the open transaction.
@@ -99,7 +113,8 @@ impl Session {
         if self.scope.transaction().is_some() {
             return Ok(false);
         }
-        let inside = self.scope.engine().begin(options)?.scope();
+        let inside =
+            self.scope.engine().begin(options)?.for_caller(self.scope.caller().cloned()).scope();
         self.outside = Some(std::mem::replace(&mut self.scope, inside));
         Ok(true)
     }

@@ -6,7 +6,7 @@ use trefoil_engine::Options;
 pub use trefoil_flux as flux;
 pub use trefoil_influxql as influxql;
 pub use trefoil_series as model;
-use trefoil_series::{Organization, Store, TimeSeries};
+use trefoil_series::{Organization, Store, TaskRun, TimeSeries};
 
 use crate::Session;
 
@@ -22,9 +22,14 @@ pub(crate) struct State {
 }
 
 pub(crate) fn register(options: Options) -> Options {
-    let run_flux = |run: &_| flux::run_task(run).map_err(|error| error.to_string());
+    let run_flux = |run: &_| flux::run_task(&as_author(run)?).map_err(|error| error.to_string());
+    let run_influxql = |run: &_| influxql::run_continuous_query(&as_author(run)?);
     let series = TimeSeries::new().task_language(FLUX, run_flux);
-    options.front_end(series.task_language(influxql::LANGUAGE, influxql::run_continuous_query))
+    options.front_end(series.task_language(influxql::LANGUAGE, run_influxql))
+}
+
+fn as_author(run: &TaskRun) -> Result<TaskRun, String> {
+    run.as_author(crate::access::rights_of_author).map_err(|error| error.to_string())
 }
 
 impl Session {

@@ -61,7 +61,10 @@ impl Session {
 
     /// Runs a statement and leaves the session as it is, so that many callers can share it: `BEGIN` is refused.
     pub fn run_cql(&self, statement: &Prepared, request: &Request) -> Result<Outcome> {
-        self.cql()?.execute(&self.scope, statement, request)
+        match statement.roles() {
+            Some((roles, keyspace)) => self.run_role_statement(roles, keyspace),
+            None => self.cql()?.execute(&self.scope, statement, request),
+        }
     }
 
     /// Runs writes as one batch.

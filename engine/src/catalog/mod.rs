@@ -11,6 +11,9 @@
 //! Every lookup *guards* the entry. A writer therefore conflicts with a change to the definition that
 //! it used, and cannot miss a new index or write into a dropped table; writers do not conflict with
 //! each other over it.
+//!
+//! Lookups find only what the transaction's caller has some [right](crate::rights) on, and changes
+//! need [`Definition::TO_CHANGE`].
 
 mod cache;
 mod ids;
@@ -53,7 +56,18 @@ fn id_key(id: ObjectId) -> Key {
 
 fn read<D: Definition>(tx: &Transaction, key: &[u8]) -> Result<Option<Arc<Object<D>>>> {
     tx.guard(key);
-    tx.get(key)?.map(|stored| tx.engine().core.catalog.cache.decode(key, &stored)).transpose()
+    let found = tx.get(key)?.map(|stored| tx.engine().core.catalog.cache.decode(key, &stored));
+    Ok(found.transpose()?.filter(|object| is_visible(tx, object)))
+}
+
+fn is_visible<D: Definition>(tx: &Transaction, object: &Object<D>) -> bool {
+    tx.caller().is_none_or(|caller| caller.sees(&object.place()))
+}
+
+fn check_may_change<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<()> {
+    let Some(caller) = tx.caller() else { return Ok(()) };
+    let own_name = object.name.last().map_or("", String::as_str);
+    caller.require(D::TO_CHANGE, &object.place(), format_args!("{} {own_name}", D::KIND))
 }
 
 /// Finds an object by its name, such as `["shop", "orders"]`.
@@ -81,6 +95,7 @@ pub fn list<D: Definition>(tx: &Transaction, prefix: &[&str]) -> Result<Vec<Arc<
     while let Some((key, stored)) = entries.next()? {
         objects.push(tx.engine().core.catalog.cache.decode(key, stored)?);
     }
+    objects.retain(|object| is_visible(tx, object));
     // Long names are shortened in keys, which loses their order.
     objects.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(objects)
@@ -92,8 +107,10 @@ pub fn create<D: Definition>(
     name: &[impl AsRef<str>],
     definition: D,
 ) -> Result<Arc<Object<D>>> {
-    let name = vacant_name::<D>(tx, name)?;
-    store(tx, Object { id: new_id(tx)?, name, definition, indexes: Vec::new() })
+    let object = Object { id: new_id(tx)?, name: owned(name), definition, indexes: Vec::new() };
+    check_may_change(tx, &object)?;
+    check_vacant::<D>(tx, name)?;
+    store(tx, object)
 }
 
 /// Stores `object` after `change`, which may edit its definition and those of its indexes.
@@ -104,8 +121,9 @@ pub fn alter<D: Definition>(
 ) -> Result<Arc<Object<D>>> {
     let mut changed = object.clone();
     change(&mut changed);
+    [object, &changed].into_iter().try_for_each(|object| check_may_change(tx, object))?;
     if changed.name != object.name {
-        vacant_name::<D>(tx, &changed.name)?;
+        check_vacant::<D>(tx, &changed.name)?;
         tx.delete(&name_key::<D>(&object.name))?;
     }
     for id in object.ids().filter(|&id| changed.ids().all(|kept| kept != id)) {
@@ -136,6 +154,7 @@ pub fn truncate<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<A
 
 /// Drops an object and its indexes.
 pub fn remove<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<()> {
+    check_may_change(tx, object)?;
     tx.delete(&name_key::<D>(&object.name))?;
     object.ids().try_for_each(|id| discard(tx, id))
 }
@@ -172,10 +191,10 @@ fn owned(name: &[impl AsRef<str>]) -> Vec<String> {
     name.iter().map(|part| part.as_ref().to_owned()).collect()
 }
 
-fn vacant_name<D: Definition>(tx: &Transaction, name: &[impl AsRef<str>]) -> Result<Vec<String>> {
+fn check_vacant<D: Definition>(tx: &Transaction, name: &[impl AsRef<str>]) -> Result<()> {
     match tx.get(&name_key::<D>(name))? {
         Some(_) => Err(Error::AlreadyExists { kind: D::KIND, name: owned(name).join(".") }),
-        None => Ok(owned(name)),
+        None => Ok(()),
     }
 }
 

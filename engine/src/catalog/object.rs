@@ -4,6 +4,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::index::Index;
+use crate::rights::Right;
 use crate::{Error, ObjectId, Result};
 
 const RECORD_VERSION: u8 = 1;
@@ -20,6 +21,13 @@ pub trait Definition: Serialize + DeserializeOwned + Clone + Send + Sync + 'stat
     const KIND: &'static str;
     /// What it records about each index; `()` if it has none.
     type Index: Serialize + DeserializeOwned + Clone + Send + Sync + 'static;
+    /// The right on its place that making, changing or dropping it takes.
+    const TO_CHANGE: Right = Right::Admin;
+
+    /// Its [place](crate::rights), after the name of the front end. By default, its own name.
+    fn place(object: &Object<Self>) -> Vec<String> {
+        object.name.clone()
+    }
 }
 
 /// A named thing that owns the keys beginning with its id.
@@ -72,6 +80,10 @@ impl<D: Definition> Object<D> {
     /// The index called `name`.
     pub fn index(&self, name: &str) -> Option<&Index<D::Index>> {
         self.indexes.iter().find(|index| index.name == name)
+    }
+
+    pub(super) fn place(&self) -> Vec<String> {
+        [D::FRONT_END.to_owned()].into_iter().chain(D::place(self)).collect()
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = ObjectId> {

@@ -27,6 +27,7 @@ pub use self::scope::Scope;
 use crate::backend::{Change, Commit, SharedKey, Snapshot, Turn, layered};
 use crate::clock::timekeeper;
 use crate::key::MAX_KEY_BYTES;
+use crate::rights::{Caller, Right};
 use crate::{
     Direction, Durability, Engine, Error, Isolation, KeyRange, MAX_VALUE_BYTES, Result, Timestamp,
     TransactionOptions,
@@ -34,7 +35,7 @@ use crate::{
 
 /// A handle to a transaction. Clones share it; dropping the last one rolls it back.
 #[derive(Clone)]
-pub struct Transaction(Arc<Inner>);
+pub struct Transaction(Arc<Inner>, Option<Arc<Caller>>);
 
 struct Inner {
     snapshot: Box<dyn Snapshot>,
@@ -69,14 +70,17 @@ impl Transaction {
         let snapshot = engine.core.backend.begin(turn, deadline)?;
         let now = engine.now();
         timekeeper::note_use(engine, now);
-        Ok(Self(Arc::new(Inner {
-            snapshot,
-            state: Mutex::default(),
-            options,
-            now,
-            deadline,
-            engine: engine.clone(),
-        })))
+        Ok(Self(
+            Arc::new(Inner {
+                snapshot,
+                state: Mutex::default(),
+                options,
+                now,
+                deadline,
+                engine: engine.clone(),
+            }),
+            None,
+        ))
     }
 
     /// The database that this transaction belongs to.
@@ -87,6 +91,27 @@ impl Transaction {
     /// The scope whose statements run inside this transaction.
     pub fn scope(&self) -> Scope {
         Scope::inside(self.clone())
+    }
+
+    /// A handle to the same transaction with the rights of `caller`; with `None`, the owner's.
+    #[must_use]
+    pub fn for_caller(self, caller: Option<Arc<Caller>>) -> Self {
+        Self(self.0, caller)
+    }
+
+    /// Whose rights this handle has, unless the owner's.
+    pub fn caller(&self) -> Option<&Arc<Caller>> {
+        self.1.as_ref()
+    }
+
+    /// As [`Caller::require`]. The owner has every right.
+    pub fn require(
+        &self,
+        right: Right,
+        place: &[impl AsRef<str>],
+        what: impl std::fmt::Display,
+    ) -> Result<()> {
+        self.caller().map_or(Ok(()), |caller| caller.require(right, place, what))
     }
 
     /// When the transaction began. Readers hide what has expired by then.

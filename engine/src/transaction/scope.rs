@@ -4,7 +4,10 @@
 //! one conflict it queues for the keys that it wrote, and cannot lose on those again. If it keeps
 //! losing (on keys that differ each time, or on what it read) it runs while other commits wait.
 
+use std::sync::Arc;
+
 use crate::backend::Turn;
+use crate::rights::{Caller, Right};
 use crate::{Durability, Engine, Error, Result, Transaction, TransactionOptions};
 
 const CONFLICTS_BEFORE_RUNNING_ALONE: usize = 3;
@@ -16,14 +19,14 @@ pub struct Scope(Place);
 
 #[derive(Debug, Clone)]
 enum Place {
-    Standalone(Engine, TransactionOptions),
+    Standalone(Engine, TransactionOptions, Option<Arc<Caller>>),
     Inside(Transaction),
 }
 
 impl Scope {
     pub(crate) fn standalone(engine: Engine, options: TransactionOptions) -> Self {
         // A claim would report a conflict from inside the statement, where it cannot be retried.
-        Self(Place::Standalone(engine, options.claim_writes(false)))
+        Self(Place::Standalone(engine, options.claim_writes(false), None))
     }
 
     pub(crate) fn inside(transaction: Transaction) -> Self {
@@ -33,7 +36,7 @@ impl Scope {
     /// The database.
     pub fn engine(&self) -> &Engine {
         match &self.0 {
-            Place::Standalone(engine, _) => engine,
+            Place::Standalone(engine, ..) => engine,
             Place::Inside(transaction) => transaction.engine(),
         }
     }
@@ -46,6 +49,33 @@ impl Scope {
         }
     }
 
+    /// The same scope with the rights of `caller`; with `None`, the owner's.
+    #[must_use]
+    pub fn for_caller(self, caller: Option<Arc<Caller>>) -> Self {
+        Self(match self.0 {
+            Place::Standalone(engine, options, _) => Place::Standalone(engine, options, caller),
+            Place::Inside(transaction) => Place::Inside(transaction.for_caller(caller)),
+        })
+    }
+
+    /// Whose rights its statements have, unless the owner's.
+    pub fn caller(&self) -> Option<&Arc<Caller>> {
+        match &self.0 {
+            Place::Standalone(.., caller) => caller.as_ref(),
+            Place::Inside(transaction) => transaction.caller(),
+        }
+    }
+
+    /// As [`Caller::require`]. The owner has every right.
+    pub fn require(
+        &self,
+        right: Right,
+        place: &[impl AsRef<str>],
+        what: impl std::fmt::Display,
+    ) -> Result<()> {
+        self.caller().map_or(Ok(()), |caller| caller.require(right, place, what))
+    }
+
     /// Changes how statements on their own run. An open transaction keeps the options it began with.
     #[must_use]
     pub fn with_options(
@@ -53,8 +83,8 @@ impl Scope {
         change: impl FnOnce(TransactionOptions) -> TransactionOptions,
     ) -> Self {
         match &self.0 {
-            Place::Standalone(engine, options) => {
-                Self::standalone(engine.clone(), change(*options))
+            Place::Standalone(engine, options, caller) => {
+                Self::standalone(engine.clone(), change(*options)).for_caller(caller.clone())
             }
             Place::Inside(_) => self.clone(),
         }
@@ -69,7 +99,9 @@ impl Scope {
     /// A transaction to read from: a fresh snapshot, or the open one. Do not write to it or commit it.
     pub fn read(&self) -> Result<Transaction> {
         match &self.0 {
-            Place::Standalone(engine, options) => engine.begin(*options),
+            Place::Standalone(engine, options, caller) => {
+                Ok(engine.begin(*options)?.for_caller(caller.clone()))
+            }
             Place::Inside(transaction) => Ok(transaction.clone()),
         }
     }
@@ -82,7 +114,9 @@ impl Scope {
         mut statement: impl FnMut(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         match &self.0 {
-            Place::Standalone(engine, options) => retry(engine, *options, statement),
+            Place::Standalone(engine, options, caller) => {
+                retry(engine, *options, caller, statement)
+            }
             Place::Inside(transaction) => {
                 let savepoint = transaction.savepoint();
                 statement(transaction).inspect_err(|_| transaction.rollback_to(savepoint))
@@ -94,13 +128,17 @@ impl Scope {
 fn retry<T, E: From<Error>>(
     engine: &Engine,
     options: TransactionOptions,
+    caller: &Option<Arc<Caller>>,
     mut statement: impl FnMut(&Transaction) -> Result<T, E>,
 ) -> Result<T, E> {
     let deadline = options.deadline();
     let mut turn: Option<Turn> = None;
     let mut conflicts = 0;
     loop {
-        let attempt = Attempt(Transaction::begin(engine, options, turn.as_ref(), deadline)?);
+        let attempt = Attempt(
+            Transaction::begin(engine, options, turn.as_ref(), deadline)?
+                .for_caller(caller.clone()),
+        );
         let value = statement(&attempt.0)?;
         match attempt.0.try_commit(options.durability) {
             Err(Error::Conflict) => conflicts += 1,

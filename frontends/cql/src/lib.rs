@@ -33,6 +33,7 @@ pub use prepared::{Prepared, StatementId};
 pub use rows::{Page, Rows, Spec, Values};
 pub use run::Param;
 pub use service::Cql;
+pub use syntax::roles::{PERMISSIONS, Resource, RoleOptions, RoleStatement};
 pub use syntax::{parse_name, split_script};
 pub use system::CQL_VERSION;
 use trefoil_wide::Value;

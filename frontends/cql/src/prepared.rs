@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use md5::{Digest, Md5};
 use parking_lot::Mutex;
+use trefoil_engine::rights::Right;
 use trefoil_engine::{Scope, Transaction};
-use trefoil_wide::Result;
+use trefoil_wide::{Result, catalog};
 
-use crate::plan::{Plan, Shape};
-use crate::syntax::ast::Statement;
-use crate::{Control, syntax};
+use crate::plan::{Plan, Shape, keyspace_of};
+use crate::syntax::ast::{Name, Statement};
+use crate::{Control, RoleStatement, syntax, system};
 
 /// Roughly what the registry may hold, in bytes. A client prepares again what has been forgotten.
 const REGISTRY_BYTES: usize = 16 << 20;
 /// A guess at a statement's memory: this much, and [`BYTES_PER_CHARACTER`] for its text.
 const BYTES_PER_STATEMENT: usize = 2048;
 const BYTES_PER_CHARACTER: usize = 16;
+const OPENING_BYTES: usize = 500;
 
 /// A digest of a statement's text, and of the current keyspace if it relies on that. It is the same after a restart.
 pub type StatementId = [u8; 16];
@@ -26,6 +28,7 @@ pub struct Prepared {
     pub(crate) statement: Statement,
     /// The keyspace of names that give none.
     pub(crate) keyspace: Option<String>,
+    opening: Box<str>,
     plan: Mutex<Option<Arc<Plan>>>,
 }
 
@@ -35,6 +38,7 @@ impl Prepared {
         Ok(Prepared {
             statement: syntax::parse(text)?,
             keyspace: keyspace.map(str::to_owned),
+            opening: text[..text.floor_char_boundary(OPENING_BYTES)].into(),
             plan: Mutex::new(None),
         })
     }
@@ -42,6 +46,17 @@ impl Prepared {
     /// What it does to the transaction, if it is `BEGIN`, `COMMIT` or `ROLLBACK`.
     pub fn control(&self) -> Option<Control> {
         if let Statement::Control(control) = self.statement { Some(control) } else { None }
+    }
+
+    /// What it says and the keyspace of names that give none, if it is about roles or permissions.
+    pub fn roles(&self) -> Option<(&RoleStatement, Option<&str>)> {
+        let Statement::Roles(roles) = &self.statement else { return None };
+        Some((roles, self.keyspace.as_deref()))
+    }
+
+    /// The start of its text.
+    pub fn opening(&self) -> &str {
+        &self.opening
     }
 
     /// Whether it is `USE`.
@@ -64,7 +79,30 @@ impl Prepared {
         Ok(self.plan(&scope.read()?)?.shape.clone())
     }
 
+    /// Statements and their plans are shared among all callers, so this comes before each use.
+    fn check_rights(&self, tx: &Transaction) -> Result<()> {
+        let check = |right, table: &Name| match keyspace_of(table, self.keyspace.as_deref())? {
+            // Drivers must read these, which show only what the caller may see.
+            keyspace if system::has_keyspace(keyspace) => Ok(()),
+            keyspace => catalog::check_right(tx, right, keyspace, Some(&table.name)),
+        };
+        let writes = match &self.statement {
+            Statement::Select(select) => return check(Right::Read, &select.table),
+            Statement::Modify(modify) => std::slice::from_ref(&**modify),
+            Statement::Batch(batch) => &batch.members,
+            _ => &[],
+        };
+        writes.iter().try_for_each(|write| {
+            check(Right::Write, &write.table)?;
+            // A condition that fails answers with the row.
+            if write.condition.is_some() { check(Right::Read, &write.table) } else { Ok(()) }
+        })
+    }
+
     pub(crate) fn plan(&self, tx: &Transaction) -> Result<Arc<Plan>> {
+        if tx.caller().is_some() {
+            self.check_rights(tx)?;
+        }
         let known = self.plan.lock().clone();
         if let Some(plan) = known
             && plan.is_current(tx)?

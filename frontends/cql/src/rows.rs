@@ -66,12 +66,14 @@ impl Rows {
         Rows { columns, feed: Feed::Query(Box::new(cursor)) }
     }
 
-    pub(crate) fn listed(columns: Vec<Spec>, rows: Vec<Values>) -> Rows {
+    /// A result that is known in full.
+    pub fn listed(columns: Vec<Spec>, rows: Vec<Values>) -> Rows {
         Rows { columns: columns.into(), feed: Feed::Listed(rows.into_iter(), 0) }
     }
 
     /// Continues a listed result from a paging state.
-    pub(crate) fn resumed(mut self, paging_state: Option<&Value>) -> Rows {
+    #[must_use]
+    pub fn resumed(mut self, paging_state: Option<&Value>) -> Rows {
         self.by_ref().take(paging_state.map_or(0, |state| as_i64(state) as usize)).for_each(drop);
         self
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use trefoil_engine::rights::Right;
 use trefoil_engine::{FrontEnd, Scope, Transaction};
 use trefoil_wide::{Error, Result, catalog, invalid, require};
 
@@ -91,7 +92,9 @@ impl Cql {
             Statement::Define(definition) => define::run(scope, definition, current),
             Statement::Truncate(name) => {
                 scope.write(|tx| {
-                    stored_table(tx, keyspace_of(name, current)?, &name.name)?.truncate(tx)
+                    let keyspace = keyspace_of(name, current)?;
+                    catalog::check_right(tx, Right::Write, keyspace, Some(&name.name))?;
+                    stored_table(tx, keyspace, &name.name)?.truncate(tx)
                 })?;
                 Ok(Outcome::Done)
             }
@@ -107,6 +110,7 @@ impl Cql {
                 }
                 Ok(Outcome::Keyspace(name.clone()))
             }
+            Statement::Roles(_) => Err(invalid!("roles and permissions need a session")),
             Statement::Control(_) => Err(invalid!(
                 "BEGIN, COMMIT and ROLLBACK need an embedded session. Drivers share connections among callers, \
                  so over the network use a BATCH, which is atomic and isolated"

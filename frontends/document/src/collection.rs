@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use trefoil_engine::rights::Right;
 use trefoil_engine::{Timestamp, Transaction, catalog};
 use trefoil_mql::{Collation, Doc, Error, Result, Text, Value, doc};
 
@@ -67,6 +68,8 @@ pub(crate) fn stored_collation(options: &Doc) -> Result<Collation> {
 impl catalog::Definition for Definition {
     const FRONT_END: &str = crate::front_end::NAME;
     const KIND: &str = "collection";
+    /// As in MongoDB, a writer may make and drop collections and indexes.
+    const TO_CHANGE: Right = Right::Write;
     type Index = IndexDefinition;
 }
 

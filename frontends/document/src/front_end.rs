@@ -11,9 +11,10 @@ use trefoil_mql::value::key::decode_scalar;
 use crate::collection::{self, Definition};
 use crate::index::Kind;
 use crate::layout;
-use crate::write::{receipt, store};
+use crate::write::{receipt, staging, store};
 
-pub(crate) const NAME: &str = "documents";
+/// What the engine calls this model.
+pub const NAME: &str = "documents";
 /// How long an expired document waits for a TTL index that is still being built.
 const BUILD_WAIT: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -95,6 +96,6 @@ impl FrontEnd for Documents {
     }
 
     fn jobs(&self) -> Vec<Box<dyn Job>> {
-        vec![index::resume_builds::<Definition>()]
+        vec![index::resume_builds::<Definition>(), Box::new(staging::DropAbandoned)]
     }
 }

@@ -30,7 +30,7 @@ mod write;
 pub use command::{
     Cursor, Reply, Request, WriteConcern, command_names, execute, is_generic_option,
 };
-pub use front_end::Documents;
+pub use front_end::{Documents, NAME as FRONT_END};
 pub use trefoil_mql as mql;
 pub use write::receipt::Receipt;
 

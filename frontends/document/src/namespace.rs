@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
+use trefoil_engine::rights::{Caller, Right};
 use trefoil_engine::{Transaction, catalog};
 use trefoil_mql::code::{self, INVALID_NAMESPACE};
 use trefoil_mql::{Result, Text, ensure, error};
@@ -23,6 +24,16 @@ pub(crate) fn check_database_name(name: &str) -> Result<()> {
         && !name.contains(['/', '\\', '.', ' ', '"', '$', '\0']);
     ensure!(valid, INVALID_NAMESPACE, "Invalid database name: '{name}'");
     Ok(())
+}
+
+/// Documents take their rights from their database.
+pub(crate) fn check_right(
+    caller: Option<&Arc<Caller>>,
+    right: Right,
+    database: &str,
+) -> Result<()> {
+    let Some(caller) = caller else { return Ok(()) };
+    Ok(caller.require(right, &[crate::FRONT_END, database], format_args!("database {database}"))?)
 }
 
 impl Namespace {
@@ -65,8 +76,9 @@ impl Namespace {
         [&self.database, &self.collection]
     }
 
-    /// The collection or view of this name.
+    /// The collection or view of this name. A writer needs to read too, since replies tell what matched.
     pub(crate) fn find(&self, tx: &Transaction) -> Result<Option<Arc<Collection>>> {
+        check_right(tx.caller(), Right::Read, &self.database)?;
         Ok(catalog::get(tx, &self.parts())?)
     }
 

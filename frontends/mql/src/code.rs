@@ -19,6 +19,7 @@ codes! {
     BAD_VALUE = 2 "BadValue",
     NO_SUCH_KEY = 4 "NoSuchKey",
     FAILED_TO_PARSE = 9 "FailedToParse",
+    USER_NOT_FOUND = 11 "UserNotFound",
     UNAUTHORIZED = 13 "Unauthorized",
     TYPE_MISMATCH = 14 "TypeMismatch",
     OVERFLOW = 15 "Overflow",
@@ -30,6 +31,7 @@ codes! {
     NAMESPACE_NOT_FOUND = 26 "NamespaceNotFound",
     INDEX_NOT_FOUND = 27 "IndexNotFound",
     PATH_NOT_VIABLE = 28 "PathNotViable",
+    ROLE_NOT_FOUND = 31 "RoleNotFound",
     CANNOT_BACKFILL_ARRAY = 34 "CannotBackfillArray",
     CONFLICTING_UPDATE_OPERATORS = 40 "ConflictingUpdateOperators",
     CURSOR_NOT_FOUND = 43 "CursorNotFound",
@@ -81,6 +83,7 @@ codes! {
     BSON_OBJECT_TOO_LARGE = 10334 "BSONObjectTooLarge",
     DUPLICATE_KEY = 11000 "DuplicateKey",
     MERGE_STAGE_NO_MATCHING_DOCUMENT = 13113 "MergeStageNoMatchingDocument",
+    OUT_OF_DISK_SPACE = 14031 "OutOfDiskSpace",
     MISSING_FIELD = 40414 "IDLFailedToParse",
     UNKNOWN_FIELD = 40415 "IDLUnknownField",
 }

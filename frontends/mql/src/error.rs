@@ -73,6 +73,8 @@ impl From<EngineError> for Error {
             EngineError::Duplicate { .. } => code::DUPLICATE_KEY,
             EngineError::AlreadyExists { .. } => code::NAMESPACE_EXISTS,
             EngineError::NotFound { .. } => code::NAMESPACE_NOT_FOUND,
+            EngineError::Denied { .. } => code::UNAUTHORIZED,
+            EngineError::Full { .. } => code::OUT_OF_DISK_SPACE,
             EngineError::Closed => code::SHUTDOWN_IN_PROGRESS,
             _ => code::INTERNAL_ERROR,
         };

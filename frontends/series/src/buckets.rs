@@ -7,6 +7,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use trefoil_engine::ObjectId;
 use trefoil_engine::catalog::{self, Definition, Object};
+use trefoil_engine::rights::Right;
 
 use crate::layout::Keys;
 use crate::time::{DAY, HOUR};
@@ -93,6 +94,11 @@ impl Bucket {
         )
     }
 
+    /// What a right on this bucket names. It is made of ids, so a rename keeps the right.
+    pub fn place(&self) -> [String; 3] {
+        [crate::FRONT_END.into(), self.organization.to_string(), self.id.to_string()]
+    }
+
     pub(crate) fn keys(&self) -> Keys {
         Keys(self.id.0)
     }
@@ -110,20 +116,26 @@ struct BucketEntry {
     created_at: i64,
 }
 
-/// Makes a type a kind of catalog object of this front end.
+/// Makes a type a kind of catalog object of this front end, with a place that begins with its organization.
 macro_rules! catalog_kind {
-    ($entry:ty, $kind:literal) => {
+    ($entry:ty, $kind:literal, $to_change:ident, |$object:ident| $place:expr) => {
         impl trefoil_engine::catalog::Definition for $entry {
             const FRONT_END: &'static str = $crate::front_end::NAME;
             const KIND: &'static str = $kind;
+            const TO_CHANGE: trefoil_engine::rights::Right =
+                trefoil_engine::rights::Right::$to_change;
             type Index = ();
+
+            fn place($object: &trefoil_engine::catalog::Object<Self>) -> Vec<String> {
+                $place.iter().map(ToString::to_string).collect()
+            }
         }
     };
 }
 pub(crate) use catalog_kind;
 
-catalog_kind!(OrganizationEntry, "organization");
-catalog_kind!(BucketEntry, "bucket");
+catalog_kind!(OrganizationEntry, "organization", Admin, |it| [Id(it.id)]);
+catalog_kind!(BucketEntry, "bucket", Admin, |it| [it.definition.organization, Id(it.id)]);
 
 fn own_name<D: Definition>(object: &Object<D>) -> String {
     object.name.last().cloned().unwrap_or_default()
@@ -183,6 +195,15 @@ impl Snapshot {
     /// The bucket with this id.
     pub fn bucket_by_id(&self, id: Id) -> Result<Bucket> {
         self.entry(id).map(bucket)
+    }
+
+    /// The bucket as it is now, if the caller has `right` on its points.
+    pub(crate) fn bucket_to(&self, right: Right, id: Id) -> Result<Bucket> {
+        let bucket = self.bucket_by_id(id)?;
+        if let Some(caller) = self.tx.caller() {
+            caller.require(right, &bucket.place(), format_args!("bucket {}", bucket.name))?;
+        }
+        Ok(bucket)
     }
 
     pub(crate) fn bucket_named(&self, owner: &Organization, name: &str) -> Result<Option<Bucket>> {

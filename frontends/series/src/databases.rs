@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use trefoil_engine::catalog;
+use trefoil_engine::rights::Right;
 
 use crate::buckets::catalog_kind;
 use crate::{Bucket, BucketSettings, Error, Id, Organization, Result, Snapshot, Store};
@@ -36,7 +37,10 @@ struct MappingEntry {
     default: bool,
 }
 
-catalog_kind!(MappingEntry, "mapping");
+catalog_kind!(MappingEntry, "mapping", Admin, |it| [
+    it.name[0].clone(),
+    it.definition.bucket.to_string()
+]);
 
 fn bucket_name(database: &str, policy: &str) -> String {
     if policy == DEFAULT_POLICY { database.into() } else { format!("{database}/{policy}") }
@@ -146,6 +150,13 @@ impl Store {
     ) -> Result<Mapping> {
         self.statement(|snapshot| {
             let owner = snapshot.organization(&bucket.organization.to_string())?;
+            // A new name could hide another bucket's, and so divert its writers.
+            let place = [crate::FRONT_END, &owner.id.to_string()];
+            snapshot.tx.require(
+                Right::Admin,
+                &place,
+                format_args!("organization {}", owner.name),
+            )?;
             let put = |id, policy: &str, bucket, default| {
                 snapshot.put_entry(
                     id,

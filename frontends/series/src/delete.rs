@@ -1,6 +1,7 @@
 //! Deletes and retention. Both only add an entry to the queue: readers honour it at once, and
 //! folding removes the chunks.
 
+use trefoil_engine::rights::Right;
 use trefoil_engine::{Timestamp, Transaction, expiry, key, queue};
 
 use crate::staged::Deletion;
@@ -11,7 +12,7 @@ impl Store {
     /// measurement loses its type, and a series with none is no longer listed.
     pub fn delete(&self, bucket: &Bucket, range: TimeRange, predicate: &Predicate) -> Result<()> {
         self.statement(|snapshot| {
-            let bucket = snapshot.bucket_by_id(bucket.id)?;
+            let bucket = snapshot.bucket_to(Right::Write, bucket.id)?;
             queue::append(
                 &snapshot.tx,
                 bucket.id.0,

@@ -9,7 +9,8 @@ use crate::fold::{Backlog, FoldJob};
 use crate::tasks::TaskJob;
 use crate::{Error, Snapshot, TaskRunner, delete, layout};
 
-pub(crate) const NAME: &str = "series";
+/// What the engine calls this model.
+pub const NAME: &str = "series";
 
 /// The time-series front end and its settings. Register it with the engine's options.
 #[must_use]

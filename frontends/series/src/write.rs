@@ -3,6 +3,7 @@
 use std::fmt;
 
 use foldhash::HashMap;
+use trefoil_engine::rights::Right;
 use trefoil_engine::{Transaction, queue};
 
 use crate::batch::{NOW, Row, Shape};
@@ -84,7 +85,7 @@ impl Store {
 
 fn stage(snapshot: &Snapshot, bucket: &Bucket, batch: &Batch) -> Result<Option<Rejection>> {
     // Read again, so that the write conflicts with a drop or a change of retention.
-    let bucket = snapshot.bucket_by_id(bucket.id)?;
+    let bucket = snapshot.bucket_to(Right::Write, bucket.id)?;
     let retained = bucket.retained(snapshot.now());
     let now = TimeRange::window(snapshot.now(), batch.precision.nanoseconds(), 0).start;
     let mut types = FieldTypes { tx: &snapshot.tx, keys: bucket.keys(), known: HashMap::default() };

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use trefoil_engine::catalog::{self, Definition, Object};
+use trefoil_engine::rights::Right;
 use trefoil_engine::{ObjectId, Scope, Transaction, expiry, index};
 
 use crate::schema::{IndexSpec, Keyspace, Schema};
@@ -64,7 +65,9 @@ impl Table {
 
     /// Removes every row.
     pub fn truncate(&self, tx: &Transaction) -> Result<()> {
-        Ok(catalog::truncate(tx, &self.0).map(drop)?)
+        // It is a change to the catalog, but to the user a write.
+        check_right(tx, Right::Write, &self.keyspace, Some(&self.name))?;
+        Ok(catalog::truncate(&tx.clone().for_caller(None), &self.0).map(drop)?)
     }
 
     /// Drops the table.
@@ -81,6 +84,26 @@ impl Table {
     pub fn remove_index(&self, tx: &Transaction, name: &str) -> Result<()> {
         Ok(index::remove(tx, &self.0, name).map(drop)?)
     }
+}
+
+/// What the engine calls this model.
+pub const FRONT_END: &str = front_end::NAME;
+
+/// Fails unless the caller has `right` on a keyspace, or on the table in it that is named.
+pub fn check_right(
+    tx: &Transaction,
+    right: Right,
+    keyspace: &str,
+    table: Option<&str>,
+) -> Result<()> {
+    Ok(match table {
+        Some(table) => tx.require(
+            right,
+            &[FRONT_END, keyspace, table],
+            format_args!("table {keyspace}.{table}"),
+        ),
+        None => tx.require(right, &[FRONT_END, keyspace], format_args!("keyspace {keyspace}")),
+    }?)
 }
 
 /// Indexes the existing rows, while writes go on.

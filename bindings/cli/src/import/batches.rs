@@ -27,7 +27,10 @@ pub(super) fn store_all<T>(
     items: impl Iterator<Item = Item<T>>,
     store: impl Fn(&Session, &[T]) -> Result<()>,
 ) -> Result<u64, Stop> {
-    let session = session.within(session.scope().with_durability(Durability::Relaxed));
+    // Closing the file syncs every batch, but a served file stays open.
+    let is_served = crate::console::served().is_some();
+    let durability = if is_served { Durability::Synced } else { Durability::Relaxed };
+    let session = session.within(session.scope().with_durability(durability));
     let commit = |contents: &[T]| session.atomically(|session| store(session, contents));
     let mut batch = Batch { lines: Vec::new(), contents: Vec::new(), bytes: 0, stored: 0 };
     for Item { line, bytes, content } in items {

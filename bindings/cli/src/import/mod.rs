@@ -6,8 +6,7 @@ mod csv_rows;
 mod lines;
 pub(crate) mod spelling;
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -17,6 +16,7 @@ use trefoil_session::Session;
 
 use self::batches::Stop;
 use self::spelling::Spelling;
+use crate::console::{self, note};
 use crate::database::DatabaseArguments;
 use crate::models;
 
@@ -69,14 +69,17 @@ struct Target {
 
 impl Import {
     pub(crate) fn run(self) -> Result<()> {
-        let (input, progress) =
-            open_with_progress(&self.file).with_context(|| self.file.display().to_string())?;
+        let name = || self.file.display().to_string();
+        let progress = progress_bar(&self.file).with_context(name)?;
         let mut summary = String::new();
         // Batches are not synced one by one, so success is reported only once closing has synced them all.
         self.database.with_session(Options::new(), |session| {
-            let outcome = self.load(session, input);
+            let input = progress.wrap_read(console::open(&self.file).with_context(name)?);
+            let outcome = self.load(session, BufReader::with_capacity(1 << 16, input));
             // The next process may be too short-lived to fold what this one staged.
-            session.scope().engine().settle()?;
+            if console::served().is_none() {
+                session.scope().engine().settle()?;
+            }
             progress.finish_and_clear();
             match outcome? {
                 (noun, Ok(stored)) => summary = format!("stored {}", counted(stored, noun)),
@@ -88,7 +91,7 @@ impl Import {
             }
             Ok(())
         })?;
-        eprintln!("{summary}");
+        note!("{summary}");
         Ok(())
     }
 
@@ -139,18 +142,15 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn open_with_progress(path: &Path) -> Result<(impl BufRead + use<>, ProgressBar)> {
-    let (input, progress): (Box<dyn Read>, _) = if path == Path::new("-") {
-        (
-            Box::new(io::stdin()),
-            ProgressBar::no_length().with_style(ProgressStyle::with_template("{bytes} read")?),
-        )
+/// It fails for a file that is not there, before any database is made.
+fn progress_bar(path: &Path) -> Result<ProgressBar> {
+    Ok(if console::served().is_some() {
+        ProgressBar::hidden()
+    } else if path == Path::new("-") {
+        ProgressBar::no_length().with_style(ProgressStyle::with_template("{bytes} read")?)
     } else {
-        let file = File::open(path)?;
         let style =
             ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?;
-        let progress = ProgressBar::new(file.metadata()?.len()).with_style(style);
-        (Box::new(file), progress)
-    };
-    Ok((BufReader::with_capacity(1 << 16, progress.wrap_read(input)), progress))
+        ProgressBar::new(path.metadata()?.len()).with_style(style)
+    })
 }

@@ -1,12 +1,14 @@
 //! The command line's calls on the documents model.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
-use trefoil_engine::Engine;
+use trefoil_server::Host;
 use trefoil_session::Session;
 use trefoil_session::documents::{Text, Value};
 
 use crate::output::Output;
-use crate::serve::{Serve, Server};
+use crate::serve::Server;
 
 pub(crate) fn query(
     session: &mut Session,
@@ -60,7 +62,7 @@ fn parse_line(line: &str) -> Result<Value> {
     Ok(value)
 }
 
-pub(crate) fn server(engine: &Engine, arguments: &Serve) -> Result<Server> {
-    let server = trefoil_mongo::Server::new(engine, arguments.login()?)?;
+pub(crate) fn server(host: &Arc<Host>) -> Result<Server> {
+    let server = trefoil_mongo::Server::new(host.clone())?;
     Ok(Box::new(move |listener| Ok(server.serve(&listener)?)))
 }

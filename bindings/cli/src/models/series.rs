@@ -1,13 +1,14 @@
 //! The command line's calls on the series model.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use trefoil_engine::Engine;
-use trefoil_influx::Settings;
+use trefoil_server::Host;
 use trefoil_session::Session;
 use trefoil_session::series::{flux, model};
 
+use crate::console::note;
 use crate::output::Output;
 use crate::serve::{Serve, Server};
 
@@ -68,7 +69,7 @@ pub(crate) fn importer(
         if may_be_misread.take()
             && let Some(time @ 100_000_000..10_000_000_000_000_000) = first_time
         {
-            eprintln!(
+            note!(
                 "warning: {time} nanoseconds is in 1970; give --precision if times are in s, ms or us"
             );
         }
@@ -77,16 +78,15 @@ pub(crate) fn importer(
     })
 }
 
-pub(crate) fn server(engine: &Engine, arguments: &Serve) -> Result<Server> {
-    let session =
-        Session::new(engine).with_series_timeout(Duration::from_secs(arguments.influx_timeout));
+pub(crate) fn server(host: &Arc<Host>, arguments: &Serve) -> Result<Server> {
+    let session = host.session.with_series_timeout(Duration::from_secs(arguments.influx_timeout));
     let organization = organization(&session, arguments.org.as_deref())?;
     if let Some(bucket) = &arguments.bucket {
         session.series().ensure_bucket(&organization, bucket)?;
     }
     let session = session.in_organization(Some(&organization.id.to_string()));
-    let settings = Settings::new().token(arguments.token.clone());
-    Ok(Box::new(move |listener| Ok(trefoil_influx::serve(listener, session, settings)?)))
+    let host = host.clone();
+    Ok(Box::new(move |listener| Ok(trefoil_influx::serve(host, listener, session)?)))
 }
 
 /// A query typed at the command line has no time limit, since whoever waits for it can stop it.

@@ -1,15 +1,17 @@
 //! The command line's calls on the wide-column model.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde_json::{Map, Value as Json};
-use trefoil_engine::Engine;
+use trefoil_server::Host;
 use trefoil_session::Session;
 use trefoil_session::wide::value::json;
 use trefoil_session::wide::{Importer, Outcome, Rows, Type, Value};
 
 use crate::import::spelling::Kind;
 use crate::output::Output;
-use crate::serve::{Serve, Server};
+use crate::serve::Server;
 
 pub(crate) fn query(session: &mut Session, text: &str, output: &mut Output) -> Result<()> {
     session.run_cql_script(text, |outcome| {
@@ -64,9 +66,9 @@ pub(crate) fn importer(
     Ok(move |session: &Session, rows: &[Vec<String>]| Ok(session.import_rows(&importer, rows)?))
 }
 
-pub(crate) fn server(engine: &Engine, arguments: &Serve) -> Result<Server> {
-    let server = trefoil_cassandra::Server::new(engine, arguments.login()?);
-    Ok(Box::new(|listener| Ok(server.serve(listener)?)))
+pub(crate) fn server(host: &Arc<Host>) -> Server {
+    let server = trefoil_cassandra::Server::new(host.clone());
+    Box::new(|listener| Ok(server.serve(listener)?))
 }
 
 /// The names of a table's columns, and what each holds.

@@ -1,5 +1,6 @@
 //! Which function answers which request.
 
+mod authorizations;
 mod buckets;
 mod delete;
 mod flux;
@@ -9,8 +10,11 @@ mod organizations;
 mod tasks;
 mod write;
 
+use std::io::Write;
+
 use hyper::StatusCode;
 use serde_json::{Value as Json, json};
+use trefoil_server::Host;
 use trefoil_session::series::model::{Id, time};
 
 use crate::error::{ApiError, Result};
@@ -46,6 +50,13 @@ pub(crate) fn dispatch(request: &Request, reply: &mut Reply) -> Result<()> {
         ("POST", ["write"]) => return write::version_2(request),
         ("POST", ["query"]) => return flux::query(request, reply),
         ("POST", ["delete"]) => return delete::delete(request),
+        ("GET", ["", "metrics"]) => return metrics(request, reply),
+
+        ("GET", ["authorizations"]) => (ok, authorizations::list(request)?),
+        ("POST", ["authorizations"]) => (created, authorizations::create(request)?),
+        ("GET", ["authorizations", id]) => (ok, authorizations::get(request, id)?),
+        ("PATCH", ["authorizations", id]) => (ok, authorizations::update(request, id)?),
+        ("DELETE", ["authorizations", id]) => return authorizations::delete(request, id),
 
         ("GET", ["orgs"]) => (ok, organizations::list(request)?),
         ("POST", ["orgs"]) => (created, organizations::create(request)?),
@@ -89,6 +100,12 @@ pub(crate) fn dispatch(request: &Request, reply: &mut Reply) -> Result<()> {
         }
     };
     reply.json(status, &body)
+}
+
+/// It names no data, so any login will do, even one without rights.
+fn metrics(request: &Request, reply: &mut Reply) -> Result<()> {
+    reply.begin(StatusCode::OK, Host::METRICS_TYPE);
+    Ok(reply.write_all(request.host.metrics().map_err(std::io::Error::other)?.as_bytes())?)
 }
 
 fn parse_id(text: &str) -> Result<Id> {

@@ -33,7 +33,7 @@ struct ManualRun {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Status {
+pub(super) enum Status {
     Active,
     Inactive,
 }

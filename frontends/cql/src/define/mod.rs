@@ -7,6 +7,7 @@ mod table;
 mod types;
 
 pub(crate) use table::new_schema;
+use trefoil_engine::rights::Right;
 use trefoil_engine::{ObjectId, Scope, Transaction};
 use trefoil_wide::schema::Keyspace;
 use trefoil_wide::{Error, Result, catalog};
@@ -70,6 +71,8 @@ pub(crate) fn run(
 }
 
 fn apply(tx: &Transaction, definition: &Definition, keyspace: &str) -> Result<Effect> {
+    let is_on_table = matches!(definition.action, Action::AlterTable(_) | Action::DropTable);
+    catalog::check_right(tx, Right::Admin, keyspace, is_on_table.then_some(&definition.name.name))?;
     let missing = || Error::NotFound(format!("keyspace {keyspace}"));
     let keyspace: Keyspace = match (catalog::keyspace(tx, keyspace)?, &definition.action) {
         (Some(found), _) => found,

@@ -17,6 +17,7 @@ pub(crate) enum Statement {
     Describe(Describe),
     Use(String),
     Control(crate::Control),
+    Roles(crate::RoleStatement),
 }
 
 impl Statement {

@@ -12,15 +12,13 @@ use super::ast::{
 use super::lexer::Kind;
 use super::{Parser, unsupported};
 
-const REFUSED_OBJECTS: [(&str, &str); 8] = [
+const REFUSED_OBJECTS: [(&str, &str); 6] = [
     ("materialized view", "materialized views"),
     ("function", "user-defined functions"),
     ("aggregate", "user-defined aggregates"),
     ("or replace function", "user-defined functions"),
     ("or replace aggregate", "user-defined aggregates"),
     ("trigger", "triggers"),
-    ("role", "roles and permissions"),
-    ("user", "roles and permissions"),
 ];
 
 const OBJECTS: [(&str, ObjectKind); 6] = [
@@ -53,7 +51,7 @@ fn given_twice(option: &str) -> Error {
 }
 
 impl Parser<'_> {
-    fn choose<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+    pub(super) fn choose<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
         choices.iter().find(|(phrase, _)| self.accept(phrase)).map(|(_, choice)| *choice)
     }
 

@@ -1,6 +1,6 @@
 //! Cutting CQL text into tokens.
 
-use trefoil_wide::{Error, Result};
+use trefoil_wide::{Error, Result, require};
 
 use super::ast::LiteralKind;
 
@@ -53,7 +53,7 @@ pub(super) fn error_at(source: &str, offset: usize, message: &str) -> Error {
 }
 
 /// All tokens of `source`, ending with [`Kind::End`].
-pub(super) fn tokenize(source: &str) -> Result<Vec<Token<'_>>> {
+pub(super) fn tokenize(source: &str, most: usize) -> Result<Vec<Token<'_>>> {
     let mut tokens = Vec::new();
     let mut rest = source.trim_start_matches('\u{feff}');
     loop {
@@ -72,6 +72,10 @@ pub(super) fn tokenize(source: &str) -> Result<Vec<Token<'_>>> {
             if kind == Kind::End {
                 return Ok(tokens);
             }
+            require!(
+                tokens.len() <= most,
+                "the statement has more than {most} words, values and symbols"
+            );
             rest = &rest[length..];
         }
     }

@@ -4,6 +4,7 @@ pub(crate) mod ast;
 mod definitions;
 mod lexer;
 mod queries;
+pub(crate) mod roles;
 mod terms;
 
 use ast::{LiteralKind, Name, Statement};
@@ -21,6 +22,8 @@ pub(crate) const MAX_HEIGHT: usize = 100;
 const MAX_MARKERS: usize = 65_535;
 /// It gives a name's length in 16 bits too.
 const MAX_NAME_BYTES: usize = 65_535;
+/// Words, values and symbols in one statement. Each takes a hundred bytes or so once parsed.
+const MAX_TOKENS: usize = 1_000_000;
 
 /// Parses exactly one statement.
 pub(crate) fn parse(source: &str) -> Result<Statement> {
@@ -33,7 +36,7 @@ pub(crate) fn parse(source: &str) -> Result<Statement> {
 
 /// Cuts a script into its statements, checking the syntax of all before any runs.
 pub fn split_script(source: &str) -> Result<Vec<&str>> {
-    let mut parser = Parser::new(source)?;
+    let mut parser = Parser::with_limit(source, usize::MAX)?;
     let mut statements = Vec::new();
     loop {
         while parser.accept(";") {}
@@ -84,9 +87,13 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn new(source: &'a str) -> Result<Self> {
+        Self::with_limit(source, MAX_TOKENS)
+    }
+
+    fn with_limit(source: &'a str, most_tokens: usize) -> Result<Self> {
         Ok(Parser {
             source,
-            tokens: lexer::tokenize(source)?,
+            tokens: lexer::tokenize(source, most_tokens)?,
             position: 0,
             depth: 0,
             deepest: 0,
@@ -101,7 +108,11 @@ impl<'a> Parser<'a> {
             return Ok(Statement::Modify(Box::new(self.modify()?)));
         }
         self.advance();
-        Ok(match first.text.to_ascii_lowercase().as_str() {
+        let verb = first.text.to_ascii_lowercase();
+        if let Some(statement) = self.role_statement(&verb)? {
+            return Ok(Statement::Roles(statement));
+        }
+        Ok(match verb.as_str() {
             "select" => Statement::Select(Box::new(self.select()?)),
             "begin" if self.peek().is("batch") || self.ahead(1).is("batch") => {
                 Statement::Batch(self.batch()?)
@@ -118,7 +129,6 @@ impl<'a> Parser<'a> {
             "alter" => Statement::Define(self.alter()?),
             "drop" => Statement::Define(self.drop()?),
             "describe" | "desc" => Statement::Describe(self.describe()?),
-            "grant" | "revoke" | "list" => return Err(unsupported("roles and permissions")),
             _ => return Err(self.error_at(first, "a statement")),
         })
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use trefoil_engine::rights::Right;
 use trefoil_engine::{Transaction, catalog};
 use trefoil_mql::code::{self, INVALID_OPTIONS};
 use trefoil_mql::pipeline::Pipeline;
@@ -13,7 +14,7 @@ use super::query::non_empty;
 use super::{Call, Reply, indexes};
 use crate::collection::{self, Collection};
 use crate::index::spec;
-use crate::namespace::{Namespace, check_database_name};
+use crate::namespace::{Namespace, check_database_name, check_right};
 
 pub(super) const CREATE_OPTIONS: &str = "capped size max validator validationLevel validationAction collation viewOn pipeline \
     idIndex storageEngine indexOptionDefaults timeseries clusteredIndex expireAfterSeconds changeStreamPreAndPostImages encryptedFields";
@@ -208,6 +209,9 @@ pub(super) fn rename(call: &Call<'_>) -> Result<Reply> {
     let (from, to, drop_target) = (from?, to?, options.is_set("dropTarget")?);
     ensure!(from != to, code::ILLEGAL_OPERATION, "Can't rename a collection to itself");
     to.check_creatable()?;
+    for side in [&from, &to] {
+        check_right(call.request.scope.caller(), Right::Write, &side.database)?;
+    }
     call.request.scope.write(|tx| {
         let collection = from.require(tx)?;
         if let Some(target) = to.find(tx)? {

@@ -21,7 +21,7 @@ pub use self::concern::WriteConcern;
 use self::table::Command;
 pub use self::table::command_names;
 use crate::Receipt;
-use crate::namespace::Namespace;
+use crate::namespace::{Namespace, check_right};
 use crate::read::Trace;
 
 /// A command, and where to run it.
@@ -137,10 +137,13 @@ impl<'a> Call<'a> {
         Ok(Self { request, name, context, trace })
     }
 
-    /// The command's entry in the table, if all of the options are its own.
+    /// The command's entry in the table, if the caller may run it and all of the options are its own.
     fn command(&self) -> Result<&'static Command> {
         let name = &*self.name;
         let command = table::find(name)?;
+        if let Some(right) = command.needs {
+            check_right(self.request.scope.caller(), right, self.request.database)?;
+        }
         self.options()
             .allow_also(command.options, |option| option == name || is_generic_option(option))?;
         concern::check_read_concern(self.request.command)?;

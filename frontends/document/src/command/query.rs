@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use trefoil_engine::rights::Right;
 use trefoil_mql::pipeline::{Pipeline, Rows, Stage};
 use trefoil_mql::value::{MAX_DOCUMENT_BYTES, key};
 use trefoil_mql::{
@@ -13,7 +14,7 @@ use trefoil_mql::{
 use super::{Call, Cursor, Reply, Request, explain, tail};
 use crate::collection::Collection;
 use crate::index::spec;
-use crate::namespace::Namespace;
+use crate::namespace::{Namespace, check_right};
 use crate::plan::Hints;
 use crate::read::Reader;
 use crate::write::{Settings, output};
@@ -178,6 +179,7 @@ pub(super) fn aggregate(call: &Call<'_>) -> Result<Reply> {
         output.database.as_ref().unwrap_or(call.request.database),
         output.collection,
     )?;
+    check_right(call.request.scope.caller(), Right::Write, &target.database)?;
     match &output.merge {
         Some(merge) => output::merge(call.request.scope, rows, &target, merge, &settings)?,
         None => output::replace(call.request.scope, rows, &target, &settings)?,

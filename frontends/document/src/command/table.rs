@@ -1,5 +1,6 @@
-//! Every command by name: its options and its code, or why it is refused.
+//! Every command by name: the right that it needs, its options and its code, or why it is refused.
 
+use trefoil_engine::rights::Right;
 use trefoil_mql::{Doc, Result, Value, bail, code, doc, ensure, suggestion};
 
 use super::{Call, Reply, collections, explain, indexes, query, statistics, writes};
@@ -7,6 +8,8 @@ use crate::MONGODB_VERSION;
 
 pub(super) struct Command {
     pub(super) name: &'static str,
+    /// The right on the database that it is sent to. Any other database is checked where it is named.
+    pub(super) needs: Option<Right>,
     /// Its own options, separated by spaces.
     pub(super) options: &'static str,
     pub(super) run: fn(&Call<'_>) -> Result<Reply>,
@@ -14,68 +17,94 @@ pub(super) struct Command {
 
 const fn command(
     name: &'static str,
+    needs: Option<Right>,
     options: &'static str,
     run: fn(&Call<'_>) -> Result<Reply>,
 ) -> Command {
-    Command { name, options, run }
+    Command { name, needs, options, run }
 }
+
+const READ: Option<Right> = Some(Right::Read);
+const WRITE: Option<Right> = Some(Right::Write);
+const ADMIN: Option<Right> = Some(Right::Admin);
 
 const FIND_AND_MODIFY_OPTIONS: &str = "query sort remove update new fields upsert bypassDocumentValidation collation arrayFilters hint let";
 const COMMANDS: &[Command] = &[
     command(
         "find",
+        READ,
         "filter sort projection hint skip limit batchSize singleBatch min max returnKey showRecordId tailable awaitData \
          oplogReplay noCursorTimeout allowPartialResults collation allowDiskUse let",
         query::find,
     ),
     command(
         "insert",
+        WRITE,
         "documents ordered bypassDocumentValidation bypassEmptyTsReplacement",
         writes::insert,
     ),
     command(
         "update",
+        WRITE,
         "updates ordered bypassDocumentValidation bypassEmptyTsReplacement let",
         writes::update,
     ),
-    command("delete", "deletes ordered bypassDocumentValidation let", writes::delete),
+    command("delete", WRITE, "deletes ordered bypassDocumentValidation let", writes::delete),
     command(
         "aggregate",
+        READ,
         "pipeline cursor explain allowDiskUse bypassDocumentValidation collation hint let",
         query::aggregate,
     ),
-    command("count", "query skip limit hint collation fields", query::count),
-    command("distinct", "key query hint collation", query::distinct),
-    command("findAndModify", FIND_AND_MODIFY_OPTIONS, writes::find_and_modify),
-    command("findandmodify", FIND_AND_MODIFY_OPTIONS, writes::find_and_modify),
+    command("count", READ, "query skip limit hint collation fields", query::count),
+    command("distinct", READ, "key query hint collation", query::distinct),
+    command("findAndModify", WRITE, FIND_AND_MODIFY_OPTIONS, writes::find_and_modify),
+    command("findandmodify", WRITE, FIND_AND_MODIFY_OPTIONS, writes::find_and_modify),
     command(
         "bulkWrite",
+        None,
         "ops nsInfo ordered bypassDocumentValidation let errorsOnly cursor",
         writes::bulk_write,
     ),
-    command("explain", "verbosity", explain::explain),
-    command("create", collections::CREATE_OPTIONS, collections::create),
-    command("drop", "", collections::drop),
-    command("dropDatabase", "", collections::drop_database),
-    command("renameCollection", "to dropTarget stayTemp", collections::rename),
+    command("explain", READ, "verbosity", explain::explain),
+    command("create", WRITE, collections::CREATE_OPTIONS, collections::create),
+    command("drop", WRITE, "", collections::drop),
+    command("dropDatabase", ADMIN, "", collections::drop_database),
+    command("renameCollection", None, "to dropTarget stayTemp", collections::rename),
     command(
         "collMod",
+        ADMIN,
         "validator validationLevel validationAction viewOn pipeline index cappedSize cappedMax",
         collections::modify,
     ),
-    command("listCollections", "filter nameOnly authorizedCollections cursor", collections::list),
-    command("listDatabases", "filter nameOnly authorizedDatabases", statistics::list_databases),
-    command("createIndexes", "indexes commitQuorum ignoreUnknownIndexOptions", indexes::create),
-    command("dropIndexes", "index", indexes::drop),
-    command("listIndexes", "cursor includeBuildUUIDs", indexes::list),
-    command("collStats", "scale", statistics::collection),
-    command("collstats", "scale", statistics::collection),
-    command("dbStats", "scale freeStorage", statistics::database),
-    command("dbstats", "scale freeStorage", statistics::database),
-    command("validate", "full background scandata", statistics::validate),
-    command("ping", "", |_| Ok(Doc::new().into())),
-    command("buildInfo", "", build_info),
-    command("buildinfo", "", build_info),
+    command(
+        "listCollections",
+        READ,
+        "filter nameOnly authorizedCollections cursor",
+        collections::list,
+    ),
+    command(
+        "listDatabases",
+        None,
+        "filter nameOnly authorizedDatabases",
+        statistics::list_databases,
+    ),
+    command(
+        "createIndexes",
+        WRITE,
+        "indexes commitQuorum ignoreUnknownIndexOptions",
+        indexes::create,
+    ),
+    command("dropIndexes", WRITE, "index", indexes::drop),
+    command("listIndexes", READ, "cursor includeBuildUUIDs", indexes::list),
+    command("collStats", READ, "scale", statistics::collection),
+    command("collstats", READ, "scale", statistics::collection),
+    command("dbStats", READ, "scale freeStorage", statistics::database),
+    command("dbstats", READ, "scale freeStorage", statistics::database),
+    command("validate", ADMIN, "full background scandata", statistics::validate),
+    command("ping", None, "", |_| Ok(Doc::new().into())),
+    command("buildInfo", None, "", build_info),
+    command("buildinfo", None, "", build_info),
 ];
 
 const JAVASCRIPT: &str = "mapReduce mapreduce eval $eval group";

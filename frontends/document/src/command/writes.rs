@@ -1,5 +1,6 @@
 //! `insert`, `update`, `delete`, `findAndModify` and `bulkWrite`: five spellings of one list of statements.
 
+use trefoil_engine::rights::Right;
 use trefoil_mql::code::{self, FAILED_TO_PARSE};
 use trefoil_mql::pipeline::{Pipeline, Rows, rows_of};
 use trefoil_mql::{Doc, Error, Options, Result, Value, bail, doc, ensure, error};
@@ -7,7 +8,7 @@ use trefoil_mql::{Doc, Error, Options, Result, Value, bail, doc, ensure, error};
 use super::query::{hints, non_empty};
 use super::{Call, Cursor, Reply};
 use crate::MAX_WRITE_BATCH;
-use crate::namespace::Namespace;
+use crate::namespace::{Namespace, check_right};
 use crate::read::Reader;
 use crate::write::change::{Change, Returning};
 use crate::write::{self, Action, Outcome, Settings, Statement};
@@ -242,6 +243,9 @@ pub(super) fn bulk_write(call: &Call<'_>) -> Result<Reply> {
         )
     };
     let namespaces = items(call, "nsInfo")?.iter().map(namespace).collect::<Result<Vec<_>>>()?;
+    for namespace in &namespaces {
+        check_right(call.request.scope.caller(), Right::Write, &namespace.database)?;
+    }
     let statements = items(call, "ops")?
         .iter()
         .map(|spec| bulk_statement(spec, &namespaces))

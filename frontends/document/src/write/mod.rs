@@ -8,6 +8,7 @@ mod capped;
 pub(crate) mod change;
 pub(crate) mod output;
 pub(crate) mod receipt;
+pub(crate) mod staging;
 mod statement;
 pub(crate) mod store;
 mod validation;

@@ -6,7 +6,7 @@ use trefoil_mql::pipeline::{Merge, Pipeline, Rows, Stage, WhenMatched, WhenNotMa
 use trefoil_mql::{Doc, Filter, Result, Value, bail, code, doc, ensure, error};
 
 use super::writer::Writer;
-use super::{BATCH_BYTES, BATCH_ITEMS, Settings, store};
+use super::{BATCH_BYTES, BATCH_ITEMS, Settings, staging, store};
 use crate::collection::{self, Collection};
 use crate::index::{self, IndexDefinition};
 use crate::namespace::Namespace;
@@ -57,6 +57,7 @@ pub(crate) fn replace(
             17152,
             "$out cannot replace the capped collection {target}"
         );
+        staging::mark(tx, &staging)?;
         let mut made = collection::create(
             tx,
             &staging,
@@ -83,6 +84,7 @@ pub(crate) fn replace(
             "the options or indexes of {target} changed while $out ran"
         );
         old.iter().try_for_each(|old| catalog::remove(tx, old))?;
+        staging::unmark(tx, &staging)?;
         Ok(catalog::rename(tx, &*staging.require(tx)?, &target.parts()).map(drop)?)
     };
     let outcome =
@@ -90,6 +92,7 @@ pub(crate) fn replace(
             .and_then(|()| scope.write(swap));
     if outcome.is_err() {
         scope.write(|tx| {
+            staging::unmark(tx, &staging)?;
             Ok::<_, trefoil_mql::Error>(catalog::remove(tx, &*staging.require(tx)?)?)
         })?;
     }

@@ -85,6 +85,8 @@ impl Receipt {
     }
 
     fn key(&self, tx: &Transaction, statement: i64) -> Result<Key> {
+        // The log is in no database. A caller reaches only the receipts of its own sessions.
+        let tx = &tx.clone().for_caller(None);
         let log = catalog::get::<Log>(tx, &LOG_NAME)?
             .map_or_else(|| catalog::create(tx, &LOG_NAME, Log {}), Ok)?;
         Ok(layout::receipt(log.id, &self.session, statement))

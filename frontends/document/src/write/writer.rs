@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use trefoil_engine::Transaction;
+use trefoil_engine::rights::Right;
 use trefoil_mql::{Doc, Result};
 
 use super::validation::Validator;
 use super::{Settings, store};
 use crate::collection::Collection;
+use crate::namespace::check_right;
 
 /// A collection with its validator, ready to be written to.
 pub(crate) struct Writer<'a> {
@@ -22,7 +24,9 @@ impl<'a> Writer<'a> {
         collection: Arc<Collection>,
         settings: &Settings,
     ) -> Result<Self> {
+        check_right(tx.caller(), Right::Write, &collection.name[0])?;
         let validator = if settings.bypass_validation {
+            check_right(tx.caller(), Right::Admin, &collection.name[0])?;
             None
         } else {
             Validator::of(&collection, settings.context.now)?

@@ -14,6 +14,7 @@ pub use aggregate::{Aggregate, WindowValue};
 pub(crate) use chunks::Chunks;
 pub use column::{Blocks, Column};
 pub(crate) use records::{Records, through_next_part};
+use trefoil_engine::rights::Right;
 use trefoil_engine::{Direction, Key, Transaction, queue};
 
 use crate::layout::{ColumnRecord, Keys, SeriesRecord};
@@ -41,7 +42,11 @@ pub struct Series {
 impl Snapshot {
     /// Opens `bucket` for reading. Points past its retention are hidden.
     pub fn read(&self, bucket: &Bucket) -> Result<Reader> {
-        Reader::new(&self.tx, bucket.keys(), self.bucket_by_id(bucket.id)?.retained(self.now()))
+        Reader::new(
+            &self.tx,
+            bucket.keys(),
+            self.bucket_to(Right::Read, bucket.id)?.retained(self.now()),
+        )
     }
 }
 

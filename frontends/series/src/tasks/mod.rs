@@ -8,13 +8,16 @@ mod schedule;
 
 pub use schedule::Schedule;
 use serde::{Deserialize, Serialize};
-use trefoil_engine::{Engine, Job, Next, Timestamp, catalog};
+use trefoil_engine::rights::{Caller, Right};
+use trefoil_engine::{Engine, Job, Next, ObjectId, Timestamp, Transaction, catalog};
 
 use crate::buckets::catalog_kind;
 use crate::{Error, Id, Organization, Result, Snapshot, Store, TimeSeries};
 
 const JOB: &str = "series tasks";
 const RUNS_KEPT: usize = 10;
+/// In a right, what stands for an organization's tasks where a bucket's id would be.
+pub const TASKS_PLACE: &str = "tasks";
 
 /// Runs a task of one language. It must write only through the run's store. An error is its message.
 pub type TaskRunner = fn(&TaskRun) -> Result<(), String>;
@@ -47,9 +50,12 @@ pub struct Task {
     pub last_success: Option<i64>,
     /// Its latest ten runs, oldest first.
     pub runs: Vec<RunRecord>,
+    /// The account whose rights it runs with: the last with limited rights to have stored it.
+    #[serde(default)]
+    author: Option<ObjectId>,
 }
 
-catalog_kind!(Task, "task");
+catalog_kind!(Task, "task", Write, |it| [it.name[0].as_str(), TASKS_PLACE]);
 
 impl Task {
     /// An active task, to be given to [`Store::create_task`].
@@ -73,6 +79,7 @@ impl Task {
             completed_through: 0,
             last_success: None,
             runs: Vec::new(),
+            author: None,
         }
     }
 
@@ -115,7 +122,30 @@ pub struct TaskRun {
     pub scheduled_for: i64,
 }
 
+impl TaskRun {
+    /// The same run with the rights of the task's author, which `look_up` gives as they are now.
+    pub fn as_author<E>(
+        &self,
+        look_up: impl FnOnce(&Transaction, ObjectId) -> Result<Option<std::sync::Arc<Caller>>, E>,
+    ) -> Result<Self, E> {
+        let mut store = self.store.clone();
+        if let Some((author, tx)) = self.task.author.zip(self.store.scope.transaction()) {
+            store.scope = store.scope.for_caller(look_up(tx, author)?);
+        }
+        Ok(Self {
+            store,
+            organization: self.organization.clone(),
+            task: self.task.clone(),
+            ..*self
+        })
+    }
+}
+
 impl Snapshot {
+    fn author(&self) -> Option<ObjectId> {
+        self.tx.caller()?.account
+    }
+
     /// The tasks of an organization in every language, oldest first.
     pub fn tasks(&self, owner: &Organization) -> Result<Vec<(Id, Task)>> {
         self.tasks_under(&[&owner.id.to_string()])
@@ -144,6 +174,8 @@ impl Snapshot {
 
     /// Runs the task for `scheduled_for`, and stores it with the record of that run.
     fn run_task(&self, id: Id, task: Task, scheduled_for: i64) -> Result<RunRecord> {
+        let place = [crate::FRONT_END, &task.organization.to_string(), TASKS_PLACE];
+        self.tx.require(Right::Write, &place, format_args!("task {}", task.name))?;
         let engine = self.tx.engine();
         let runner = runner(engine, &task)
             .ok_or_else(|| Error::Invalid(format!("no runner for {}", task.language)))?;
@@ -186,8 +218,15 @@ impl Store {
     pub fn create_task(&self, task: &Task) -> Result<Id> {
         self.statement(|snapshot| {
             let now = snapshot.now();
-            snapshot
-                .put_task(None, &Task { created_at: now, completed_through: now, ..task.clone() })
+            snapshot.put_task(
+                None,
+                &Task {
+                    created_at: now,
+                    completed_through: now,
+                    author: snapshot.author(),
+                    ..task.clone()
+                },
+            )
         })
     }
 
@@ -199,6 +238,7 @@ impl Store {
                 task.completed_through = snapshot.now();
             }
             change(&mut task);
+            task.author = snapshot.author().or(task.author);
             snapshot.put_task(Some(id), &task).map(|_| task)
         })
     }

@@ -1,0 +1,93 @@
+//! Where a command prints and reads: this process's terminal, or that of the process whose command a
+//! server is running through its [local socket](crate::local). Each such command has a thread of its own.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use trefoil_engine::Engine;
+
+use crate::local::Remote;
+
+thread_local! {
+    static REMOTE: RefCell<Option<Rc<Remote>>> = const { RefCell::new(None) };
+}
+
+/// `println!` for a command that a server may run.
+macro_rules! say {
+    ($($text:tt)*) => { $crate::console::print_line(format_args!($($text)*)) };
+}
+
+/// `eprintln!` for a command that a server may run.
+macro_rules! note {
+    ($($text:tt)*) => { $crate::console::print_note(format_args!($($text)*)) };
+}
+
+pub(crate) use {note, say};
+
+/// Makes this thread work for `remote`.
+pub(crate) fn attach(remote: Rc<Remote>) {
+    REMOTE.set(Some(remote));
+}
+
+fn remote() -> Option<Rc<Remote>> {
+    REMOTE.with_borrow(Clone::clone)
+}
+
+/// The served database, if a server is running this command.
+pub(crate) fn served() -> Option<Engine> {
+    remote().map(|remote| remote.engine.clone())
+}
+
+/// A path as whoever typed it meant it.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    remote().map_or_else(|| path.to_owned(), |remote| remote.directory.join(path))
+}
+
+pub(crate) fn stdout() -> Box<dyn Write> {
+    match remote() {
+        Some(remote) => Box::new(remote.stdout()),
+        None => Box::new(io::stdout().lock()),
+    }
+}
+
+pub(crate) fn print_line(text: std::fmt::Arguments) -> io::Result<()> {
+    stdout().write_all(format!("{text}\n").as_bytes())
+}
+
+pub(crate) fn print_note(text: std::fmt::Arguments) {
+    match remote() {
+        // A client that has left is noticed at the next result.
+        Some(remote) => _ = remote.note(&text.to_string()),
+        None => eprintln!("{text}"),
+    }
+}
+
+/// Opens a file, or standard input for `-`.
+pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(match remote() {
+        Some(remote) => Box::new(remote.open(path)?),
+        None if path == Path::new("-") => Box::new(io::stdin()),
+        None => Box::new(File::open(path)?),
+    })
+}
+
+/// A new password: from `TREFOIL_PASSWORD`, asked for on the terminal, or the first line of standard input.
+pub(crate) fn password() -> io::Result<String> {
+    if let Some(remote) = remote() {
+        return remote.password();
+    }
+    if let Ok(password) = std::env::var("TREFOIL_PASSWORD") {
+        return Ok(password);
+    }
+    if !io::stdin().is_terminal() {
+        return io::stdin().lock().lines().next().unwrap_or(Ok(String::new()));
+    }
+    let password = rpassword::prompt_password("Password: ")?;
+    if password != rpassword::prompt_password("Again: ")? {
+        return Err(io::Error::other("the two passwords differ"));
+    }
+    Ok(password)
+}

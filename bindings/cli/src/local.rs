@@ -1,0 +1,229 @@
+//! The private socket through which commands reach a file that is being served.
+//!
+//! A command that finds its file in use sends its arguments to the server, which runs the very same
+//! code on the open database. The client is then only that command's terminal:
+//!
+//! ```text
+//! client   its directory and arguments
+//! server   output | note | open PATH | read | password      the client answers the last two
+//! server   done | failed MESSAGE
+//! ```
+//!
+//! Each message is a tag, a length and that many bytes. Whoever connects acts as the file's owner, so
+//! the socket lies in a directory, `FILE-served`, that only the server's user may enter.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+use trefoil_engine::Engine;
+
+use crate::console;
+
+const SOCKET: &str = "socket";
+const CHUNK_BYTES: usize = 64 << 10;
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// As much as a MongoDB connection has, since the command may be a query.
+const STACK_BYTES: usize = 32 << 20;
+
+const ARGUMENTS: u8 = b'a';
+const OUTPUT: u8 = b'o';
+const NOTE: u8 = b'n';
+const OPEN: u8 = b'f';
+const READ: u8 = b'r';
+const PASSWORD: u8 = b'p';
+const DONE: u8 = b'd';
+const FAILED: u8 = b'x';
+
+fn send(mut stream: &UnixStream, tag: u8, bytes: &[u8]) -> io::Result<()> {
+    stream.write_all(&[&[tag][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat())
+}
+
+fn receive(mut stream: &UnixStream) -> io::Result<(u8, Vec<u8>)> {
+    let mut head = [0; 5];
+    stream.read_exact(&mut head)?;
+    let [tag, length @ ..] = head;
+    let length = Some(u32::from_le_bytes(length) as usize).filter(|&it| it <= MAX_MESSAGE_BYTES);
+    let mut bytes = vec![0; length.ok_or(ErrorKind::InvalidData)?];
+    stream.read_exact(&mut bytes).map(|()| (tag, bytes))
+}
+
+fn directory_of(database: &Path) -> io::Result<PathBuf> {
+    let mut name = database.canonicalize()?.into_os_string();
+    name.push("-served");
+    Ok(name.into())
+}
+
+/// A socket's address has room for about 100 bytes. Linux can name a deeper directory by a descriptor.
+fn at_socket<T>(directory: &Path, act: impl Fn(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    match act(directory.join(SOCKET)) {
+        Err(error) if error.kind() == ErrorKind::InvalidInput => {
+            let opened = File::open(directory)?;
+            act(format!("/proc/self/fd/{}/{SOCKET}", opened.as_raw_fd()).into())
+        }
+        outcome => outcome,
+    }
+}
+
+/// The server's end. Dropping it removes the socket.
+pub(crate) struct Listening(PathBuf);
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        // What cannot be removed makes the next attempt to listen fail, and is reported then.
+        let _ = (fs::remove_file(self.0.join(SOCKET)), fs::remove_dir(&self.0));
+    }
+}
+
+/// Has `run` run the arguments of each command that connects. The caller holds the file's lock.
+pub(crate) fn listen(
+    database: &Path,
+    engine: &Engine,
+    run: fn(Vec<OsString>) -> Result<()>,
+) -> Result<Listening> {
+    let directory = directory_of(database)?;
+    let bind = || {
+        // A server that was killed has left these behind.
+        let _ = (fs::remove_file(directory.join(SOCKET)), fs::remove_dir(&directory));
+        DirBuilder::new().mode(0o700).create(&directory)?;
+        let listener = at_socket(&directory, UnixListener::bind)?;
+        fs::set_permissions(directory.join(SOCKET), Permissions::from_mode(0o600))
+            .map(|()| listener)
+    };
+    let listener =
+        bind().with_context(|| format!("cannot make a socket in {}", directory.display()))?;
+    let engine = engine.clone();
+    thread::Builder::new().name("local socket".into()).spawn(move || {
+        for stream in listener.incoming() {
+            let (engine, thread) = (engine.clone(), thread::Builder::new().stack_size(STACK_BYTES));
+            if let Err(cause) =
+                stream.and_then(|stream| thread.spawn(move || answer(stream, engine, run)))
+            {
+                tracing::warn!(%cause, "could not take a local command");
+                thread::sleep(trefoil_server::ACCEPT_PAUSE);
+            }
+        }
+    })?;
+    Ok(Listening(directory))
+}
+
+fn answer(
+    stream: UnixStream,
+    engine: Engine,
+    run: fn(Vec<OsString>) -> Result<()>,
+) -> io::Result<()> {
+    let (_, words) = receive(&stream)?;
+    let mut words = words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned());
+    let remote =
+        Rc::new(Remote { stream, engine, directory: words.next().unwrap_or_default().into() });
+    console::attach(remote.clone());
+    match run(words.collect()) {
+        Ok(()) => send(&remote.stream, DONE, &[]),
+        Err(error) => send(&remote.stream, FAILED, format!("{error:#}").as_bytes()),
+    }
+}
+
+/// The process that a server runs a command for.
+pub(crate) struct Remote {
+    stream: UnixStream,
+    pub(crate) engine: Engine,
+    pub(crate) directory: PathBuf,
+}
+
+/// The client's standard output, or a file that it has opened.
+pub(crate) struct Pipe(Rc<Remote>, Cursor<Vec<u8>>);
+
+impl Remote {
+    pub(crate) fn stdout(self: Rc<Self>) -> Pipe {
+        Pipe(self, Cursor::default())
+    }
+
+    pub(crate) fn note(&self, text: &str) -> io::Result<()> {
+        send(&self.stream, NOTE, text.as_bytes())
+    }
+
+    pub(crate) fn open(self: Rc<Self>, path: &Path) -> io::Result<Pipe> {
+        send(&self.stream, OPEN, path.as_os_str().as_bytes())
+            .map(|()| Pipe(self, Cursor::default()))
+    }
+
+    pub(crate) fn password(&self) -> io::Result<String> {
+        String::from_utf8(self.ask(PASSWORD)?).map_err(io::Error::other)
+    }
+
+    fn ask(&self, tag: u8) -> io::Result<Vec<u8>> {
+        send(&self.stream, tag, &[])?;
+        Ok(receive(&self.stream)?.1)
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = bytes.len().min(CHUNK_BYTES);
+        send(&self.0.stream, OUTPUT, &bytes[..taken]).map(|()| taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Only an empty answer ends the input, so a client that dies is not taken for the end of its file.
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.position() == self.1.get_ref().len() as u64 {
+            self.1 = Cursor::new(self.0.ask(READ)?);
+        }
+        self.1.read(buffer)
+    }
+}
+
+/// The way to the server of a file that could not be opened. As an error, it carries the command back to `main`.
+#[derive(Debug, thiserror::Error)]
+#[error("the file is in use by a server")]
+pub(crate) struct Served(UnixStream);
+
+impl Served {
+    pub(crate) fn find(database: &Path) -> Option<Self> {
+        let directory = directory_of(database).ok()?;
+        // In a shared directory, somebody else could have made one, to collect passwords.
+        let maker = directory.symlink_metadata().ok()?.uid();
+        let is_trusted = maker == 0 || maker == database.metadata().ok()?.uid();
+        is_trusted.then(|| at_socket(&directory, UnixStream::connect).ok().map(Self))?
+    }
+
+    /// Has the server run this process's command.
+    pub(crate) fn forward(&self) -> Result<()> {
+        let words =
+            [std::env::current_dir()?.into_os_string()].into_iter().chain(std::env::args_os());
+        send(&self.0, ARGUMENTS, words.collect::<Vec<_>>().join(OsStr::new("\0")).as_bytes())?;
+        let (mut input, mut chunk): (Box<dyn Read>, _) =
+            (Box::new(io::empty()), vec![0; CHUNK_BYTES]);
+        loop {
+            let (tag, bytes) =
+                receive(&self.0).context("the server ended before the command did")?;
+            match tag {
+                OUTPUT => io::stdout().write_all(&bytes)?,
+                NOTE => eprintln!("{}", String::from_utf8_lossy(&bytes)),
+                OPEN => {
+                    let path = Path::new(OsStr::from_bytes(&bytes));
+                    input = console::open(path).with_context(|| path.display().to_string())?;
+                }
+                READ => {
+                    input.read(&mut chunk).and_then(|read| send(&self.0, READ, &chunk[..read]))?
+                }
+                PASSWORD => send(&self.0, PASSWORD, console::password()?.as_bytes())?,
+                DONE => return Ok(io::stdout().flush()?),
+                _ => bail!("{}", String::from_utf8_lossy(&bytes)),
+            }
+        }
+    }
+}

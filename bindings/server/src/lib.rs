@@ -1,0 +1,189 @@
+//! What Trefoil's three protocols share: who is let in, how a connection is kept within its limits and
+//! encrypted, and what is counted and logged about each request.
+
+mod metrics;
+mod requests;
+mod socket;
+mod tls;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+pub use requests::Underway;
+pub use socket::{Pace, Socket, keep_alive};
+pub use tls::load_tls;
+use trefoil_session::Session;
+use trefoil_session::access::{self, Gate, Identity, Model};
+
+use crate::metrics::Counts;
+
+/// How long to wait when the process has run out of descriptors or threads.
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// A wire protocol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    /// MongoDB's.
+    Mongo,
+    /// InfluxDB's.
+    Influx,
+    /// Cassandra's.
+    Cql,
+}
+
+impl Protocol {
+    const ALL: [Self; 3] = [Self::Mongo, Self::Influx, Self::Cql];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Mongo => "mongo",
+            Self::Influx => "influx",
+            Self::Cql => "cql",
+        }
+    }
+
+    fn model(self) -> Model {
+        match self {
+            Self::Mongo => Model::Documents,
+            Self::Influx => Model::Series,
+            Self::Cql => Model::Wide,
+        }
+    }
+}
+
+/// How every protocol is served.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// With this, every port speaks only TLS.
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// The most connections of one protocol.
+    pub max_connections: usize,
+    /// How long a client may stall inside a request or a reply.
+    pub client_timeout: Duration,
+    /// A request that takes this long is logged.
+    pub slow_request: Duration,
+    /// Whether a client without a login may call the server by a name other than loopback's.
+    pub any_host_name: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            tls: None,
+            max_connections: 4096,
+            client_timeout: Duration::from_secs(60),
+            slow_request: Duration::from_secs(1),
+            any_host_name: false,
+        }
+    }
+}
+
+/// One served database.
+pub struct Host {
+    /// The owner's session. A request runs only in one that [`Host::admit`] has made from it.
+    pub session: Session,
+    /// Checks logins.
+    pub gate: Gate,
+    /// How it is served.
+    pub settings: Settings,
+    counts: [Counts; 3],
+    traffic: requests::Traffic,
+}
+
+/// One of a protocol's connections, counted until this is dropped.
+pub struct Slot(Arc<Host>, Protocol);
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.counts(self.1).connections.dec();
+    }
+}
+
+impl Host {
+    /// Serves the database of `session` to those whom `gate` admits.
+    pub fn new(session: Session, gate: Gate, settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            session,
+            gate,
+            settings,
+            counts: Default::default(),
+            traffic: Default::default(),
+        })
+    }
+
+    /// `session` with the rights that `identity` has now, or `None` if it must log in.
+    pub fn admit(
+        &self,
+        protocol: Protocol,
+        session: &Session,
+        identity: &Identity,
+    ) -> access::Result<Option<Session>> {
+        self.gate.admit(session, identity, protocol.model())
+    }
+
+    /// Records a wrong password or token. The name is left out, since people type passwords there.
+    pub fn note_failed_login(&self, protocol: Protocol, peer: SocketAddr) {
+        self.counts(protocol).failed_logins.inc();
+        tracing::warn!(protocol = protocol.name(), %peer, "a login failed");
+    }
+
+    /// Counts a new connection, unless the protocol has all that it may.
+    pub fn connect(self: &Arc<Self>, protocol: Protocol, peer: SocketAddr) -> Option<Slot> {
+        let (counts, limit) = (self.counts(protocol), self.settings.max_connections);
+        let (others, slot) = (counts.connections.inc(), Slot(self.clone(), protocol));
+        if (others as usize) < limit {
+            return Some(slot);
+        }
+        // A flood of connections must not become a flood of messages.
+        let refused = counts.refused_connections.inc() + 1;
+        if refused.is_power_of_two() {
+            tracing::warn!(protocol = protocol.name(), %peer, limit, refused, "too many connections; see --max-connections");
+        }
+        None
+    }
+
+    /// How many connections a protocol has.
+    pub fn open_connections(&self, protocol: Protocol) -> usize {
+        self.counts(protocol).connections.get() as usize
+    }
+
+    /// Gives each connection a thread, in which `converse` runs, for as long as the process does.
+    pub fn serve(
+        self: &Arc<Self>,
+        protocol: Protocol,
+        listener: &TcpListener,
+        stack_bytes: usize,
+        converse: impl Fn(Socket) -> io::Result<()> + Clone + Send + 'static,
+    ) -> ! {
+        let accept = || {
+            let (stream, peer) = listener.accept()?;
+            let Some(slot) = self.connect(protocol, peer) else { return Ok(()) };
+            let converse = converse.clone();
+            let work = move || {
+                if let Err(cause) = Socket::new(stream, &slot.0.settings).and_then(converse) {
+                    tracing::debug!(protocol = protocol.name(), %peer, %cause, "a connection ended");
+                }
+                drop(slot);
+            };
+            thread::Builder::new()
+                .name(protocol.name().into())
+                .stack_size(stack_bytes)
+                .spawn(work)
+                .map(drop)
+        };
+        loop {
+            if let Err(cause) = accept() {
+                tracing::warn!(protocol = protocol.name(), %cause, "could not take a connection");
+                thread::sleep(ACCEPT_PAUSE);
+            }
+        }
+    }
+
+    fn counts(&self, protocol: Protocol) -> &Counts {
+        &self.counts[protocol as usize]
+    }
+}

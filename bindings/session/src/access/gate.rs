@@ -1,0 +1,225 @@
+//! Checking logins, and giving each request the rights that its sender has now.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use subtle::ConstantTimeEq;
+use trefoil_engine::{Engine, Transaction};
+
+use super::accounts::has_had_logins;
+use super::password::{Keys, sha256};
+use super::{Caller, Entry, Grant, Identity, Mechanism, Password, Result, Right, random_bytes};
+use crate::Session;
+
+const MOST_REMEMBERED: usize = 4096;
+
+/// A data model, which is also the first part of the places in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Model {
+    /// Databases of collections.
+    Documents,
+    /// Organizations of buckets.
+    Series,
+    /// Keyspaces of tables.
+    Wide,
+}
+
+impl Model {
+    /// The name of its front end.
+    pub const fn place(self) -> &'static str {
+        match self {
+            Self::Documents => "documents",
+            Self::Series => "series",
+            Self::Wide => "wide",
+        }
+    }
+}
+
+/// Decides who comes into a served database.
+pub struct Gate {
+    engine: Engine,
+    user: Option<(Arc<str>, Password)>,
+    token_hash: Option<Vec<u8>>,
+    is_open: bool,
+    secret: [u8; 32],
+    /// Passwords found to fit, since InfluxDB's clients send theirs with every request.
+    remembered: Mutex<HashSet<Vec<u8>>>,
+}
+
+/// The server's half of a SCRAM conversation.
+pub struct Challenge {
+    identity: Identity,
+    mechanism: Mechanism,
+    keys: Keys,
+}
+
+impl Gate {
+    /// A gate for the stored accounts. While it `is_open` and none has been stored, no login is needed.
+    pub fn new(engine: &Engine, is_open: bool) -> Result<Self> {
+        Ok(Self {
+            engine: engine.clone(),
+            user: None,
+            token_hash: None,
+            is_open,
+            secret: random_bytes()?,
+            remembered: Mutex::default(),
+        })
+    }
+
+    /// Adds a user with every right, who is not stored. Documents and rows then need a login.
+    pub fn with_user(self, name: &str, password: &str) -> Result<Self> {
+        Ok(Self { user: Some((name.into(), Password::new(name, password)?)), ..self })
+    }
+
+    /// Adds a token with every right, which is not stored. Series then need a login.
+    #[must_use]
+    pub fn with_token(self, token: &str) -> Self {
+        Self { token_hash: Some(sha256(token.as_bytes())), ..self }
+    }
+
+    /// Whether a user or a token has been stored, so that everything needs a login.
+    pub fn has_stored_logins(&self) -> Result<bool> {
+        has_had_logins(&self.read()?)
+    }
+
+    /// `session` with the rights that `identity` has now, or `None` if it must log in to reach `model`.
+    pub fn admit(
+        &self,
+        session: &Session,
+        identity: &Identity,
+        model: Model,
+    ) -> Result<Option<Session>> {
+        let caller = match identity {
+            Identity::Owner | Identity::Configured(_) => None,
+            Identity::Anonymous if self.is_open_to(model) && !self.has_stored_logins()? => {
+                self.anonymous()
+            }
+            Identity::Anonymous => return Ok(None),
+            Identity::Stored(id, _) => {
+                let tx = self.read()?;
+                let Some(entry) = Entry::by_id(&tx, *id)?.filter(|entry| entry.enabled) else {
+                    return Ok(None);
+                };
+                entry.caller(&tx)?
+            }
+        };
+        let mut session = session.clone();
+        (session.scope, session.identity) = (session.scope.for_caller(caller), identity.clone());
+        Ok(Some(session))
+    }
+
+    /// Whose token this is.
+    pub fn check_token(&self, secret: &str) -> Result<Option<Identity>> {
+        if self.token_hash.as_ref().is_some_and(|own| own.ct_eq(&sha256(secret.as_bytes())).into())
+        {
+            return Ok(Some(Identity::Configured("--token".into())));
+        }
+        Ok(Entry::token(&self.read()?, secret)?.as_ref().and_then(identity))
+    }
+
+    /// Who has this name and password. It is slow unless they were right before.
+    pub fn check_password(&self, name: &str, password: &str) -> Result<Option<Identity>> {
+        let Challenge { identity, keys, .. } = self.challenge(name, Mechanism::Sha256)?;
+        let fingerprint = keys.fingerprint(&self.secret, password);
+        if !self.remembered.lock().contains(&fingerprint) {
+            if !keys.fit(password) {
+                return Ok(None);
+            }
+            let mut remembered = self.remembered.lock();
+            if remembered.len() == MOST_REMEMBERED {
+                remembered.clear();
+            }
+            remembered.insert(fingerprint);
+        }
+        Ok(Some(identity))
+    }
+
+    /// Begins a SCRAM login. A wrong name is answered like a right one, so names cannot be probed for.
+    pub fn challenge(&self, name: &str, mechanism: Mechanism) -> Result<Challenge> {
+        let found = match &self.user {
+            Some((own, password)) if **own == *name => {
+                Some((Identity::Configured(own.clone()), password.clone()))
+            }
+            _ => Entry::user(&self.read()?, name)?
+                .and_then(|it| identity(&it).zip(it.password.clone())),
+        };
+        let (identity, keys) = found
+            .and_then(|(identity, password)| Some((identity, password.keys(mechanism)?.clone())))
+            .unwrap_or_else(|| (Identity::Anonymous, Keys::decoy(mechanism, &self.secret, name)));
+        Ok(Challenge { identity, mechanism, keys })
+    }
+
+    fn read(&self) -> Result<Transaction> {
+        Ok(self.engine.scope().read()?)
+    }
+
+    fn is_open_to(&self, model: Model) -> bool {
+        self.is_open
+            && if model == Model::Series { self.token_hash.is_none() } else { self.user.is_none() }
+    }
+
+    /// An open protocol must not be a way to make logins for a closed one.
+    fn anonymous(&self) -> Option<Arc<Caller>> {
+        (self.user.is_some() || self.token_hash.is_some()).then(|| {
+            let models = [Model::Documents, Model::Series, Model::Wide].into_iter();
+            let open = models.filter(|&model| self.is_open_to(model));
+            let grants =
+                open.flat_map(|model| Grant::each(&Right::ALL, &[model.place()])).collect();
+            Arc::new(Caller { account: None, name: "a client without a login".into(), grants })
+        })
+    }
+}
+
+fn identity(entry: &Entry) -> Option<Identity> {
+    entry.enabled.then(|| Identity::Stored(entry.id(), entry.name().into()))
+}
+
+impl Challenge {
+    /// The salt and the count of iterations, which the client needs.
+    pub fn parameters(&self) -> (&[u8], u32) {
+        (&self.keys.salt, self.keys.iterations.get())
+    }
+
+    /// Who has logged in, and the server's signature, if `proof` is right for the `signed` messages.
+    pub fn verify(self, signed: &str, proof: &[u8]) -> Option<(Identity, Vec<u8>)> {
+        let signature = self.keys.verify(self.mechanism, signed, proof)?;
+        Some((self.identity, signature))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trefoil_engine::Options;
+
+    use super::*;
+    use crate::access::{Account, Kind};
+
+    fn session() -> Session {
+        Session::new(&crate::open(crate::IN_MEMORY.as_ref(), Options::new()).unwrap())
+    }
+
+    #[test]
+    fn a_gate_that_is_not_open_admits_nobody_without_a_login() {
+        let session = session();
+        let admits = |is_open| {
+            let gate = Gate::new(session.scope().engine(), is_open).unwrap();
+            gate.admit(&session, &Identity::Anonymous, Model::Series).unwrap().is_some()
+        };
+        assert_eq!([admits(true), admits(false)], [true, false]);
+    }
+
+    #[test]
+    fn a_remembered_password_ends_with_a_change_made_elsewhere() {
+        let (session, password) = (session(), |text| Password::new("ann", text).ok());
+        let gate = Gate::new(session.scope().engine(), true).unwrap();
+        let fits = |text| gate.check_password("ann", text).unwrap().is_some();
+        session
+            .accounts()
+            .create_user("ann", &Account { password: password("old"), ..Account::new() })
+            .unwrap();
+        assert_eq!([fits("old"), fits("old"), fits("new")], [true, true, false]);
+        session.accounts().change(Kind::User, "ann", |it| it.password = password("new")).unwrap();
+        assert_eq!([fits("old"), fits("new")], [false, true]);
+    }
+}

@@ -1,0 +1,237 @@
+"""Each limit gives a clear refusal, within a cap on time and memory, and a stalled client holds nothing for long."""
+
+import contextlib
+import gzip
+import http.client
+import json
+import pathlib
+import re
+import socket
+import struct
+import time
+
+import bson
+import pytest
+from pymongo import MongoClient
+from pymongo.errors import OperationFailure
+
+# Far above what a refusal takes, and far below what the request would take if it ran.
+CAP_SECONDS = 45
+CAP_BYTES = 400 << 20
+STARTUP = b"\0\x01\0\x0bCQL_VERSION\0\x053.0.0"
+KEYSPACE = "CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy'}"
+
+
+@pytest.fixture
+def server(serve):
+    with serve(":memory:", "--bucket", "b", "--memory", "32") as server:
+        started = time.monotonic()
+        yield server
+        assert time.monotonic() - started < CAP_SECONDS
+        status = pathlib.Path(f"/proc/{server.process.pid}/status").read_text()
+        assert int(re.search(r"VmHWM:\s+(\d+)", status)[1]) << 10 < CAP_BYTES
+        assert post(server, "/write?db=b", "m v=1") == "204 "
+
+
+@pytest.fixture
+def db(server):
+    with MongoClient(port=server.mongo_port) as client:
+        client.test.c.insert_one({"_id": 1, "v": "a" * 40 + "!"})
+        yield client.test
+
+
+def post(server, path, body, method="POST", **headers):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.influx_port, timeout=CAP_SECONDS)) as client:
+        client.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
+        response = client.getresponse()
+        return f"{response.status} {response.read().decode()}"
+
+
+def metric(server, name):
+    return int(re.search(rf"^trefoil_{re.escape(name)} (\d+)", post(server, "/metrics", None, "GET"), re.MULTILINE)[1])
+
+
+def eventually(condition):
+    deadline = time.monotonic() + CAP_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def connect(port):
+    """A small buffer soon stalls the server's writes, if the client does not read."""
+    client = socket.socket()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    client.settimeout(CAP_SECONDS)
+    client.connect(("127.0.0.1", port))
+    return client
+
+
+def is_closed(client):
+    with contextlib.suppress(ConnectionResetError):
+        while client.recv(1 << 16):
+            pass
+    return True
+
+
+def receive(client, count):
+    received = b""
+    while len(received) < count:
+        received += client.recv(count - len(received)) or pytest.fail("the connection ended")
+    return received
+
+
+def mongo_message(**command):
+    body = b"\0" * 5 + bson.encode({**command, "$db": "test"})
+    return struct.pack("<iiii", 16 + len(body), 1, 0, 2013) + body
+
+
+def frame(opcode, body, length=None):
+    return struct.pack(">BBhBI", 4, 0, 1, opcode, length or len(body)) + body
+
+
+def query(text):
+    return frame(0x07, struct.pack(">i", len(text)) + text.encode() + b"\0\x01\0")
+
+
+def ask(client, request):
+    client.sendall(request)
+    return receive(client, struct.unpack(">5xI", receive(client, 9))[0]).decode("latin-1")
+
+
+def cql(server):
+    client = connect(server.cql_port)
+    ask(client, frame(0x01, STARTUP))
+    return client
+
+
+def test_message_size(server):
+    with connect(server.mongo_port) as client:
+        client.sendall(struct.pack("<iiii", 48_000_001, 1, 0, 2013))
+        assert is_closed(client)
+    with cql(server) as client:
+        assert "larger than the limit" in ask(client, frame(0x07, b"", length=(64 << 20) + 1))
+    assert re.match("413 .*larger than the limit", post(server, "/write?db=b", b"x" * ((32 << 20) + 1)))
+    bomb = gzip.compress(b"\0" * (1 << 20)) * 2000
+    assert re.match("413 .*larger than the limit", post(server, "/write?db=b", bomb, content_encoding="gzip"))
+
+
+def test_statement_size(server):
+    with cql(server) as client:
+        assert "more than 1000000 words" in ask(client, query("SELECT " + "(," * (30 << 20)))
+    assert re.match("400 .*1048576", post(server, "/api/v2/query", json.dumps({"query": "1 " * (1 << 20)})))
+
+
+def test_nesting(server, db):
+    with cql(server) as client:
+        assert "nests deeper" in ask(client, query("SELECT " + "(" * 100_000))
+    assert re.match("400 .*(nest|deep)", post(server, "/api/v2/query", json.dumps({"query": "(" * 100_000})))
+    assert re.match("400 .*(nest|deep)", post(server, "/query?q=SELECT+" + "(" * 10_000, None))
+    condition = {}
+    for _ in range(110):
+        condition = {"$and": [condition]}
+    with pytest.raises(OperationFailure, match=r"nest|deep"):
+        db.c.find_one(condition)
+
+
+def test_transaction_size(db):
+    with db.client.start_session() as session:
+        session.start_transaction()
+        with pytest.raises(OperationFailure, match=r"the transaction holds \d+ bytes; the limit is"):
+            for _ in range(200):
+                db.c.insert_one({"v": b"x" * (8 << 20)}, session=session)
+    assert db.c.count_documents({}) == 1
+
+
+def test_an_abandoned_transaction_and_cursor_let_go_of_their_snapshots(server, db):
+    db.client.admin.command("setParameter", transactionLifetimeLimitSeconds=2)
+    db.client.admin.command("setParameter", cursorTimeoutMillis=2000)
+    with db.client.start_session() as session:
+        cursor = db.command("find", "c", batchSize=0, session=session)["cursor"]["id"]
+        session.start_transaction()
+        db.c.insert_one({}, session=session)
+        assert metric(server, "open_snapshots") >= 1
+        eventually(lambda: metric(server, "open_snapshots") == 0)
+        with pytest.raises(OperationFailure, match="timed out"):
+            session.commit_transaction()
+        with pytest.raises(OperationFailure, match="not found"):
+            db.command("getMore", bson.Int64(cursor), collection="c", session=session)
+
+
+def test_open_cursors(server):
+    with socket.create_connection(("127.0.0.1", server.mongo_port), timeout=CAP_SECONDS) as client:
+        request = mongo_message(find="c", batchSize=0)
+        for _ in range(10_001):
+            client.sendall(request)
+            reply = receive(client, struct.unpack("<i", receive(client, 4))[0] - 4)
+    assert b"10000 cursors are open" in reply
+
+
+def test_regular_expression_work(server, db):
+    with pytest.raises(OperationFailure, match="too much work"):
+        db.c.find_one({"v": {"$regex": r"^(a|a?)+\1$"}})
+    script = json.dumps({"query": '"a" =~ /((a{1000}){1000}){1000}/'})
+    assert re.match("400 .*invalid regular expression", post(server, "/api/v2/query", script))
+
+
+def test_query_memory(server, db):
+    many = [{"$set": {"n": {"$range": [0, 3000]}, "text": "x" * 1000}}, {"$unwind": "$n"}] * 2
+    with pytest.raises(OperationFailure, match="memory"):
+        db.c.aggregate([*many, {"$sort": {"n": -1}}], allowDiskUse=False)
+    post(server, "/write?db=b", "m v=1 1")
+    script = 'from(bucket: "b") |> range(start: 0) |> aggregateWindow(every: 1s, fn: last) |> sort()'
+    assert re.match("400 .*memory limit", post(server, "/api/v2/query", json.dumps({"query": script})))
+
+
+def test_connections(serve):
+    with serve(":memory:", "--max-connections", "3") as server:
+        for port in (server.mongo_port, server.cql_port, server.influx_port):
+            with contextlib.ExitStack() as stack:
+                assert is_closed([stack.enter_context(connect(port)) for _ in range(4)][-1])
+        assert server.log.read_text().count("too many connections") == 3
+
+        def has_room():
+            with contextlib.suppress(ConnectionError):
+                return metric(server, 'refused_connections_total{protocol="mongo"}') == 1
+
+        eventually(has_room)
+
+
+def test_a_client_that_stalls_or_trickles_inside_a_request_is_closed(serve):
+    with serve(":memory:", "--client-timeout", "1") as server:
+        openings = {
+            server.mongo_port: struct.pack("<iiii", 10_000, 1, 0, 2013),
+            server.cql_port: frame(0x05, b"", length=10_000),
+            server.influx_port: b"POST /write HTTP/1.1\r\nContent-Length: 10000\r\n\r\n",
+        }
+        for port, opening in openings.items():
+            with connect(port) as silent, connect(port) as stalled, connect(port) as trickling:
+                stalled.sendall(opening)
+                trickling.sendall(opening)
+                with pytest.raises(ConnectionError):
+                    for _ in range(CAP_SECONDS * 10):
+                        trickling.sendall(b"x")
+                        time.sleep(0.1)
+                assert is_closed(stalled) and is_closed(silent)
+
+
+def test_a_client_that_reads_nothing_is_closed_and_its_snapshot_let_go(serve):
+    with serve(":memory:", "--client-timeout", "1", "--bucket", "b") as server:
+        large = "x" * 60_000
+        post(server, "/write?db=b", "\n".join(f'm v="{large}" {number}' for number in range(300)))
+        with connect(server.mongo_port) as mongo, connect(server.influx_port) as influx, cql(server) as cassandra:
+            mongo.sendall(mongo_message(aggregate=1, pipeline=[{"$documents": [{"v": large * 200}]}], cursor={}))
+            influx.sendall(b"GET /query?db=b&q=SELECT+v+FROM+m HTTP/1.1\r\n\r\n")
+            cassandra.sendall(query(f"SELECT (text) '{large * 200}' FROM system.local"))
+            for protocol, own in [("mongo", 0), ("cql", 0), ("influx", 1)]:
+                eventually(lambda it=protocol, own=own: metric(server, f'connections{{protocol="{it}"}}') == own)
+            eventually(lambda: metric(server, "open_snapshots") == 0)
+
+
+def test_a_stalled_listener_delays_no_change_of_the_schema(server):
+    """The server waits a minute for a stalled client, which is longer than the cap."""
+    with cql(server) as listener, cql(server) as client:
+        ask(listener, frame(0x0B, b"\0\x01\0\x0dSCHEMA_CHANGE"))
+        listener.sendall(query(f"SELECT (text) '{'x' * (12 << 20)}' FROM system.local"))
+        receive(listener, 9)
+        assert "CREATED" in ask(client, query(KEYSPACE))

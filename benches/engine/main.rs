@@ -6,6 +6,7 @@ mod report;
 mod stores;
 
 use std::path::Path;
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,8 @@ use crate::stores::{Key, Redb, Store, Trefoil};
 const LOAD_BATCH: usize = 10_000;
 /// Reads are timed after one key in this many has been overwritten, so the overlay is in their way.
 const OVERWRITE_ONE_IN: u64 = 50;
+/// The machine's speed drifts within seconds, so the stores take short turns at reading.
+const READ_TURNS: u32 = 5;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name)
@@ -62,6 +65,8 @@ impl Bench {
     }
 
     fn open_warm<S: Store>(&self, directory: &Path) -> S {
+        // What the last turn left for the disk to do must not be charged to this one.
+        assert!(Command::new("sync").status().unwrap().success());
         let store = S::open(&directory.join(S::NAME));
         assert_eq!(store.scan(&key(0), usize::MAX) as u64, self.keys);
         store
@@ -120,29 +125,46 @@ impl Bench {
         self.report.record(&work, S::NAME, tally);
     }
 
-    fn reads<S: Store>(&mut self, directory: &Path) {
+    fn open_overwritten<S: Store>(&self, directory: &Path) -> S {
         let store = self.open_warm::<S>(directory);
+        let numbers = (0..self.keys / OVERWRITE_ONE_IN).map(|_| fastrand::u64(..self.keys));
+        self.write_in_batches(&store, &Vec::from_iter(numbers));
+        store
+    }
+
+    /// One turn of reads of `rows` rows each. One row is a point read.
+    fn read_turn<S: Store>(&mut self, store: &S, work: &str, rows: u64, turn: u32) -> Tally {
         let keys = self.keys;
-        self.write_in_batches(
-            &store,
-            &Vec::from_iter((0..keys / OVERWRITE_ONE_IN).map(|_| fastrand::u64(..keys))),
-        );
-        let scan = |rows: u64| {
-            assert_eq!(store.scan(&key(fastrand::u64(..=keys - rows)), rows as usize) as u64, rows)
+        let read = || match (key(fastrand::u64(..=keys - rows)), rows as usize) {
+            (key, 1) => store.get(&key),
+            (from, rows) => assert_eq!(store.scan(&from, rows), rows),
         };
-        let works: [(&str, u64, &dyn Fn()); 3] = [
-            ("point reads", 1, &|| store.get(&key(fastrand::u64(..keys)))),
-            ("rows in scans of 100", 100, &|| scan(100)),
-            ("rows in scans of a tenth", keys / 10, &|| scan(keys / 10)),
-        ];
-        for (name, rows, read) in works {
+        self.measure::<S>(
+            &format!("{work}, turn {turn}"),
+            self.commit_time / 8 / READ_TURNS,
+            |count| timed(count * rows, || (0..count).for_each(|_| read())),
+        )
+    }
+
+    fn reads(&mut self, directory: &Path) {
+        let ours = self.open_overwritten::<Trefoil>(directory);
+        let theirs = self.open_overwritten::<Redb>(directory);
+        for (name, rows) in [
+            ("point reads", 1),
+            ("rows in scans of 100", 100),
+            ("rows in scans of a tenth", self.keys / 10),
+        ] {
             let work = format!("{} B, {name}", self.value_bytes);
-            let tally = self.measure::<S>(&work, self.commit_time / 8, |count| {
-                timed(count * rows, || (0..count).for_each(|_| read()))
-            });
-            self.report.record(&work, S::NAME, tally);
+            let (mut our_tally, mut their_tally) = (Tally::default(), Tally::default());
+            for turn in 1..=READ_TURNS {
+                our_tally.add(self.read_turn(&ours, &work, rows, turn));
+                their_tally.add(self.read_turn(&theirs, &work, rows, turn));
+            }
+            self.report.record(&work, Trefoil::NAME, our_tally);
+            self.report.record(&work, Redb::NAME, their_tally);
         }
-        store.close();
+        ours.close();
+        theirs.close();
     }
 }
 
@@ -174,8 +196,7 @@ fn main() {
                 bench.commits::<Trefoil>(directory, writers);
                 bench.commits::<Redb>(directory, writers);
             }
-            bench.reads::<Trefoil>(directory);
-            bench.reads::<Redb>(directory);
+            bench.reads(directory);
         }
     }
     bench.report.print(Trefoil::NAME, Redb::NAME);

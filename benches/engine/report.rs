@@ -66,9 +66,16 @@ impl Report {
             .map(|(ours, theirs)| format!("{:.2}", ours.rate() / theirs.rate()))
             .collect();
         let (ours, theirs) = (total(&our_rounds), total(&their_rounds));
+        let each_worst = |rounds: &[Tally]| {
+            Vec::from_iter(rounds.iter().map(|round| round.worst_latency.as_millis().to_string()))
+                .join(", ")
+        };
         let worst = match [ours, theirs].map(|tally| tally.worst_latency.as_secs_f64() * 1000.0) {
             [0.0, _] => String::new(),
-            [ours, theirs] => format!("{ours:.0} against {theirs:.0} ({:.1}x)", ours / theirs),
+            [ours, theirs] => {
+                let (our_worst, their_worst) = (each_worst(&our_rounds), each_worst(&their_rounds));
+                format!("{our_worst} against {their_worst} ({:.1}x)", ours / theirs)
+            }
         };
         let ratio = ours.rate() / theirs.rate();
         println!(

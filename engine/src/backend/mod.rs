@@ -8,19 +8,17 @@ pub(crate) mod file;
 pub(crate) mod layered;
 mod local;
 pub(crate) mod memory;
+mod shared_key;
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 
+pub(crate) use self::shared_key::SharedKey;
 use crate::{Direction, Durability, KeyRange, Result, Statistics};
 
 /// The largest value that any backend must store.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
-
-/// A key that the write buffer, the conflict history and the overlay all point to.
-pub(crate) type SharedKey = Arc<[u8]>;
 
 pub(crate) trait Backend: Send + Sync {
     /// Takes a snapshot that holds every acknowledged commit.
@@ -53,7 +51,7 @@ pub(crate) trait Snapshot: Send + Sync {
     fn release(&self);
 }
 
-/// A position in a scan. It lends each entry, so scanning copies nothing.
+/// A position in a scan. It lends each entry, so scanning allocates nothing.
 pub(crate) trait Entries: Send {
     /// Moves to the next entry, and returns whether there is one.
     fn advance(&mut self) -> Result<bool>;

@@ -25,7 +25,7 @@ enum Step {
 
 fn any_step() -> impl Strategy<Value = Step> {
     let number = || 0..120_i64;
-    let length = prop::sample::select(vec![0, 10, 900, 5000]);
+    let length = prop::sample::select(vec![0, 10, 200, 480, 900, 5000]);
     prop_oneof![
         16 => (number(), 1..40_i64, length).prop_map(|(first, count, length)| Step::Put { first, count, length }),
         8 => (number(), 1..30_i64).prop_map(|(first, count)| Step::Delete { first, count }),

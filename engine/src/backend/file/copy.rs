@@ -4,22 +4,20 @@
 
 use std::fs;
 use std::io;
-use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tempfile::TempPath;
 
-use super::checkpoint::Checkpoint;
 use super::disk::{Disk, RealDisk};
+use super::merge::merge;
 use super::tree::{Progress, Tree};
-use super::value;
 use crate::backend::Entries;
 use crate::backend::local::Overlay;
 use crate::{Error, Result, queue};
 
 const CACHE_BYTES: usize = 8 << 20;
-const COMMIT_EVERY_BYTES: usize = 256 << 20;
 
 pub(crate) struct Copy<'a> {
     destination: &'a Path,
@@ -47,32 +45,21 @@ impl<'a> Copy<'a> {
     }
 
     pub(crate) fn append(&mut self, entries: &mut dyn Entries) -> Result<()> {
-        let mut stored = Vec::new();
-        let mut has_more = entries.advance();
-        while has_more.clone()? {
-            self.tree.commit(|table| {
-                let mut cursor = table.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
-                let mut written = 0;
-                while written < COMMIT_EVERY_BYTES && matches!(has_more, Ok(true)) {
-                    let (key, value) = entries.entry();
-                    self.sequence = self.sequence.max(queue::commit_of(key).unwrap_or(0));
-                    value::encode(value, &mut stored);
-                    cursor.insert_before(key, &*stored)?;
-                    written += key.len() + stored.len();
-                    has_more = entries.advance();
-                }
-                cursor.close()?;
-                Ok(None)
-            })?;
-        }
-        Ok(())
+        let mut outcome = Ok(false);
+        let changes = std::iter::from_fn(|| {
+            outcome = entries.advance();
+            let (key, value) = matches!(outcome, Ok(true)).then(|| entries.entry())?;
+            self.sequence = self.sequence.max(queue::commit_of(key).unwrap_or(0));
+            Some((key.into(), Some(Bytes::copy_from_slice(value))))
+        });
+        merge(&self.tree, changes.fuse(), Progress::default(), |_| Ok(()))?;
+        outcome.map(drop)
     }
 
     /// Lays later changes over what was appended.
-    pub(super) fn apply(&mut self, changes: Overlay, sequence: u64) -> Result<()> {
+    pub(super) fn apply(&mut self, changes: &Overlay, sequence: u64) -> Result<()> {
         self.sequence = self.sequence.max(sequence);
-        Checkpoint { overlay: Arc::new(changes), progress: Progress::default() }
-            .run(&self.tree, |_| Ok(()))
+        merge(&self.tree, changes.latest(), Progress::default(), |_| Ok(()))
     }
 
     pub(crate) fn finish(self) -> Result<()> {

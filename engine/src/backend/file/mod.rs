@@ -13,6 +13,8 @@ pub(crate) mod disk;
 mod frame;
 mod header;
 mod log;
+mod merge;
+mod packed;
 mod pages;
 mod reader;
 mod recovery;
@@ -22,7 +24,6 @@ mod space;
 mod throttle;
 mod tree;
 mod unreadable;
-mod value;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,96 +1,129 @@
 //! Reads the tree as of one of its commits.
 
+use std::ops::{Bound, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use redb::{AccessGuard, ReadOnlyTable, ReadableTable};
+use redb::{ReadOnlyTable, ReadableTable};
 
+use super::packed::{self, Row};
 use super::pages::Pages;
 use super::tree::Raw;
-use super::{unreadable, value};
+use super::unreadable;
 use crate::backend::Entries;
 use crate::backend::local::Base;
-use crate::{Direction, Error, KeyRange, Result};
+use crate::{Direction, KeyRange, Result};
+
+type Cursor<'a> = redb::Cursor<'a, Raw, Raw>;
 
 pub(super) struct Reader {
     pub(super) table: ReadOnlyTable<Raw, Raw>,
     pub(super) pages: Arc<Pages>,
 }
 
+impl Reader {
+    fn attempt<T>(&self, read: impl FnOnce() -> redb::Result<T>) -> Result<T> {
+        unreadable::catch(|| read().map_err(|error| self.pages.translate(error)))
+    }
+}
+
 impl Base for Reader {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let stored =
-            unreadable::catch(|| self.table.get(key).map_err(|error| self.pages.translate(error)))?;
-        stored.map(|stored| Ok(value::decode(key, stored.value())?.into_owned().into())).transpose()
+        let row = self.attempt(|| self.table.lower_bound(Bound::Included(key))?.next())?;
+        let Some((row_key, stored)) = row else { return Ok(None) };
+        Ok(packed::find(key, row_key.value(), stored.value())?.map(Bytes::from))
     }
 
     fn scan(self: Arc<Self>, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        let scan = Scan::try_new(self, |reader| match reader.table.range(range.bounds()) {
-            Ok(range) => Ok(Place { range, entry: None }),
-            Err(error) => Err(reader.pages.translate(error)),
+        let place = Place::try_new(self, |reader| {
+            reader.attempt(|| match direction {
+                Direction::Ascending => reader.table.lower_bound(Bound::Included(range.start())),
+                Direction::Descending => {
+                    // The row at or after the end may begin inside the range.
+                    let mut cursor = reader.table.lower_bound(Bound::Included(range.end()))?;
+                    cursor.next().map(|_| cursor)
+                }
+            })
         })?;
-        Ok(Box::new(TreeEntries { scan, direction, decompressed: Vec::new(), failure: None }))
+        Ok(Box::new(TreeEntries {
+            place,
+            range: range.clone(),
+            direction,
+            row: Row::default(),
+            is_first_row: true,
+            unread: 0..0,
+            current: 0,
+            has_more_rows: Ok(true),
+        }))
     }
-}
-
-struct Place<'a> {
-    range: redb::Range<'a, Raw, Raw>,
-    entry: Option<(AccessGuard<'a, Raw>, AccessGuard<'a, Raw>)>,
 }
 
 self_cell::self_cell!(
-    /// redb's own owning range counts references to the transaction for every entry, which slows a scan.
-    struct Scan {
+    struct Place {
         owner: Arc<Reader>,
         #[not_covariant]
-        dependent: Place,
+        dependent: Cursor,
     }
 );
 
-/// Lends each entry from its page in the cache.
 struct TreeEntries {
-    scan: Scan,
+    place: Place,
+    range: KeyRange,
     direction: Direction,
-    decompressed: Vec<u8>,
-    /// A scan that has met an unreadable page must not go on past it.
-    failure: Option<Error>,
+    row: Row,
+    is_first_row: bool,
+    /// The row's entries that lie in the range and are still to come.
+    unread: Range<usize>,
+    current: usize,
+    /// A scan that has met an unreadable page stays failed, and does not go on past it.
+    has_more_rows: Result<bool>,
 }
 
 impl TreeEntries {
-    #[inline]
-    fn step(&mut self) -> Result<bool> {
-        self.scan.with_dependent_mut(|reader, place| {
-            let next = match self.direction {
-                Direction::Ascending => place.range.next(),
-                Direction::Descending => place.range.next_back(),
-            };
-            let (key, stored) = match next {
-                Some(Ok(entry)) => place.entry.insert(entry),
-                Some(Err(error)) => return Err(reader.pages.translate(error)),
-                None => return Ok(false),
-            };
-            if value::in_place(stored.value()).is_none() {
-                self.decompressed = value::decode(key.value(), stored.value())?.into_owned();
-            }
-            Ok(true)
-        })
+    /// Returns whether rows after this one may still reach into the range.
+    fn read_row(&mut self) -> Result<bool> {
+        let Self { place, range, direction, row, .. } = self;
+        let is_there = place.with_dependent_mut(|reader, cursor| {
+            let found = reader.attempt(|| match direction {
+                Direction::Ascending => cursor.next(),
+                Direction::Descending => cursor.prev(),
+            })?;
+            found.map(|(key, stored)| row.load(key.value(), stored.value())).transpose()
+        })?;
+        if is_there.is_none() {
+            return Ok(false);
+        }
+        // Between the first row and the last, one comparison a row is enough.
+        let is_first = std::mem::take(&mut self.is_first_row);
+        let (length, is_ascending) = (row.len(), *direction == Direction::Ascending);
+        let meets_start = (is_first || !is_ascending) && row.entry(0).0 < range.start();
+        let meets_end =
+            (is_first || is_ascending) && row.entry(length.saturating_sub(1)).0 >= range.end();
+        let first = if meets_start { row.position(range.start()) } else { 0 };
+        self.unread = first..if meets_end { row.position(range.end()) } else { length };
+        Ok(if is_ascending { !meets_end } else { !meets_start })
     }
 }
 
 impl Entries for TreeEntries {
     fn advance(&mut self) -> Result<bool> {
-        if let Some(failure) = &self.failure {
-            return Err(failure.clone());
+        loop {
+            let next = match self.direction {
+                Direction::Ascending => self.unread.next(),
+                Direction::Descending => self.unread.next_back(),
+            };
+            if let Some(index) = next {
+                self.current = index;
+                return Ok(true);
+            }
+            if !matches!(self.has_more_rows, Ok(true)) {
+                return self.has_more_rows.clone();
+            }
+            self.has_more_rows = self.read_row();
         }
-        unreadable::catch(|| self.step()).inspect_err(|error| self.failure = Some(error.clone()))
     }
 
     fn entry(&self) -> (&[u8], &[u8]) {
-        self.scan.with_dependent(|_, place| match &place.entry {
-            Some((key, stored)) => {
-                (key.value(), value::in_place(stored.value()).unwrap_or(&self.decompressed))
-            }
-            None => (&[][..], &[][..]),
-        })
+        self.row.entry(self.current)
     }
 }

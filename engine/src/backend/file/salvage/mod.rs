@@ -61,7 +61,7 @@ pub(crate) fn copy_readable(source: &Path, destination: &Path) -> Result<Vec<Los
         losses.extend(
             offsets.map(|offset| Loss::Commits { log: log::path_of(&source, generation), offset }),
         );
-        copy.apply(changes, sequence.unwrap_or(0))?;
+        copy.apply(&changes, sequence.unwrap_or(0))?;
     }
     copy.finish()?;
     Ok(losses)

@@ -6,9 +6,9 @@
 use super::node::{self, LEAF_HEADER_BYTES, Link, Node};
 use crate::backend::Entries;
 use crate::backend::file::disk::DiskFile;
+use crate::backend::file::packed::Row;
 use crate::backend::file::pages::layout::{self, PAGE_BYTES};
 use crate::backend::file::pages::root::Root;
-use crate::backend::file::value;
 use crate::salvage::Loss;
 use crate::{MAX_VALUE_BYTES, Result, key};
 
@@ -31,8 +31,8 @@ pub(super) struct Walk<'a> {
     to_visit: Vec<(Link, bool)>,
     leaf: Node,
     next_in_leaf: usize,
-    key: Vec<u8>,
-    value: Vec<u8>,
+    row: Row,
+    in_row: usize,
     has_skipped: bool,
     losses: Vec<Loss>,
 }
@@ -45,8 +45,8 @@ impl<'a> Walk<'a> {
             to_visit: Vec::new(),
             leaf: Node::default(),
             next_in_leaf: 0,
-            key: Vec::new(),
-            value: Vec::new(),
+            row: Row::default(),
+            in_row: 0,
             has_skipped: false,
             losses: Vec::new(),
         }
@@ -71,8 +71,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub(super) fn into_losses(mut self) -> Vec<Loss> {
-        self.note_loss_before(None);
+    pub(super) fn into_losses(self) -> Vec<Loss> {
         self.losses
     }
 
@@ -137,29 +136,37 @@ impl<'a> Walk<'a> {
             .find(|children| children.iter().step_by(children.len().div_ceil(8)).any(checks_out))
     }
 
-    fn note_loss_before(&mut self, next: Option<&[u8]>) {
-        if std::mem::take(&mut self.has_skipped) {
-            let after = (!self.key.is_empty()).then(|| key::describe(&self.key));
-            self.losses.push(Loss::Keys { after, before: next.map(key::describe) });
+    fn reach_next_row(&mut self) -> Result<bool> {
+        let last_key = self.row.len().checked_sub(1).map(|last| self.row.entry(last).0.to_vec());
+        let mut is_reached = false;
+        while !is_reached && (self.next_in_leaf < self.leaf.count() || self.reach_next_leaf()) {
+            if let Some((key, stored)) = self.leaf.entry(self.next_in_leaf) {
+                self.row.load(key, stored)?;
+                is_reached = true;
+            }
+            self.next_in_leaf += 1;
         }
+        if std::mem::take(&mut self.has_skipped) {
+            self.losses.push(Loss::Keys {
+                after: last_key.as_deref().map(key::describe),
+                before: is_reached.then(|| key::describe(self.row.entry(0).0)),
+            });
+        }
+        Ok(is_reached)
     }
 }
 
 impl Entries for Walk<'_> {
     fn advance(&mut self) -> Result<bool> {
-        while self.next_in_leaf < self.leaf.count() || self.reach_next_leaf() {
-            self.next_in_leaf += 1;
-            let Some((key, stored)) = self.leaf.entry(self.next_in_leaf - 1) else { continue };
-            self.value = value::decode(key, stored)?.into_owned();
-            let key = key.to_vec();
-            self.note_loss_before(Some(&key));
-            self.key = key;
+        self.in_row += 1;
+        if self.in_row < self.row.len() {
             return Ok(true);
         }
-        Ok(false)
+        self.in_row = 0;
+        self.reach_next_row()
     }
 
     fn entry(&self) -> (&[u8], &[u8]) {
-        (&self.key, &self.value)
+        self.row.entry(self.in_row)
     }
 }

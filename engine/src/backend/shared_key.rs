@@ -1,0 +1,74 @@
+//! A key as the write buffer, the conflict history and the overlay hold it.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+/// With its length and the variant, this makes 48 bytes.
+const INLINE_BYTES: usize = 46;
+
+/// Most keys are short and lie inline, so searching a map of them follows half as many pointers.
+#[derive(Debug, Clone)]
+pub(crate) enum SharedKey {
+    Short(u8, [u8; INLINE_BYTES]),
+    Long(Arc<[u8]>),
+}
+
+impl From<&[u8]> for SharedKey {
+    fn from(key: &[u8]) -> Self {
+        let mut inline = [0; INLINE_BYTES];
+        match inline.get_mut(..key.len()) {
+            Some(place) => place.copy_from_slice(key),
+            None => return Self::Long(key.into()),
+        }
+        Self::Short(key.len() as u8, inline)
+    }
+}
+
+impl Deref for SharedKey {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Short(length, bytes) => &bytes[..usize::from(*length)],
+            Self::Long(bytes) => bytes,
+        }
+    }
+}
+
+impl Borrow<[u8]> for SharedKey {
+    #[inline]
+    fn borrow(&self) -> &[u8] {
+        self
+    }
+}
+
+impl PartialEq for SharedKey {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for SharedKey {}
+
+impl PartialOrd for SharedKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for SharedKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl Hash for SharedKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
 use crate::backend::file;
+use crate::{Engine, Options, Result, check};
 
 /// Something that could not be read.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,8 +42,22 @@ impl fmt::Display for Loss {
     }
 }
 
-/// Copies every entry and logged commit that passes its checksum into a new file, and says what did not.
-/// `source` is only read, and nobody may have it open.
-pub fn copy_readable(source: &Path, destination: &Path) -> Result<Vec<Loss>> {
-    file::salvage::copy_readable(source, destination)
+/// What a salvage could not save, and the state of what it did.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Report {
+    /// What could not be read. If this is empty, nothing was lost.
+    pub losses: Vec<Loss>,
+    /// The check of the new file, once its indexes and other derived keys were mended.
+    pub check: check::Report,
+}
+
+/// Copies every entry and logged commit that passes its checksum into a new file, and then makes that
+/// file's indexes match its records. `source` is only read, and nobody may have it open.
+pub fn run(source: &Path, destination: &Path, options: Options) -> Result<Report> {
+    let losses = file::salvage::copy_readable(source, destination)?;
+    let options = options.background_jobs(false).file_size_limit(u64::MAX);
+    let engine = Engine::open(destination, options)?;
+    let check = check::mend(&engine)?;
+    engine.close().map(|()| Report { losses, check })
 }

@@ -52,6 +52,7 @@ enum Command {
     Token(accounts::Token),
     Backup(maintenance::Backup),
     Compact(maintenance::Compact),
+    Salvage(maintenance::Salvage),
 }
 
 impl Command {
@@ -68,6 +69,7 @@ impl Command {
             Command::Token(command) => command.run(),
             Command::Backup(command) => command.run(),
             Command::Compact(command) => command.run(),
+            Command::Salvage(command) => command.run(),
         }
     }
 }

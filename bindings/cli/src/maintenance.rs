@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
-use trefoil_engine::Options;
+use trefoil_engine::{Engine, Options, salvage};
+use trefoil_session::with_front_ends;
 
-use crate::console::{self, note};
+use crate::console::{self, note, say};
 use crate::database::DatabaseArguments;
 
 /// Copy one moment of a database into a new file, while writes go on
@@ -45,8 +46,43 @@ impl Compact {
     pub(crate) fn run(self) -> Result<()> {
         let path = &self.database.path;
         let before = size_of(path)?;
-        trefoil_session::compact(path, self.database.applied_to(Options::new()))?;
-        eprintln!("{} was {before}, and is now {}", path.display(), size_of(path)?);
+        Engine::compact(path, with_front_ends(self.database.applied_to(Options::new())))?;
+        note!("{} was {before}, and is now {}", path.display(), size_of(path)?);
+        Ok(())
+    }
+}
+
+/// Copy what is readable from a damaged database into a new file, and list what is not
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  trefoil salvage fleet.db rescued.db")]
+pub(crate) struct Salvage {
+    #[command(flatten)]
+    database: DatabaseArguments,
+
+    /// The file to make. It must not exist
+    #[arg(value_name = "DEST")]
+    destination: PathBuf,
+}
+
+impl Salvage {
+    pub(crate) fn run(self) -> Result<()> {
+        let options = with_front_ends(self.database.applied_to(Options::new()));
+        let salvage::Report { losses, check, .. } =
+            salvage::run(&self.database.path, &self.destination, options)?;
+        for loss in &losses {
+            say!("lost: {loss}")?;
+        }
+        for finding in &check.findings {
+            say!("still wrong: {finding}")?;
+        }
+        note!(
+            "wrote {} with {} keys of {} objects; {} derived keys mended; {}",
+            self.destination.display(),
+            check.keys,
+            check.objects,
+            check.mended,
+            if losses.is_empty() { "nothing was lost" } else { "data was lost" }
+        );
         Ok(())
     }
 }

@@ -28,11 +28,6 @@ pub fn open(path: &Path, options: Options) -> Result<Engine> {
     }
 }
 
-/// Runs [`Engine::compact`] with every built-in front end.
-pub fn compact(path: &Path, options: Options) -> Result<()> {
-    Engine::compact(path, with_front_ends(options))
-}
-
 /// Registers every built-in front end.
 pub fn with_front_ends(options: Options) -> Options {
     let options = options.front_end(access::Access);

@@ -113,7 +113,18 @@ impl Database {
     /// Returns the unused space of the file at `path`, which nobody may have open, to the file system.
     /// It works in place, and can be interrupted without loss.
     pub fn compact(path: impl AsRef<Path>, options: Options) -> Result<()> {
-        Ok(trefoil_session::compact(path.as_ref(), options.0)?)
+        Ok(trefoil_engine::Engine::compact(path, trefoil_session::with_front_ends(options.0))?)
+    }
+
+    /// Copies what is readable from the damaged file at `source`, which it does not change, into a new
+    /// file, and mends that file's indexes.
+    pub fn salvage(
+        source: impl AsRef<Path>,
+        destination: impl AsRef<Path>,
+        options: Options,
+    ) -> Result<crate::SalvageReport> {
+        let options = trefoil_session::with_front_ends(options.0);
+        Ok(trefoil_engine::salvage::run(source.as_ref(), destination.as_ref(), options)?)
     }
 
     /// Verifies every checksum, index and catalog entry, on one snapshot, while writes go on.

@@ -17,6 +17,7 @@ pub use database::{Database, Scope, Transaction};
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Durability, Isolation, Options, TestClock, TransactionOptions};
 pub use trefoil_engine::check::{Finding, Report as CheckReport};
+pub use trefoil_engine::salvage::{Loss, Report as SalvageReport};
 
 #[cfg(all(doctest, feature = "documents", feature = "series", feature = "wide"))]
 #[doc = include_str!("../../../README.md")]

@@ -4,7 +4,7 @@
 //! came from those same bytes. So the cache can be neither stale nor ahead of a snapshot.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -21,7 +21,7 @@ struct Decoded {
 }
 
 #[derive(Default)]
-pub(super) struct DecodedCache(RwLock<HashMap<Box<[u8]>, Decoded>>);
+pub(super) struct DecodedCache(RwLock<BTreeMap<Box<[u8]>, Decoded>>);
 
 impl DecodedCache {
     pub(super) fn decode<D: Definition>(

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::*;
-use crate::salvage::{self, Loss};
+use crate::backend::file::salvage;
+use crate::salvage::Loss;
 
 const BLOCK: usize = 4096;
 

@@ -16,10 +16,11 @@ use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::Accepted;
+use super::memo::Memo;
 use super::overlay::{Overlay, OverlayAt};
 use crate::backend::Entries;
 use crate::backend::layered::{self, NoEntries};
-use crate::{Direction, KeyRange, Result};
+use crate::{Direction, KeyRange, Result, key};
 
 /// An unchanging set of entries beneath the overlays.
 pub(crate) trait Base: Send + Sync {
@@ -32,6 +33,7 @@ struct Stack {
     active: Arc<Overlay>,
     frozen: Option<Arc<Overlay>>,
     base: Option<Arc<dyn Base>>,
+    catalog: Arc<Memo>,
 }
 
 struct State {
@@ -54,7 +56,12 @@ pub(crate) struct Layers {
 
 impl Layers {
     pub(crate) fn new(published: u64, active: Overlay, base: Option<Arc<dyn Base>>) -> Self {
-        let stack = Arc::new(Stack { active: Arc::new(active), frozen: None, base });
+        let stack = Arc::new(Stack {
+            active: Arc::new(active),
+            frozen: None,
+            base,
+            catalog: Arc::default(),
+        });
         Self {
             state: Mutex::new(State { published, stack, pins: VecDeque::new() }),
             on_publish: Condvar::new(),
@@ -114,7 +121,12 @@ impl Layers {
                 .iter()
                 .for_each(|(key, change)| active.apply(commit.sequence, key, change));
         }
+        let mut keys = group.iter().flat_map(|commit| &commit.changes).map(|(key, _)| key);
+        let changes_catalog = keys.any(|key| key::is_in_catalog(key));
         let mut state = self.state.lock();
+        if changes_catalog {
+            Arc::make_mut(&mut state.stack).catalog = Arc::default();
+        }
         state.published = sequence;
         let oldest_snapshot = state.oldest_snapshot();
         drop(state);
@@ -154,6 +166,13 @@ impl Pin {
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        if key::is_in_catalog(key) {
+            return self.stack.catalog.get_or_read(key, || self.read(key));
+        }
+        self.read(key)
+    }
+
+    fn read(&self, key: &[u8]) -> Result<Option<Bytes>> {
         match self.overlays_newest_first().find_map(|overlay| overlay.get(key, self.sequence)) {
             Some(value) => Ok(value),
             None => self.stack.base.as_ref().map_or(Ok(None), |base| base.get(key)),

@@ -17,6 +17,7 @@ mod filter;
 mod group;
 mod history;
 mod layers;
+mod memo;
 mod overlay;
 
 use std::sync::Arc;

@@ -1,0 +1,60 @@
+"""`backup`, `compact` and `salvage`, on documents with an index."""
+
+import json
+import re
+
+import pytest
+
+COUNT = 3000
+
+
+@pytest.fixture
+def db(trefoil, tmp_path):
+    path = tmp_path / "db"
+    source = tmp_path / "parts.jsonl"
+    source.write_text("".join(json.dumps({"_id": n, "bin": n % 7, "name": f"part-{n:05}." * 8}) + "\n" for n in range(COUNT)))
+    trefoil("import", path, source, "--collection", "test.parts")
+    trefoil("query", path, "--mongo", "db.parts.createIndex({bin: 1})")
+    return path
+
+
+def count(trefoil, db, query="{}"):
+    return int(trefoil("query", db, "--mongo", f"db.parts.countDocuments({query})").stdout)
+
+
+def test_a_served_file_is_backed_up_but_not_compacted(trefoil, serve, db, tmp_path):
+    copy = tmp_path / "copy"
+    with serve(db):
+        trefoil("backup", db, copy)
+        assert "exists" in trefoil("backup", db, copy, check=False).stderr
+        assert "in use" in trefoil("compact", db, check=False).stderr
+    assert copy.stat().st_mode & 0o077 == 0
+    assert count(trefoil, copy) == COUNT
+    trefoil("check", copy)
+
+
+def test_compact_returns_the_space_of_deleted_documents(trefoil, db):
+    trefoil("compact", db)
+    full = db.stat().st_size
+    trefoil("query", db, "--mongo", "db.parts.deleteMany({bin: {$gt: 0}})")
+    trefoil("compact", db)
+    assert db.stat().st_size < full / 3
+    assert count(trefoil, db) == count(trefoil, db, "{bin: 0}") == 429
+    trefoil("check", db)
+
+
+def test_damage_is_an_error_until_salvage_saves_the_rest(trefoil, db, tmp_path):
+    damaged = db.read_bytes().replace(b"part-01500.", b"part-01501.")
+    db.write_bytes(damaged)
+    for command in (["check", db], ["query", db, "--mongo", "db.parts.findOne({_id: 1500})"], ["backup", db, tmp_path / "no"]):
+        result = trefoil(*command, check=False)
+        assert result.returncode == 1 and "fails its checksum" in result.stdout + result.stderr
+    assert not list(tmp_path.glob("no*"))
+    assert count(trefoil, db, "{_id: 10}") == 1
+
+    rescued = tmp_path / "rescued"
+    result = trefoil("salvage", db, rescued)
+    assert len(re.findall("^lost: the keys between", result.stdout, re.MULTILINE)) == 1
+    assert COUNT - 40 < count(trefoil, rescued) < COUNT
+    assert count(trefoil, rescued, "{bin: {$gte: 0}}") == count(trefoil, rescued)
+    trefoil("check", rescued)

@@ -13,10 +13,14 @@ from cassandra.concurrent import execute_concurrent_with_args
 from pymongo.errors import OperationFailure
 
 
-def test_beyond_loopback_is_refused_without_logins(trefoil):
+def test_beyond_loopback_is_refused_without_logins(trefoil, tmp_path):
+    trefoil("query", tmp_path / "old", "--mongo", "db.c.find()")
     # The address is reserved for documentation, so not even a broken check could bind to it.
     for flags in [[], ["--token", "x"], ["--user", "a:b"]]:
-        assert "--allow-anonymous" in trefoil("serve", ":memory:", "--bind", "192.0.2.1", *flags, check=False).stderr
+        for name in ("old", "new"):
+            refusal = trefoil("serve", tmp_path / name, "--bind", "192.0.2.1", *flags, check=False)
+            assert "--allow-anonymous" in refusal.stderr
+    assert not (tmp_path / "new").exists()
 
 
 def test_the_first_stored_login_closes_every_protocol_until_all_are_cleared(start):
@@ -78,12 +82,12 @@ def test_an_http_request_ends_a_connection_to_the_other_ports_before_its_body(st
 def test_every_port_speaks_only_tls(start, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=localhost"
-    names = ["-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+    names = ["-addext", "subjectAltName=DNS:localhost"]
     subprocess.run([*request.split(), *names, "-keyout", key, "-out", cert], check=True, capture_output=True)
     site = start("--tls-cert", cert, "--tls-key", key, "--bucket", "b")
     server, trust, large = site.server, ssl.create_default_context(cafile=cert), "x" * 300_000
 
-    mongo = site.mongo(None, host="127.0.0.1", tlsCAFile=str(cert), tls=True)
+    mongo = site.mongo(None, host="localhost", tlsCAFile=str(cert), tls=True)
     mongo.a.c.insert_one({"v": large})
     assert mongo.a.c.find_one()["v"] == large
 
@@ -91,6 +95,8 @@ def test_every_port_speaks_only_tls(start, tmp_path):
         client.request("POST", "/write?db=b", "m v=1")
         assert client.getresponse().status == 204
 
+    # This driver looks the name up, and would check the certificate for the address.
+    trust.check_hostname = False
     with Cluster(["127.0.0.1"], port=server.cql_port, ssl_context=trust, protocol_version=4) as cluster:
         session = cluster.connect()
         session.execute("CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy'}")

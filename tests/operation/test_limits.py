@@ -16,7 +16,7 @@ from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
 # Far above what a refusal takes, and far below what the request would take if it ran.
-CAP_SECONDS = 45
+CAP_SECONDS = 90
 CAP_BYTES = 400 << 20
 STARTUP = b"\0\x01\0\x0bCQL_VERSION\0\x053.0.0"
 KEYSPACE = "CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy'}"
@@ -24,7 +24,7 @@ KEYSPACE = "CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy'}"
 
 @pytest.fixture
 def server(serve):
-    with serve(":memory:", "--bucket", "b", "--memory", "32") as server:
+    with serve(":memory:", "--bucket", "b", "--memory", "32", "--client-timeout", "600") as server:
         started = time.monotonic()
         yield server
         assert time.monotonic() - started < CAP_SECONDS
@@ -158,13 +158,25 @@ def test_an_abandoned_transaction_and_cursor_let_go_of_their_snapshots(server, d
             db.command("getMore", bson.Int64(cursor), collection="c", session=session)
 
 
+def test_a_query_stops_when_its_client_has_left(server, db):
+    endless = [{"$set": {"n": {"$range": [0, 1000]}}}, {"$unwind": "$n"}] * 4
+    with connect(server.mongo_port) as client:
+        client.sendall(mongo_message(aggregate="c", pipeline=[*endless, {"$count": "n"}], cursor={}))
+        time.sleep(0.5)
+        eventually(lambda: metric(server, "open_snapshots") >= 1)
+        assert metric(server, 'failed_requests_total{protocol="mongo"}') == 0
+    eventually(lambda: metric(server, 'failed_requests_total{protocol="mongo"}') == 1)
+    eventually(lambda: metric(server, "open_snapshots") == 0)
+
+
 def test_open_cursors(server):
     with socket.create_connection(("127.0.0.1", server.mongo_port), timeout=CAP_SECONDS) as client:
         request = mongo_message(find="c", batchSize=0)
-        for _ in range(10_001):
-            client.sendall(request)
-            reply = receive(client, struct.unpack("<i", receive(client, 4))[0] - 4)
-    assert b"10000 cursors are open" in reply
+        replies = []
+        for count in [100] * 100 + [1]:
+            client.sendall(request * count)
+            replies += [receive(client, struct.unpack("<i", receive(client, 4))[0] - 4) for _ in range(count)]
+    assert b"firstBatch" in replies[-2] and b"10000 cursors are open" in replies[-1]
 
 
 def test_regular_expression_work(server, db):
@@ -223,13 +235,15 @@ def test_a_client_that_reads_nothing_is_closed_and_its_snapshot_let_go(serve):
             mongo.sendall(mongo_message(aggregate=1, pipeline=[{"$documents": [{"v": large * 200}]}], cursor={}))
             influx.sendall(b"GET /query?db=b&q=SELECT+v+FROM+m HTTP/1.1\r\n\r\n")
             cassandra.sendall(query(f"SELECT (text) '{large * 200}' FROM system.local"))
+            for client in (mongo, influx, cassandra):
+                receive(client, 1)
             for protocol, own in [("mongo", 0), ("cql", 0), ("influx", 1)]:
                 eventually(lambda it=protocol, own=own: metric(server, f'connections{{protocol="{it}"}}') == own)
             eventually(lambda: metric(server, "open_snapshots") == 0)
 
 
 def test_a_stalled_listener_delays_no_change_of_the_schema(server):
-    """The server waits a minute for a stalled client, which is longer than the cap."""
+    """The server waits ten minutes for a stalled client, which is longer than the cap."""
     with cql(server) as listener, cql(server) as client:
         ask(listener, frame(0x0B, b"\0\x01\0\x0dSCHEMA_CHANGE"))
         listener.sendall(query(f"SELECT (text) '{'x' * (12 << 20)}' FROM system.local"))

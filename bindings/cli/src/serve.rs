@@ -149,6 +149,14 @@ fn check_exposure(bind: IpAddr, allow_anonymous: bool, has_logins: bool) -> Resu
 impl Serve {
     pub(crate) fn run(self) -> Result<()> {
         let (login, settings) = (self.login()?, self.settings()?);
+        if !self.database.path.exists() {
+            // A new file has no login stored, and a refusal should not leave one behind.
+            check_exposure(
+                self.bind,
+                self.allow_anonymous,
+                self.user.is_some() && self.token.is_some(),
+            )?;
+        }
         // From here on a signal waits its turn, so it cannot cut recovery short.
         let signals = Signals::new([SIGINT, SIGTERM])?;
         let options = Options::new().sweep_interval(Duration::from_secs(self.sweep_interval));

@@ -1,9 +1,10 @@
 //! One client's connection: who it is, and where each of its commands goes.
 
 use std::io::{self, BufReader};
-use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use trefoil_document::mql::abandon::{HasLeft, if_client_leaves};
 use trefoil_document::mql::{Doc, Error, Options, Result, Text, Value, code, doc, error};
 use trefoil_document::{Receipt, Reply};
 use trefoil_server::{Protocol, Socket};
@@ -24,8 +25,8 @@ pub(crate) const OWN_COMMANDS: &str = "hello isMaster ismaster saslStart saslCon
 pub(crate) struct Connection<'a> {
     pub(crate) server: &'a Shared,
     pub(crate) id: i32,
-    pub(crate) local: SocketAddr,
-    pub(crate) peer: SocketAddr,
+    pub(crate) socket: &'a Socket,
+    has_left: HasLeft,
     login: Login,
     /// Whether it was let in when last asked. Only the size of its messages depends on this.
     is_in: bool,
@@ -74,13 +75,14 @@ impl Command<'_> {
     }
 }
 
-pub(crate) fn serve(server: &Shared, socket: &Socket) -> io::Result<()> {
-    let (id, Socket { local, peer, .. }) = (server.connections_made.fetch_add(1, Relaxed), socket);
+pub(crate) fn serve(server: &Shared, socket: &Rc<Socket>) -> io::Result<()> {
+    let (id, watched) = (server.connections_made.fetch_add(1, Relaxed), socket.clone());
+    let has_left = Rc::new(move || watched.has_left());
     let mut connection =
-        Connection { server, id, local: *local, peer: *peer, login: Login::new(), is_in: false };
+        Connection { server, id, socket, has_left, login: Login::new(), is_in: false };
     connection.admit().map_err(io::Error::other)?;
     // A driver's monitor never logs in, and is silent between heartbeats.
-    let (mut input, mut has_spoken) = (BufReader::new(socket), false);
+    let (mut input, mut has_spoken) = (BufReader::new(&**socket), false);
     while socket.await_request(&mut input, std::mem::replace(&mut has_spoken, true))? {
         let limit = if connection.is_in { MAX_MESSAGE_BYTES } else { MAX_HANDSHAKE_BYTES };
         let mut message = Message::read(&mut input, limit)?;
@@ -156,8 +158,8 @@ impl Connection<'_> {
             ("saslStart", _) => return self.login.start(&host.gate, body),
             ("saslContinue", _) => {
                 let outcome = self.login.proceed(body);
-                let reply =
-                    outcome.inspect_err(|_| host.note_failed_login(Protocol::Mongo, self.peer))?;
+                let reply = outcome
+                    .inspect_err(|_| host.note_failed_login(Protocol::Mongo, self.socket.peer))?;
                 return self.admit().map(|_| reply);
             }
             ("logout", _) => {
@@ -188,6 +190,22 @@ impl Connection<'_> {
     }
 
     fn run(
+        &self,
+        session: &Session,
+        command: Command<'_>,
+        receipt: Option<&Receipt>,
+    ) -> Result<Doc> {
+        // A write goes on to its end, since a client need not wait to hear of it.
+        let only_reads = matches!(
+            command.name,
+            "find" | "aggregate" | "count" | "distinct" | "explain" | "getMore"
+        ) && !command.writes_out();
+        if_client_leaves(only_reads.then(|| self.has_left.clone()), || {
+            self.dispatch(session, command, receipt)
+        })
+    }
+
+    fn dispatch(
         &self,
         session: &Session,
         command: Command<'_>,

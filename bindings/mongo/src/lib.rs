@@ -65,7 +65,7 @@ impl Server {
         let host = self.0.host.clone();
         let shared = self.0;
         host.serve(Protocol::Mongo, listener, STACK_BYTES, move |socket| {
-            connection::serve(&shared, &socket)
+            connection::serve(&shared, &socket.into())
         })
     }
 }

@@ -53,7 +53,7 @@ impl Connection<'_> {
     /// over loopback is the address that the server sees sure to work for the client too, so
     /// other clients are shown a standalone server, on which transactions work all the same.
     pub(crate) fn hello(&self, command: Command<'_>) -> Doc {
-        let me = self.sees_replica_set().then(|| Value::from(self.local.to_string()));
+        let me = self.sees_replica_set().then(|| Value::from(self.socket.known_address()));
         let (modern, asks_mechanisms) =
             (command.name == "hello", command.body.contains("saslSupportedMechs"));
         doc! {
@@ -80,7 +80,7 @@ impl Connection<'_> {
     }
 
     fn sees_replica_set(&self) -> bool {
-        self.peer.ip().is_loopback()
+        self.socket.peer.ip().is_loopback()
     }
 
     /// Adds the logical clock that a replica set's replies carry. Every read sees all acknowledged
@@ -113,7 +113,7 @@ impl Connection<'_> {
         if let Some(Err(denied)) = needed.map(check) {
             return Some(Err(denied.into()));
         }
-        let member = || doc! { "_id": 0, "host": self.local.to_string() };
+        let member = || doc! { "_id": 0, "host": self.socket.known_address() };
         Some(match command.name {
             "startSession" => random_bytes::<16>().map(|id| {
                 doc! { "id": doc! { "id": Value::Binary(4, id.to_vec().into()) }, "timeoutMinutes": Value::count(SESSION_MINUTES) }
@@ -123,13 +123,13 @@ impl Connection<'_> {
             "setParameter" => self.set_parameter(command),
             "serverStatus" => Ok(self.server_status()),
             "listCommands" => Ok(list_commands()),
-            "whatsmyuri" => Ok(doc! { "you": self.peer.to_string() }),
+            "whatsmyuri" => Ok(doc! { "you": self.socket.peer.to_string() }),
             // The real arguments may hold a password.
             "getCmdLineOpts" => Ok(doc! { "argv": vec!["trefoil".into()], "parsed": Doc::new() }),
             "getLog" if command.body.get("getLog").as_str() == Some("startupWarnings") => Ok(doc! { "totalLinesWritten": 0, "log": Vec::new() }),
             "replSetGetConfig" => Ok(doc! { "config": doc! { "_id": REPLICA_SET, "version": 1, "members": vec![member().into()] } }),
             "replSetGetStatus" => {
-                let member = doc! { "_id": 0, "name": self.local.to_string(), "health": 1.0, "state": 1, "stateStr": "PRIMARY", "self": true };
+                let member = doc! { "_id": 0, "name": self.socket.known_address(), "health": 1.0, "state": 1, "stateStr": "PRIMARY", "self": true };
                 Ok(doc! { "set": REPLICA_SET, "date": self.now(), "myState": 1, "members": vec![member.into()] })
             }
             _ => return None,
@@ -179,7 +179,7 @@ impl Connection<'_> {
         let [major, minor, patch] = MONGODB_VERSION;
         let uptime = self.server.started.elapsed();
         doc! {
-            "host": self.local.to_string(),
+            "host": self.socket.known_address(),
             "version": format!("{major}.{minor}.{patch}"),
             "process": "trefoil",
             "pid": i64::from(std::process::id()),

@@ -111,6 +111,19 @@ impl Socket {
         Ok(())
     }
 
+    /// Whether the client has closed the connection. No other thread may be using the socket.
+    pub fn has_left(&self) -> bool {
+        let peeked = self.tcp.set_nonblocking(true).and_then(|()| self.tcp.peek(&mut [0]));
+        self.tcp.set_nonblocking(false).is_err()
+            || peeked.map_or_else(|error| error.kind() != ErrorKind::WouldBlock, |bytes| bytes == 0)
+    }
+
+    /// The server's address as the client knows it: with TLS, by the name that it checked the certificate for.
+    pub fn known_address(&self) -> String {
+        let name = self.tls.as_ref().and_then(|tls| tls.lock().server_name().map(String::from));
+        name.map_or_else(|| self.local.to_string(), |name| format!("{name}:{}", self.local.port()))
+    }
+
     /// Ends the connection, which also wakes its reader and its writers.
     pub fn close(&self) {
         // It fails only if the connection has ended already.

@@ -74,6 +74,7 @@ codes! {
     TRANSACTION_TOO_LARGE = 257 "TransactionTooLarge",
     TOO_MANY_LOGICAL_SESSIONS = 261 "TooManyLogicalSessions",
     OPERATION_NOT_SUPPORTED_IN_TRANSACTION = 263 "OperationNotSupportedInTransaction",
+    CLIENT_DISCONNECT = 279 "ClientDisconnect",
     NO_QUERY_EXECUTION_PLANS = 291 "NoQueryExecutionPlans",
     NO_DISK_USE_ALLOWED = 292 "QueryExceededMemoryLimitNoDiskUseAllowed",
     API_VERSION_ERROR = 322 "APIVersionError",

@@ -65,9 +65,10 @@ impl Context {
         Some(Duration::from_micros(allowed.saturating_sub(deadline.elapsed_micros())))
     }
 
-    /// Fails once the operation has used up its time. Every long loop calls this.
+    /// Fails once the operation has used up its time, or its client has left. Every long loop calls this.
     #[inline]
     pub fn check_time(&self) -> Result<()> {
+        crate::abandon::step()?;
         self.deadline.as_ref().map_or(Ok(()), |deadline| deadline.check())
     }
 }

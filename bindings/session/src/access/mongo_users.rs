@@ -53,7 +53,8 @@ impl From<Error> for mql::Error {
 
 /// The answer, if this is a command on users.
 pub(crate) fn run(session: &Session, database: &Text, command: &Doc) -> Option<mql::Result<Doc>> {
-    let (name, known) = USER_COMMANDS.iter().find(|it| command.names().next() == Some(it.0))?;
+    let first = command.names().next()?;
+    let (name, known) = USER_COMMANDS.iter().find(|it| it.0 == first)?;
     let options =
         Options::new(name, command).allow_also(known, |it| it == *name || is_generic_option(it));
     Some(options.and_then(|options| answer(session, database, name, options)))

@@ -77,6 +77,35 @@ fn compacting_returns_space_and_keeps_every_entry() {
 }
 
 #[test]
+fn a_compacted_file_is_as_small_as_a_fresh_copy_whatever_the_values_sizes() {
+    for sizes in [10..400, 1400..4000, 0..20_000] {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, copy) = (directory.path().join("db"), directory.path().join("copy"));
+        let engine = Engine::open(&path, Options::new().memory_budget(8 << 20)).unwrap();
+        let (mut random, keys) = (fastrand::Rng::with_seed(3), 3_000_000 / sizes.end as i64);
+        for _ in 0..10 {
+            write(&engine, |tx| {
+                (0..keys / 3).try_for_each(|_| {
+                    let mut value = vec![0; random.usize(sizes.clone())];
+                    random.fill(&mut value);
+                    tx.put(&key(random.i64(0..keys)), value)?;
+                    tx.delete(&key(random.i64(0..keys)))
+                })
+            });
+        }
+        let before = entries(&begin(&engine), &all_keys(), Direction::Ascending);
+        engine.backup(&copy).unwrap();
+        drop(engine);
+
+        Engine::compact(&path, small()).unwrap();
+        let [compacted, fresh] = [&path, &copy].map(|path| fs::metadata(path).unwrap().len());
+        assert!(compacted < fresh * 11 / 10, "{sizes:?}: {compacted} against {fresh}");
+        let engine = Engine::open(&path, small()).unwrap();
+        assert!(entries(&begin(&engine), &all_keys(), Direction::Ascending) == before);
+    }
+}
+
+#[test]
 fn the_size_limit_refuses_new_data_until_deletes_make_room() {
     const LIMIT: u64 = 2 << 20;
     let directory = tempfile::tempdir().unwrap();

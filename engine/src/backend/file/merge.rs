@@ -30,8 +30,7 @@ pub(super) fn merge(
     mut between_slices: impl FnMut(usize) -> Result<()>,
 ) -> Result<()> {
     let slice_bytes = (tree.file_bytes()? / SLICES_IN_A_LARGE_FILE).max(SHORTEST_SLICE_BYTES);
-    let mut merger =
-        Merger { remaining: changes.peekable(), done: 0, run: Vec::new(), row: Row::default() };
+    let mut merger = Merger { remaining: changes.peekable(), done: 0, run: Vec::new() };
     loop {
         tree.commit(|table| {
             let mut dirtied = 0;
@@ -51,28 +50,24 @@ struct Merger<I: Iterator> {
     remaining: Peekable<I>,
     done: usize,
     run: Vec<Shadow>,
-    row: Row,
 }
 
 impl<I: Iterator<Item = Shadow>> Merger<I> {
     /// Merges the changes that fall in or just before one row, and returns about how much it dirtied.
     fn merge_run(&mut self, table: &mut EntryTable<'_>) -> Result<usize, redb::Error> {
         let Some((first, _)) = self.remaining.peek() else { return Ok(0) };
-        let (mut row_key, mut shared) = (None, 0);
+        let (mut row_key, mut shared) = (None, Row::default());
         if let Some((key, stored)) = table.lower_bound(Bound::Included(&**first))?.next()? {
             row_key = Some(key.value().to_vec());
-            if packed::can_share(key.value(), stored.value())
-                && self.row.load(key.value(), stored.value()).is_ok()
-            {
-                shared = self.row.len();
+            if packed::can_share(key.value(), stored.value()) {
+                shared = Row::shared(key.value(), stored.value());
             }
         }
         let run_bytes = self.take_run(row_key.as_deref());
         let reaches_row = self.run.last().map(|(key, _)| &**key) == row_key.as_deref();
-        let replaced = row_key.filter(|_| shared > 0 || reaches_row);
+        let replaced = row_key.filter(|_| shared.len() > 0 || reaches_row);
 
-        let rows =
-            packed::pack(&overlay(&self.run, (0..shared).map(|index| self.row.entry(index))));
+        let rows = packed::pack(&overlay(&self.run, shared.entries()));
         let use_cursor = rows.len() >= FEWEST_ROWS_FOR_A_CURSOR;
         let is_overwritten =
             |key: &[u8]| !use_cursor && rows.last().is_some_and(|(last, _)| *last == key);

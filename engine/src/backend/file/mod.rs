@@ -18,6 +18,7 @@ mod packed;
 mod pages;
 mod reader;
 mod recovery;
+mod repack;
 pub(crate) mod salvage;
 mod size_limit;
 mod space;
@@ -77,7 +78,7 @@ pub(crate) fn open(
 /// Packs a file that nobody has open, in place.
 pub(crate) fn compact(disk: &dyn Disk, path: &Path, options: &Options) -> Result<()> {
     let (tree, _) = recovery::open_tree(disk, path, options)?;
-    tree.compact().and(tree.close())
+    repack::repack(&tree).and(tree.close())
 }
 
 /// What the committing threads and the workers share.

@@ -149,6 +149,20 @@ pub(super) struct Row {
 }
 
 impl Row {
+    /// A row that [`can_share`], and so is not compressed.
+    pub(super) fn shared(key: &[u8], stored: &[u8]) -> Self {
+        match stored.split_first() {
+            Some((&PLAIN, value)) => {
+                Self { bytes: value.to_vec(), is_single: true, only_key: key.to_vec() }
+            }
+            _ => Self { bytes: stored.to_vec(), ..Self::default() },
+        }
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        (0..self.len()).map(|index| self.entry(index))
+    }
+
     pub(super) fn load(&mut self, key: &[u8], stored: &[u8]) -> Result<()> {
         match stored.split_first() {
             Some((&SEVERAL, _)) => stored.clone_into(&mut self.bytes),

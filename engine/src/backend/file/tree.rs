@@ -136,9 +136,9 @@ impl Tree {
         })
     }
 
-    /// Fills the pages, moves them to the front, and cuts off the rest. No reader may be open.
-    pub(super) fn compact(&self) -> Result<()> {
-        self.with_database(|database| Ok(database.compact(CompactionMode::Maximum).map(drop)?))
+    /// Moves the pages to the front, and cuts off the rest. No reader may be open.
+    pub(super) fn shrink(&self) -> Result<()> {
+        self.with_database(|database| Ok(database.compact(CompactionMode::Balanced).map(drop)?))
     }
 
     pub(super) fn close(&self) -> Result<()> {

@@ -128,6 +128,12 @@ impl Block {
 
     /// Adds the points of `newer`, a block of the same type. They win where times are equal.
     pub(crate) fn merge(&mut self, newer: Self) {
+        self.append(newer);
+        self.settle();
+    }
+
+    /// The same for points that are all later than these.
+    pub(crate) fn append(&mut self, newer: Self) {
         match (&mut self.values, newer.values) {
             (Values::Float(column), Values::Float(more)) => column.extend(more),
             (Values::Integer(column), Values::Integer(more)) => column.extend(more),
@@ -137,7 +143,6 @@ impl Block {
             _ => return debug_assert!(false, "a column has one type"),
         }
         self.times.extend(newer.times);
-        self.settle();
     }
 
     /// Puts points appended in any order into order of time, keeping the last written of each time.

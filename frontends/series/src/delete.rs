@@ -13,6 +13,9 @@ impl Store {
     pub fn delete(&self, bucket: &Bucket, range: TimeRange, predicate: &Predicate) -> Result<()> {
         self.statement(|snapshot| {
             let bucket = snapshot.bucket_to(Right::Write, bucket.id)?;
+            if self.scope.transaction().is_none() {
+                snapshot.tx.makes_room();
+            }
             queue::append(
                 &snapshot.tx,
                 bucket.id.0,

@@ -1,10 +1,17 @@
 //! Variable-length integers and length-prefixed text, shared by every stored value.
 
+use std::borrow::Cow;
+
 /// Stored bytes that do not decode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Damaged(pub(crate) &'static str);
 
 const CUT_SHORT: Damaged = Damaged("a value is cut short");
+
+/// Fewer bytes than this are not worth setting up the compressor for.
+const MIN_COMPRESSED_BYTES: usize = 128;
+/// LZ4 cannot shrink anything by more.
+const MAX_COMPRESSION_RATIO: usize = 256;
 
 pub(crate) trait Writer {
     fn put_unsigned(&mut self, number: u64);
@@ -14,6 +21,16 @@ pub(crate) trait Writer {
     #[inline]
     fn put_signed(&mut self, number: i64) {
         self.put_unsigned(((number << 1) ^ (number >> 63)) as u64);
+    }
+
+    /// Times are mostly whole seconds or milliseconds, so trailing zeros are only counted.
+    fn put_time(&mut self, mut time: i64) {
+        let mut zeros = 0;
+        while time != 0 && time % 10 == 0 {
+            (time, zeros) = (time / 10, zeros + 1);
+        }
+        self.put_unsigned(zeros);
+        self.put_signed(time);
     }
 
     fn put_count(&mut self, count: usize) {
@@ -69,6 +86,10 @@ impl<'a> Reader<'a> {
         self.unsigned().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
+    pub(crate) fn time(&mut self) -> Result<i64, Damaged> {
+        Ok(10_i64.wrapping_pow(self.byte()?.into()).wrapping_mul(self.signed()?))
+    }
+
     pub(crate) fn count(&mut self) -> Result<usize, Damaged> {
         self.unsigned()?.try_into().map_err(|_| CUT_SHORT)
     }
@@ -82,10 +103,31 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn bytes(&mut self) -> Result<&'a [u8], Damaged> {
         let length = self.count()?;
+        self.take(length)
+    }
+
+    pub(crate) fn take(&mut self, length: usize) -> Result<&'a [u8], Damaged> {
         self.0.split_off(..length).ok_or(CUT_SHORT)
     }
 
     pub(crate) fn text(&mut self) -> Result<&'a str, Damaged> {
         str::from_utf8(self.bytes()?).map_err(|_| Damaged("text is not UTF-8"))
+    }
+}
+
+/// Writes the length of `plain` and then its bytes under LZ4, or a zero and then the bytes as they are.
+pub(crate) fn compress(out: &mut Vec<u8>, plain: &[u8]) {
+    let compressed = (plain.len() >= MIN_COMPRESSED_BYTES).then(|| lz4_flex::compress(plain));
+    let compressed = compressed.filter(|compressed| compressed.len() < plain.len());
+    out.put_count(if compressed.is_some() { plain.len() } else { 0 });
+    out.put_bytes(compressed.as_deref().unwrap_or(plain));
+}
+
+pub(crate) fn decompress<'a>(reader: &mut Reader<'a>) -> Result<Cow<'a, [u8]>, Damaged> {
+    const BAD: Damaged = Damaged("text does not decompress");
+    match (reader.count()?, reader.bytes()?) {
+        (0, plain) => Ok(plain.into()),
+        (length, bytes) if length / MAX_COMPRESSION_RATIO > bytes.len() => Err(BAD),
+        (length, bytes) => lz4_flex::decompress(bytes, length).map(Cow::from).map_err(|_| BAD),
     }
 }

@@ -1,13 +1,13 @@
 //! How the model plugs into the engine.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use trefoil_engine::check::Checker;
 use trefoil_engine::{Engine, FrontEnd, Job, ObjectId, Timestamp, Transaction};
 
 use crate::fold::{Backlog, FoldJob};
 use crate::tasks::TaskJob;
-use crate::{Error, Snapshot, TaskRunner, delete, layout};
+use crate::{Error, Snapshot, TaskRunner, delete, layout, staged};
 
 /// What the engine calls this model.
 pub const NAME: &str = "series";
@@ -19,6 +19,7 @@ pub struct TimeSeries {
     pub(crate) runaway_tag_values: u64,
     pub(crate) languages: Vec<(&'static str, TaskRunner)>,
     pub(crate) backlog: Backlog,
+    pub(crate) staged: staged::Cache,
 }
 
 impl Default for TimeSeries {
@@ -28,6 +29,7 @@ impl Default for TimeSeries {
             runaway_tag_values: 100_000,
             languages: Vec::new(),
             backlog: Backlog::default(),
+            staged: staged::Cache::default(),
         }
     }
 }
@@ -52,6 +54,18 @@ impl TimeSeries {
     pub fn task_language(mut self, language: &'static str, runner: TaskRunner) -> Self {
         self.languages.push((language, runner));
         self
+    }
+
+    /// A bucket's queue as `tx` sees it.
+    pub(crate) fn read_queue(
+        tx: &Transaction,
+        keys: layout::Keys,
+    ) -> crate::Result<Arc<staged::Staged>> {
+        match tx.engine().front_end::<Self>() {
+            Some(registered) => registered.staged.read(tx, keys),
+            // The default settings are shared among databases, and a cache must not be.
+            None => staged::Cache::default().read(tx, keys),
+        }
     }
 
     /// The settings that `engine` was opened with.
@@ -97,6 +111,10 @@ impl FrontEnd for TimeSeries {
 
     fn expire(&self, tx: &Transaction, key: &[u8]) -> trefoil_engine::Result<Option<Timestamp>> {
         delete::expire_partition(&Snapshot { tx: tx.clone() }, key).map_err(Error::into_engine)
+    }
+
+    fn compact(&self, engine: &Engine) -> trefoil_engine::Result<()> {
+        crate::Store::new(engine.scope()).pack().map_err(Error::into_engine)
     }
 
     fn jobs(&self) -> Vec<Box<dyn Job>> {

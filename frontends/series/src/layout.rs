@@ -9,6 +9,7 @@
 //! | index   | measurement, tag key, tag value, series id  |                                 | folding    |
 //! | state   | `"partition"`, start                        | stop                            | folding    |
 //! | state   | `"next series"`                             | the next series id              | folding    |
+//! | state   | `"rounds"`                                  | how often the queue was folded  | folding    |
 //! | chunk   | partition, series id, column, last time     | compressed times and values     | folding    |
 //!
 //! The chunks of a column never overlap, and none crosses a partition's edge. They are keyed by
@@ -76,6 +77,14 @@ impl Keys {
 
     pub(crate) fn next_series(self) -> Key {
         Key::new(self.0, Family::STATE).with("next series")
+    }
+
+    pub(crate) fn rounds(self) -> Key {
+        Key::new(self.0, Family::STATE).with("rounds")
+    }
+
+    pub(crate) fn read_rounds(self, tx: &Transaction) -> Result<i64> {
+        Ok(tx.get(&self.rounds())?.map_or(Ok(0), |stored| Reader(&stored).signed())?)
     }
 
     pub(crate) fn partitions(self) -> Key {
@@ -256,6 +265,9 @@ pub(crate) fn explain(key: &[u8], value: &[u8]) -> Result<String> {
         Family::INDEX => "where this series' record is".into(),
         _ if key == &*Keys(decoded.object).next_series() => {
             format!("the next series id is {}", Reader(value).signed()?)
+        }
+        _ if key == &*Keys(decoded.object).rounds() => {
+            format!("rounds of folding so far: {}", Reader(value).signed()?)
         }
         _ => format!("partition, {}", span(decode_partition(key, value)?)),
     })

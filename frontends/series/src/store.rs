@@ -59,6 +59,12 @@ impl Store {
         Ok(())
     }
 
+    /// Folds, and then recuts chunks so that a compacted file has full pages.
+    pub(crate) fn pack(&self) -> Result<()> {
+        self.fold()?;
+        crate::fold::pack(self.scope.engine())
+    }
+
     /// Helps with folding for as long as it lags. A write on its own does this first. One inside a
     /// transaction cannot, so a bulk loader calls this, on the database, between its batches.
     pub fn keep_up(&self) -> Result<()> {

@@ -45,8 +45,8 @@ fn each(
 fn verify_staged(keys: Keys, entry: &[u8]) -> Result<()> {
     let mut staged = Staged::default();
     staged.push(entry)?;
-    let series = staged.select(keys, TimeRange::ALL, &Predicate::ALL)?;
-    series.values().try_for_each(|series| staged.columns(series).map(drop))
+    let series = staged.select(keys, TimeRange::ALL, &Predicate::ALL);
+    series.values().try_for_each(|series| staged.columns(series, |_| true).map(drop))
 }
 
 fn verify_partitions(checker: &mut Checker, bucket: &Bucket) -> Result<Vec<TimeRange>> {

@@ -11,9 +11,6 @@ use crate::layout::{FieldRecord, Keys};
 use crate::time::{SECOND, format_time};
 use crate::{Batch, Bucket, FieldType, Result, Snapshot, Store, TimeRange, fold, staged};
 
-/// A batch is cut into queue entries of at most this many points, so folding can take a few at a time.
-const ROWS_PER_ENTRY: usize = 8192;
-
 /// The points of a batch that a bucket would not take.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{cause}")]
@@ -113,9 +110,9 @@ fn stage(snapshot: &Snapshot, bucket: &Bucket, batch: &Batch) -> Result<Option<R
             }
         }
     }
-    for rows in group_by_series(&rows, batch.series.len()).chunks(ROWS_PER_ENTRY) {
-        let entry = staged::encode_points(batch, rows);
-        fold::announce(&snapshot.tx, entry.len());
+    for rows in group_by_series(&rows, batch.series.len()).chunks(staged::MAX_ROWS) {
+        let (entry, weight) = staged::encode_points(batch, rows);
+        fold::announce(&snapshot.tx, weight, batch.len() / batch.series.len());
         queue::append(&snapshot.tx, bucket.id.0, entry)?;
     }
     Ok(rejection)

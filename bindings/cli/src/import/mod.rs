@@ -78,7 +78,7 @@ impl Import {
             let outcome = self.load(session, BufReader::with_capacity(1 << 16, input));
             // The next process may be too short-lived to fold what this one staged.
             if console::served().is_none() {
-                session.scope().engine().settle()?;
+                session.series().fold()?;
             }
             progress.finish_and_clear();
             match outcome? {

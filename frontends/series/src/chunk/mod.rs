@@ -7,18 +7,22 @@
 //! The header is enough to place a chunk. The summary (sum, minimum and maximum) answers an
 //! aggregate over the whole chunk without decoding it; short or non-numeric chunks have none.
 
-mod codec;
+pub(crate) mod codec;
+pub(crate) mod integers;
 mod summary;
 
 use std::ops::Range;
 
+pub(crate) use integers::Effort;
 pub(crate) use summary::{Sum, Summary, extreme};
 
 use crate::encoding::{Damaged, Reader, Writer};
 use crate::{Block, FieldType, TimeRange, Values};
 
 const FORMAT: u8 = 1;
-pub(crate) const MAX_POINTS: usize = 4096;
+pub(crate) const MAX_POINTS: usize = 8192;
+/// Folding stops short of that, since a late point has its whole chunk rewritten.
+pub(crate) const FOLDED_POINTS: usize = 4096;
 /// A chunk of strings also ends at about this much text.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 /// Decoding fewer points than this is as quick as reading a summary.
@@ -44,14 +48,14 @@ impl<'a> Chunk<'a> {
         if !(1..=MAX_POINTS).contains(&count) {
             return Err(Damaged("a chunk has an impossible length"));
         }
-        let first = reader.signed()?;
-        let extent = TimeRange::inclusive(first, first.wrapping_add_unsigned(reader.unsigned()?));
+        let first = reader.time()?;
+        let extent = TimeRange::inclusive(first, first.wrapping_add(reader.time()?));
         Ok(Self { count, extent, field_type, summary: reader.bytes()?, body: reader.0 })
     }
 
     /// Whether the chunk is large enough to be left as it is for good.
     pub(crate) fn is_full(&self) -> bool {
-        self.count >= MAX_POINTS / 2 || self.body.len() >= MAX_TEXT_BYTES / 4
+        self.count >= FOLDED_POINTS / 2 || self.body.len() >= MAX_TEXT_BYTES / 4
     }
 
     pub(crate) fn summary(&self) -> Result<Option<Summary>, Damaged> {
@@ -62,13 +66,15 @@ impl<'a> Chunk<'a> {
     pub(crate) fn decode(&self) -> Result<Block, Damaged> {
         let mut reader = Reader(self.body);
         let times = codec::read_times(&mut reader, self.count, self.extent)?;
-        Ok(Block { times, values: codec::read_values(&mut reader, self.count, self.field_type)? })
+        let mut block = Block { times, ..Block::new(self.field_type) };
+        codec::read_values(&mut reader, self.count, &mut block.values)?;
+        Ok(block)
     }
 }
 
 /// Cuts `block` into chunks of about equal length, and gives each with the time of its last point.
 pub(crate) fn encode(block: &Block) -> impl Iterator<Item = (i64, Vec<u8>)> {
-    let even_length = block.len().div_ceil(block.len().div_ceil(MAX_POINTS).max(1));
+    let even_length = block.len().div_ceil(block.len().div_ceil(FOLDED_POINTS).max(1));
     let mut start = 0;
     std::iter::from_fn(move || {
         let mut end = block.len().min(start + even_length);
@@ -86,12 +92,12 @@ pub(crate) fn encode(block: &Block) -> impl Iterator<Item = (i64, Vec<u8>)> {
     })
 }
 
-fn encode_one(block: &Block, positions: Range<usize>) -> Vec<u8> {
+pub(crate) fn encode_one(block: &Block, positions: Range<usize>) -> Vec<u8> {
     let times = &block.times[positions.clone()];
     let mut out = vec![FORMAT, block.values.field_type() as u8];
     out.put_count(times.len());
-    out.put_signed(times[0]);
-    out.put_unsigned(times[times.len() - 1].abs_diff(times[0]));
+    out.put_time(times[0]);
+    out.put_time(times[times.len() - 1].wrapping_sub(times[0]));
     let summary = (times.len() >= MIN_SUMMARIZED).then(|| Summary::of(block, positions.clone()));
     out.put_bytes(&summary.flatten().map(|it| it.encode(times[0])).unwrap_or_default());
     codec::write_times(&mut out, times);

@@ -101,7 +101,7 @@ impl Summary {
             }
         }
         for (time, value) in [&self.min, &self.max] {
-            out.put_unsigned(time.abs_diff(first_time));
+            out.put_time(time.wrapping_sub(first_time));
             match *value {
                 FieldValue::Float(number) => out.extend(number.to_le_bytes()),
                 FieldValue::Integer(number) => out.put_signed(number),
@@ -125,7 +125,7 @@ impl Summary {
             }
         };
         let mut point = || {
-            let time = extent.start.wrapping_add_unsigned(reader.unsigned()?);
+            let time = extent.start.wrapping_add(reader.time()?);
             let value = match field_type {
                 FieldType::Float => reader.float()?.into(),
                 FieldType::Unsigned => reader.unsigned()?.into(),

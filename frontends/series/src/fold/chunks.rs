@@ -17,7 +17,7 @@ use crate::layout::{times_before, times_from};
 use crate::{Block, Result, TimeRange};
 
 /// A chunk of fewer points is not worth its key, and is always absorbed.
-const TINY_POINTS: usize = 32;
+pub(super) const TINY_POINTS: usize = 32;
 
 /// `occupied` bounds the points that are stored already, if there are any.
 pub(super) fn insert(

@@ -6,22 +6,27 @@
 //! points as before and after. For the same reason no step needs to wait for the disk.
 
 mod chunks;
+mod packing;
 mod points;
 mod removal;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use foldhash::HashSet;
 use parking_lot::Mutex;
 use trefoil_engine::{Direction, Durability, Engine, Job, Next, Scope, Transaction, queue};
 
+use crate::layout::{Keys, encode_number};
 use crate::staged::{Deletion, Staged};
 use crate::{Bucket, Error, Id, Result, Store, TimeSeries};
 
 const JOB: &str = "series folding";
 /// How long a trickle of points gathers. Each round rewrites the end of every column it touches.
 const FOLD_AFTER: Duration = Duration::from_secs(10);
-/// Every read parses what is staged, so many small entries count for more than their bytes.
+/// A batch with long runs of each series makes good chunks as it is, and waits only for its fellows.
+const FOLD_BULK_AFTER: Duration = Duration::from_secs(1);
+/// Each entry is indexed on its own, so many small ones count for more than their weight.
 const ENTRY_COST_BYTES: usize = 1024;
 /// What one transaction of a round writes.
 const STEP_BYTES: usize = 1 << 20;
@@ -40,11 +45,15 @@ fn round_bytes(engine: &Engine) -> usize {
     (engine.working_memory() / 16).clamp(64 << 10, 16 << 20)
 }
 
-/// Tells the job that `tx` stages `bytes`.
-pub(crate) fn announce(tx: &Transaction, bytes: usize) {
-    let cost = bytes + ENTRY_COST_BYTES;
+/// Tells the job that `tx` stages an entry of this weight.
+pub(crate) fn announce(tx: &Transaction, weight: usize, points_per_series: usize) {
+    let cost = weight + ENTRY_COST_BYTES;
     let waiting = TimeSeries::of(tx.engine()).backlog.bytes.fetch_add(cost, Relaxed) + cost;
-    let delay = if waiting >= round_bytes(tx.engine()) { Duration::ZERO } else { FOLD_AFTER };
+    let delay = match points_per_series {
+        _ if waiting >= round_bytes(tx.engine()) => Duration::ZERO,
+        chunks::TINY_POINTS.. => FOLD_BULK_AFTER,
+        _ => FOLD_AFTER,
+    };
     tx.wake_on_commit(JOB, tx.now().plus(delay));
 }
 
@@ -90,12 +99,22 @@ pub(crate) fn round(engine: &Engine) -> Result<bool> {
     round_of_each_bucket(engine)
 }
 
+/// Recuts the chunks of every bucket to fill pages.
+pub(crate) fn pack(engine: &Engine) -> Result<()> {
+    let _only_folder = TimeSeries::of(engine).backlog.folding.lock();
+    let store = Store::new(engine.scope().with_durability(Durability::Relaxed));
+    let buckets = store.snapshot()?.all_buckets()?;
+    buckets.iter().try_for_each(|bucket| packing::apply(&store, bucket.id))
+}
+
 fn round_of_each_bucket(engine: &Engine) -> Result<bool> {
     let store = Store::new(engine.scope().with_durability(Durability::Relaxed));
     let backlog = &TimeSeries::of(engine).backlog.bytes;
     let expected = backlog.load(Relaxed);
     let (mut more, mut taken, mut failure) = (false, 0, None);
     let buckets = store.snapshot()?.all_buckets()?;
+    let ids: HashSet<_> = buckets.iter().map(|bucket| bucket.id.0).collect();
+    TimeSeries::of(engine).staged.retain(|id| ids.contains(&id));
     for bucket in buckets {
         let folded = Head::read(&store, &bucket).and_then(|head| {
             (more, taken) = (more || head.more, taken + head.cost);
@@ -135,8 +154,7 @@ impl Head {
                 return Ok(Self { more: true, ..head });
             }
             if deletion.is_none() {
-                head.points.push(entry)?;
-                head.cost += entry.len() + ENTRY_COST_BYTES;
+                head.cost += head.points.push(entry)? + ENTRY_COST_BYTES;
             }
             head.deletion = deletion;
             head.keys.push(key.to_vec());
@@ -150,9 +168,19 @@ impl Head {
             Some(deletion) => removal::apply(store, bucket, deletion)?,
             None => points::apply(store, bucket, &self.points)?,
         }
-        store.statement(|snapshot| {
-            Ok(self.keys.iter().try_for_each(|key| snapshot.tx.delete(key))?)
-        })
+        let mut rounds = 0;
+        in_steps(store, bucket, (), |tx, _, ()| {
+            self.keys.iter().try_for_each(|key| tx.delete(key))?;
+            rounds = Keys(bucket.0).read_rounds(tx)? + 1;
+            tx.put(&Keys(bucket.0).rounds(), encode_number(rounds))?;
+            Ok(None)
+        })?;
+        TimeSeries::of(store.scope.engine()).staged.folded(
+            bucket.0,
+            rounds,
+            self.keys.last().cloned(),
+        );
+        Ok(())
     }
 }
 
@@ -165,7 +193,10 @@ fn in_steps<Place>(
     mut step: impl FnMut(&Transaction, &Bucket, &Place) -> Result<Option<Place>>,
 ) -> Result<()> {
     while let Some(reached) = store.statement(|snapshot| match snapshot.find_bucket(bucket)? {
-        Some(bucket) => step(&snapshot.tx, &bucket, &place),
+        Some(bucket) => {
+            snapshot.tx.makes_room();
+            step(&snapshot.tx, &bucket, &place)
+        }
         None => Ok(None),
     })? {
         place = reached;

@@ -14,12 +14,12 @@ use crate::{
 
 pub(super) fn apply(store: &Store, bucket: Id, staged: &Staged) -> Result<()> {
     let series: Vec<_> =
-        staged.select(Keys(bucket.0), TimeRange::ALL, &Predicate::ALL)?.into_iter().collect();
+        staged.select(Keys(bucket.0), TimeRange::ALL, &Predicate::ALL).into_iter().collect();
     in_steps(store, bucket, 0, |tx, bucket, &done| {
         let mut step = Step::begin(tx, bucket)?;
         let mut next = done;
         while let Some((key, series)) = series.get(next).filter(|_| tx.size_bytes() < STEP_BYTES) {
-            step.fold_series(key, series, staged.columns(series)?)?;
+            step.fold_series(key, series, staged.columns(series, |_| true)?)?;
             next += 1;
         }
         step.end().map(|()| (next < series.len()).then_some(next))

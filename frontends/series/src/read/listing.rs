@@ -121,7 +121,7 @@ impl Reader {
     ) -> Result<BTreeSet<String>> {
         let selection = self.select(range, predicate)?;
         let mut found = BTreeSet::new();
-        for staged in self.staged.select(self.keys, selection.range, predicate)?.values() {
+        for staged in self.staged.select(self.keys, selection.range, predicate).values() {
             let names = names(&staged.key);
             if !names.iter().all(|name| found.contains(*name))
                 && selection.series(None, Some(staged))?.is_some()

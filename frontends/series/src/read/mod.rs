@@ -15,13 +15,13 @@ pub(crate) use chunks::Chunks;
 pub use column::{Blocks, Column};
 pub(crate) use records::{Records, through_next_part};
 use trefoil_engine::rights::Right;
-use trefoil_engine::{Direction, Key, Transaction, queue};
+use trefoil_engine::{Key, Transaction};
 
 use crate::layout::{ColumnRecord, Keys, SeriesRecord};
 use crate::staged::{Field, Staged, StagedSeries};
-use crate::{Block, Bucket, Predicate, Result, SeriesKey, Snapshot, TimeRange};
+use crate::{Block, Bucket, Predicate, Result, SeriesKey, Snapshot, TimeRange, TimeSeries};
 
-/// One bucket in one snapshot. Cheap to clone; opening it reads what is staged, so keep it for a query.
+/// One bucket in one snapshot. Cheap to clone.
 #[derive(Clone)]
 pub struct Reader {
     tx: Transaction,
@@ -52,12 +52,7 @@ impl Snapshot {
 
 impl Reader {
     pub(crate) fn new(tx: &Transaction, keys: Keys, retained: TimeRange) -> Result<Self> {
-        let mut staged = Staged::default();
-        let mut entries = tx.scan(&queue::range(keys.0), Direction::Ascending)?;
-        while let Some((_, entry)) = entries.next()? {
-            staged.push(entry)?;
-        }
-        Ok(Self { tx: tx.clone(), keys, retained, staged: staged.into() })
+        Ok(Self { tx: tx.clone(), keys, retained, staged: TimeSeries::read_queue(tx, keys)? })
     }
 
     /// The series and fields that `predicate` holds for, limited to `range`, by measurement and then
@@ -70,7 +65,7 @@ impl Reader {
             folded: Records::select(&self.tx, self.keys, predicate)?.peekable(),
             staged: self
                 .staged
-                .select(self.keys, selection.range, predicate)?
+                .select(self.keys, selection.range, predicate)
                 .into_iter()
                 .peekable(),
             selection,
@@ -126,11 +121,13 @@ impl Selection {
                 );
             }
         }
-        for (field, mut block) in
-            staged.map(|series| self.reader.staged.columns(series)).transpose()?.unwrap_or_default()
+        for (field, mut block) in staged
+            .map(|series| self.reader.staged.columns(series, is_wanted))
+            .transpose()?
+            .unwrap_or_default()
         {
             block.clip(self.range);
-            if !block.is_empty() && is_wanted(&field.0) {
+            if !block.is_empty() {
                 halves.entry(field).or_default().1 = Some(block);
             }
         }

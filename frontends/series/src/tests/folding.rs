@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::chunk::{Chunk, MAX_POINTS};
+use crate::chunk::{Chunk, FOLDED_POINTS};
 use crate::time::HOUR;
 use crate::{Aggregate, Batch, Pattern, Point, SeriesKey, Subject};
 
@@ -29,6 +29,9 @@ enum Step {
     },
     Delete(TimeRange, Predicate),
     Fold,
+    Pack,
+    /// Leaves the queue's index in the cache.
+    Read,
 }
 
 fn any_range() -> impl Strategy<Value = TimeRange> {
@@ -68,7 +71,9 @@ fn any_step() -> impl Strategy<Value = Step> {
     prop_oneof![
         6 => write.prop_map(|(series, field, start, stride, count, seed)| Step::Write { series, field, start, stride, count, seed }),
         1 => (any_range(), any_predicate()).prop_map(|(range, predicate)| Step::Delete(range, predicate)),
-        3 => Just(Step::Fold),
+        2 => Just(Step::Fold),
+        1 => Just(Step::Pack),
+        3 => Just(Step::Read),
     ]
 }
 
@@ -102,6 +107,10 @@ fn apply(fixture: &Fixture, model: &mut Model, step: Step) {
             });
         }
         Step::Fold => fixture.store.fold().unwrap(),
+        Step::Pack => fixture.store.pack().unwrap(),
+        Step::Read => {
+            assert_eq!(fixture.values().len(), model.values().map(BTreeMap::len).sum::<usize>())
+        }
     }
 }
 
@@ -236,9 +245,48 @@ fn a_slow_sensor_ends_up_in_full_chunks_that_are_left_alone() {
     let lengths = chunk_lengths(&fixture);
     assert_eq!(lengths.iter().sum::<usize>(), 6000);
     assert!(
-        lengths.len() <= 8 && lengths[..2].iter().all(|&length| length >= MAX_POINTS / 2),
+        lengths.len() <= 8 && lengths[..2].iter().all(|&length| length >= FOLDED_POINTS / 2),
         "{lengths:?}"
     );
+}
+
+#[test]
+fn packing_fills_pages_and_keeps_every_point() {
+    let fixture = Fixture::new(None);
+    let (mut batch, mut noise) = (Batch::new(), 1_u64);
+    for step in 0..300_000 {
+        noise = noise.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        // Calm and noisy stretches, so that no one length suits every chunk.
+        let value = noise >> if step / 40_000 % 2 == 0 { 61 } else { 52 };
+        batch.push(&Point::new("m").field("v", value).time(step * SECOND)).unwrap();
+    }
+    fixture.store.write(&fixture.bucket, &batch).unwrap();
+    let before = fixture.values();
+    fixture.store.pack().unwrap();
+    assert!(fixture.values() == before);
+    let chunks = fixture.entries(Family::CHUNK);
+    let sizes: Vec<_> = chunks.iter().map(Vec::len).collect();
+    assert!(sizes[..sizes.len() - 1].iter().all(|size| (1900..2020).contains(size)), "{sizes:?}");
+}
+
+#[test]
+fn snapshots_of_every_age_see_their_own_queue() {
+    let fixture = Fixture::new(None);
+    let mut snapshots = Vec::new();
+    for count in 1..=6 {
+        fixture.write(&format!("m v=1 {count}")).unwrap();
+        let tx = fixture.engine.begin(Default::default()).unwrap();
+        snapshots.push((Store::new(tx.scope()), count));
+        if count == 3 {
+            fixture.store.fold().unwrap();
+        }
+        for (store, count) in snapshots.iter().rev().chain(&snapshots) {
+            assert_eq!(values(store, &fixture.bucket).len(), *count);
+        }
+    }
+    let (newest, _) = &snapshots[5];
+    write(newest, &fixture.bucket, "m v=1 7").unwrap();
+    assert_eq!((values(newest, &fixture.bucket).len(), fixture.values().len()), (7, 6));
 }
 
 #[test]

@@ -1,0 +1,173 @@
+//! A queue entry of points.
+//!
+//! ```text
+//! entry:      1 | weight | first time | last - first | directory, compressed | runs
+//! directory:  shapes | (series key | the length of its runs)...
+//! run:        shape | rows | times | (length | values) for each field of the shape
+//! ```
+//!
+//! A *run* is some consecutive rows of one series that have the same fields. It is stored by column,
+//! so it takes about a byte a value, and a reader skips the series and fields that it does not want.
+
+use std::ops::Range;
+
+use super::Field;
+use crate::batch::Row;
+use crate::chunk::{Effort, codec, integers};
+use crate::encoding::{Damaged, Reader, Writer, compress, decompress};
+use crate::{Batch, Block, FieldType, TimeRange};
+
+const POINTS: u8 = 1;
+/// A batch is cut into entries of at most this many points, so folding can take a few at a time.
+pub(crate) const MAX_ROWS: usize = 8192;
+
+/// Encodes `rows` of `batch`, which must be sorted by series, and gives the entry's [weight](Points::weight).
+pub(crate) fn encode_points(batch: &Batch, rows: &[Row]) -> (Vec<u8>, usize) {
+    let first_time = rows.iter().map(|row| row.time).min().unwrap_or(0);
+    let last_time = rows.iter().map(|row| row.time).max().unwrap_or(0);
+    let mut shapes: Vec<usize> = rows.iter().map(|row| row.shape).collect();
+    shapes.dedup();
+    shapes.sort_unstable();
+    shapes.dedup();
+    let mut directory = Vec::new();
+    directory.put_count(shapes.len());
+    for fields in shapes.iter().map(|&shape| &batch.shapes[shape].fields) {
+        directory.put_count(fields.len());
+        for (name, field_type) in fields {
+            directory.put_bytes(name.as_bytes());
+            directory.push(*field_type as u8);
+        }
+    }
+    let mut runs = Runs { first_time, ..Runs::default() };
+    for rows in rows.chunk_by(|left, right| left.series == right.series) {
+        let start = runs.out.len();
+        for rows in rows.chunk_by(|left, right| left.shape == right.shape) {
+            runs.add(batch, shapes.partition_point(|&shape| shape < rows[0].shape), rows);
+        }
+        directory.put_bytes(batch.series[rows[0].series].as_str().as_bytes());
+        directory.put_count(runs.out.len() - start);
+    }
+    let weight = directory.len() + runs.out.len() + runs.weight;
+    let mut out = vec![POINTS];
+    out.put_count(weight);
+    out.put_time(first_time);
+    out.put_time(last_time.wrapping_sub(first_time));
+    compress(&mut out, &directory);
+    ([out, runs.out].concat(), weight)
+}
+
+#[derive(Default)]
+struct Runs {
+    out: Vec<u8>,
+    first_time: i64,
+    /// One for each value, and the bytes of each string.
+    weight: usize,
+    column: Vec<u8>,
+    integers: Vec<i64>,
+    floats: Vec<f64>,
+}
+
+impl Runs {
+    fn add(&mut self, batch: &Batch, shape: usize, rows: &[Row]) {
+        let Self { out, first_time, weight, column, integers: whole, floats } = self;
+        out.put_count(shape);
+        out.put_count(rows.len());
+        whole.clear();
+        whole.extend(rows.iter().map(|row| row.time.wrapping_sub(*first_time)));
+        integers::write(out, whole, Effort::Quick);
+        for (place, (_, field_type)) in batch.shapes[rows[0].shape].fields.iter().enumerate() {
+            let cells = rows.iter().map(|row| batch.cells[row.first_cell + place]);
+            *weight += rows.len();
+            column.clear();
+            match field_type {
+                FieldType::Float => {
+                    floats.clear();
+                    floats.extend(cells.map(f64::from_bits));
+                    codec::write_floats(column, floats, Effort::Quick);
+                }
+                FieldType::Integer | FieldType::Unsigned | FieldType::Boolean => {
+                    whole.clear();
+                    whole.extend(cells.map(u64::cast_signed));
+                    integers::write(column, whole, Effort::Quick);
+                }
+                FieldType::String => {
+                    let strings = cells.map(|cell| &batch.strings[cell as usize]);
+                    codec::write_strings(column, strings.inspect(|text| *weight += text.len()));
+                }
+            }
+            out.put_bytes(column);
+        }
+    }
+}
+
+/// An entry whose directory has been read.
+pub(super) struct Points {
+    /// Grows with the memory and time that reading it takes, however well it compressed.
+    pub(super) weight: usize,
+    pub(super) extent: TimeRange,
+    shapes: Vec<Vec<Field>>,
+    runs: Vec<u8>,
+}
+
+impl Points {
+    /// Tells `found` of each series, and where its runs are.
+    pub(super) fn open(
+        entry: &[u8],
+        mut found: impl FnMut(&str, Range<usize>),
+    ) -> Result<Self, Damaged> {
+        let mut reader = Reader(entry);
+        if reader.byte()? != POINTS {
+            return Err(Damaged("a queue entry is of an unknown kind"));
+        }
+        let (weight, first) = (reader.count()?, reader.time()?);
+        let extent = TimeRange::inclusive(first, first.wrapping_add(reader.time()?));
+        let directory = decompress(&mut reader)?;
+        let (mut directory, mut shapes) = (Reader(&directory), Vec::new());
+        for _ in 0..directory.count()? {
+            let fields = (0..directory.count()?)
+                .map(|_| Ok((directory.text()?.into(), FieldType::from_tag(directory.byte()?)?)));
+            shapes.push(fields.collect::<Result<_, Damaged>>()?);
+        }
+        let (runs, mut start) = (reader.0.to_vec(), 0);
+        while !directory.is_empty() {
+            let (series, length) = (directory.text()?, reader.take(directory.count()?)?.len());
+            found(series, start..start + length);
+            start += length;
+        }
+        Ok(Self { weight, extent, shapes, runs })
+    }
+
+    /// Where to read the runs of one series from.
+    pub(super) fn runs(&self, span: Range<usize>) -> Reader<'_> {
+        Reader(&self.runs[span])
+    }
+
+    /// Begins a run: gives its fields, and replaces `times` with its own.
+    pub(super) fn begin_run(
+        &self,
+        reader: &mut Reader,
+        times: &mut Vec<i64>,
+    ) -> Result<&[Field], Damaged> {
+        let shape = self.shapes.get(reader.count()?).ok_or(Damaged("a staged row has no shape"))?;
+        let count = reader.count()?;
+        if !(1..=MAX_ROWS).contains(&count) {
+            return Err(Damaged("a staged run has an impossible length"));
+        }
+        times.clear();
+        integers::read(reader, count, times, |offset| self.extent.start.wrapping_add(offset))?;
+        Ok(shape)
+    }
+}
+
+/// Appends a run's next column to `block`, or passes over it.
+pub(super) fn read_column(
+    reader: &mut Reader,
+    times: &[i64],
+    block: Option<&mut Block>,
+) -> Result<(), Damaged> {
+    let mut column = Reader(reader.bytes()?);
+    block.map_or(Ok(()), |block| {
+        block.times.extend_from_slice(times);
+        codec::read_values(&mut column, times.len(), &mut block.values)
+    })
+}

@@ -20,6 +20,7 @@ use crate::request::{Call, Message};
 use crate::response::{self, Response};
 use crate::statements::{self, Bound};
 use crate::workers::Workers;
+use crate::writes::{Write, Writes};
 
 const READ_BUFFER_BYTES: usize = 16 << 10;
 
@@ -40,6 +41,7 @@ struct Connection<'a> {
     session: Session,
     listener: Option<Arc<Listener>>,
     workers: Workers,
+    writes: Arc<Writes>,
 }
 
 pub(crate) fn serve(server: &Arc<Server>, socket: &Arc<Socket>) -> Result<()> {
@@ -52,6 +54,7 @@ pub(crate) fn serve(server: &Arc<Server>, socket: &Arc<Socket>) -> Result<()> {
         session: server.host.session.clone(),
         listener: None,
         workers: Workers::new(),
+        writes: Arc::default(),
     };
     let mut input =
         BufReader::with_capacity(READ_BUFFER_BYTES, Flushing(socket, connection.outbox.clone()));
@@ -180,6 +183,10 @@ impl Connection<'_> {
         let bound = Bound::new(&session, call, self.socket.local).inspect_err(|_| {
             underway.finish(&self.identity, false, "a statement that was refused")
         })?;
+        if bound.prepared.is_write() {
+            let write = Write { stream, bound, session, underway };
+            return self.writes.add(write, &self.workers, &self.outbox).map(|()| None);
+        }
         if !bound.is_brief && !bound.prepared.is_use() {
             let prepared = bound.prepared.clone();
             let text = std::fmt::from_fn(move |out| out.write_str(prepared.opening()));

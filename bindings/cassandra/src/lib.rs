@@ -15,6 +15,7 @@ mod request;
 mod response;
 mod statements;
 mod workers;
+mod writes;
 
 use std::io;
 use std::net::TcpListener;

@@ -79,7 +79,9 @@ impl Fields {
     /// These fields after those of `head`.
     fn after(self, head: Doc) -> Result<Doc> {
         let fields = self.0.map_err(|message| Error::new(ErrorKind::Invalid, message))?;
-        Ok(head.iter().chain(fields.iter()).collect())
+        let mut all = head.into_fields();
+        all.append(&mut fields.into_fields());
+        Ok(Doc::from_fields(all))
     }
 }
 

@@ -69,6 +69,16 @@ impl Prepared {
         matches!(self.statement, Statement::Modify(_) | Statement::Batch(_))
     }
 
+    pub(crate) fn only_deletes(&self) -> bool {
+        use crate::syntax::ast::{Modify, Verb};
+        let deletes = |modify: &Modify| matches!(modify.verb, Verb::Delete(_));
+        match &self.statement {
+            Statement::Modify(modify) => deletes(modify),
+            Statement::Batch(batch) => batch.members.iter().all(deletes),
+            _ => false,
+        }
+    }
+
     /// Whether it is a `SELECT`.
     pub fn is_query(&self) -> bool {
         matches!(self.statement, Statement::Select(_))

@@ -66,6 +66,10 @@ impl Rows {
         Rows { columns, feed: Feed::Query(Box::new(cursor)) }
     }
 
+    pub(crate) fn at_most_one(columns: Arc<[Spec]>, row: Option<Values>) -> Rows {
+        Rows { columns, feed: Feed::Listed(Vec::from_iter(row).into_iter(), 0) }
+    }
+
     /// A result that is known in full.
     pub fn listed(columns: Vec<Spec>, rows: Vec<Values>) -> Rows {
         Rows { columns: columns.into(), feed: Feed::Listed(rows.into_iter(), 0) }

@@ -63,7 +63,7 @@ impl Run {
                 Param::Unset => return Ok(None),
                 Param::Null => Ok(None),
                 Param::Value(bytes) => value::checked(&marker.ty, bytes.clone()).map(Some),
-                Param::Input(input) => input.clone().encode(&marker.ty),
+                Param::Input(input) => input.to_value(&marker.ty),
             };
             bound.map(Some).map_err(about(&marker.name))
         };

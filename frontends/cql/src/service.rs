@@ -86,9 +86,12 @@ impl Cql {
         );
         match &prepared.statement {
             Statement::Select(_) => self.run_plan(&scope.read()?, prepared, request),
-            Statement::Modify(_) | Statement::Batch(_) => {
-                scope.write(|tx| self.run_plan(tx, prepared, request))
-            }
+            Statement::Modify(_) | Statement::Batch(_) => scope.write(|tx| {
+                if scope.transaction().is_none() && prepared.only_deletes() {
+                    tx.makes_room();
+                }
+                self.run_plan(tx, prepared, request)
+            }),
             Statement::Define(definition) => define::run(scope, definition, current),
             Statement::Truncate(name) => {
                 scope.write(|tx| {
@@ -128,6 +131,12 @@ impl Cql {
         plan.shape.check_against(request.shape.as_ref())?;
         let run = Run::new(tx, &self.stamps, &plan.shape.markers, &request.params)?;
         match &plan.work {
+            Work::Query(query)
+                if let (Some(table), None) = (&query.point, &request.paging_state) =>
+            {
+                let row = query.read_point(table, &run)?;
+                Ok(Outcome::Rows(Rows::at_most_one(query.columns.clone(), row)))
+            }
             Work::Query(query) => Ok(Outcome::Rows(Rows::query(
                 query.columns.clone(),
                 Cursor::open(query, run, request)?,
@@ -155,6 +164,9 @@ impl Cql {
         timestamp: Option<i64>,
     ) -> Result<Outcome> {
         scope.write(|tx| {
+            if scope.transaction().is_none() && statements.iter().all(|it| it.0.only_deletes()) {
+                tx.makes_room();
+            }
             let mut bound = Vec::new();
             for (prepared, Request { params, shape, .. }) in statements {
                 let plan = prepared.plan(tx)?;

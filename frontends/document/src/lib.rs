@@ -9,9 +9,11 @@
 //! | `layout` | what the keys and values mean |
 //! | `collection`, `index` | the catalog's records, and the entries of a document |
 //! | `plan`, `scan`, `read` | choosing an index, reading it, and feeding a pipeline |
+//! | `by_id` | a short cut past those, for the Rust API's reads of one `_id` |
 //! | `write` | changing documents, in batches and exactly once |
 //! | `command` | MongoDB's requests and replies |
 
+mod by_id;
 mod collection;
 mod command;
 mod front_end;
@@ -27,6 +29,7 @@ mod tests;
 mod verify;
 mod write;
 
+pub use by_id::find_by_id;
 pub use command::{
     Cursor, Reply, Request, WriteConcern, command_names, execute, is_generic_option,
 };

@@ -46,7 +46,7 @@ pub(crate) fn part(ty: &Type, value: &Value) -> Part<'static> {
                 Part::Int(as_i64(value))
             }
         }
-        Type::Text | Type::Ascii => Part::Text(String::from_utf8_lossy(value).into_owned().into()),
+        Type::Text | Type::Ascii => Part::Text(value::text::owned(value).into()),
         _ => Part::Bytes(Vec::from(order::encode(ty, value)).into()),
     }
 }

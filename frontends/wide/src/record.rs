@@ -109,6 +109,11 @@ impl Header {
     }
 
     pub(crate) fn decode(stored: &[u8]) -> Result<Header> {
+        Header::decode_shared(&Value::copy_from_slice(stored))
+    }
+
+    /// Its values are views of `stored`.
+    pub(crate) fn decode_shared(stored: &Value) -> Result<Header> {
         Decoder::run(stored, "row", |input, flags| {
             let mut header = Header::default();
             if flags & HAS_KEY != 0 {
@@ -152,7 +157,7 @@ impl Element {
     }
 
     pub(crate) fn decode(stored: &[u8]) -> Result<Element> {
-        Decoder::run(stored, "element", |input, flags| {
+        Decoder::run(&Value::copy_from_slice(stored), "element", |input, flags| {
             let path = if flags & HAS_KEY != 0 { Some(input.bytes()?) } else { None };
             Some(Element { path, cell: input.cell()? })
         })
@@ -199,16 +204,16 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     fn run<T>(
-        stored: &[u8],
+        stored: &Value,
         what: &'static str,
         read: impl FnOnce(&mut Decoder, u8) -> Option<T>,
     ) -> Result<T> {
-        let [FORMAT, flags, body @ ..] = stored else { return Err(Error::damaged(what)) };
-        let whole = Value::copy_from_slice(body);
-        read(&mut Decoder { whole: &whole, rest: &whole, timestamp: 0 }, *flags)
+        let [FORMAT, flags, body @ ..] = &stored[..] else { return Err(Error::damaged(what)) };
+        read(&mut Decoder { whole: stored, rest: body, timestamp: 0 }, *flags)
             .ok_or_else(|| Error::damaged(what))
     }
 
+    #[inline]
     fn number(&mut self) -> Option<u64> {
         vint::take(&mut self.rest)
     }
@@ -222,6 +227,7 @@ impl Decoder<'_> {
         self.take(length)
     }
 
+    #[inline]
     fn cell(&mut self) -> Option<Cell> {
         let shape = self.number()?;
         self.timestamp = self.timestamp.wrapping_add(vint::take_signed(&mut self.rest)?);

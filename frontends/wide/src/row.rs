@@ -45,6 +45,21 @@ impl Row {
             }
         }
     }
+
+    /// The value of every column.
+    pub fn into_values(self, schema: &crate::schema::Schema) -> Vec<Option<Value>> {
+        let key_len = schema.primary_key().len();
+        let mut values = Vec::with_capacity(schema.columns.len());
+        values.extend(self.key.into_iter().map(Some));
+        values.resize(key_len, None);
+        let columns = self.data.into_iter().zip(&schema.columns[key_len..]);
+        values.extend(columns.map(|(datum, column)| match datum {
+            Datum::Single(cell) => cell.value,
+            other => other.value(column),
+        }));
+        values.resize(schema.columns.len(), None);
+        values
+    }
 }
 
 impl Datum {

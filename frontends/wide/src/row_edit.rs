@@ -33,7 +33,7 @@ impl<'a> RowEdit<'a> {
     pub(crate) fn open(tx: &'a Transaction, table: &'a Entry, values: Vec<Value>) -> Result<Self> {
         let key = layout::header(&table.definition, &layout::partition(table, &values), &values);
         let header = match tx.get(&key)? {
-            Some(stored) => Header::decode(&stored)?,
+            Some(stored) => Header::decode_shared(&stored)?,
             None => Header {
                 key: (!layout::gives_values(table, &values)).then(|| values.clone()),
                 ..Header::default()

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trefoil_document::Reply;
 use trefoil_document::mql::{Doc, Text, Value, doc};
+use trefoil_document::{Reply, find_by_id};
 use trefoil_session::Session;
 
 use super::{Bson, Cursor, Document, Fields, Find, Index, ObjectId, Order, Write, WriteSummary};
@@ -65,6 +65,12 @@ impl Collection {
 
     /// One document that matches.
     pub fn find_one<T: DeserializeOwned>(&self, filter: impl Serialize) -> Result<Option<T>> {
+        if let Ok(encoded) = Doc::encode(&filter) {
+            let (scope, (database, collection)) = (self.session.scope(), self.names()?);
+            if let Some(found) = find_by_id(scope, &database, collection, &encoded)? {
+                return Ok(found.as_ref().map(Doc::decode).transpose()?);
+            }
+        }
         self.find(filter).first()
     }
 

@@ -23,13 +23,18 @@ impl Rows {
     }
 
     /// Reads every row as a `T`; see [`Row::to`].
-    pub fn to_vec<T: DeserializeOwned>(self) -> Result<Vec<T>> {
-        self.map(|row| row?.to()).collect()
+    pub fn to_vec<T: DeserializeOwned>(mut self) -> Result<Vec<T>> {
+        std::iter::from_fn(|| self.next_as()).collect()
     }
 
     /// Reads the first row, if there is one, as a `T`; see [`Row::to`].
     pub fn first<T: DeserializeOwned>(mut self) -> Result<Option<T>> {
-        self.next().map(|row| row?.to()).transpose()
+        self.next_as().transpose()
+    }
+
+    fn next_as<T: DeserializeOwned>(&mut self) -> Option<Result<T>> {
+        let rows = self.0.as_mut()?;
+        Some(rows.next()?.and_then(|values| read(rows.columns(), values)).map_err(Error::from))
     }
 
     /// Whether a write took place. Only one with an `IF` can say no.
@@ -70,12 +75,7 @@ impl Row {
     /// Reads the row as a struct or map (by column name), as a tuple (by position) or, if it has one column, as that
     /// column's value.
     pub fn to<T: DeserializeOwned>(&self) -> Result<T> {
-        let cells = self
-            .columns
-            .iter()
-            .zip(&self.values)
-            .map(|(column, value)| (column.name.as_str(), &column.ty, value.clone()));
-        Ok(value::from_row(cells)?)
+        Ok(read(&self.columns, self.values.iter().cloned())?)
     }
 
     /// Reads one column. Ask for an `Option` where it may be null.
@@ -86,6 +86,14 @@ impl Row {
         })?;
         Ok(value::from_value(column, &self.columns[position].ty, self.values[position].clone())?)
     }
+}
+
+fn read<T: DeserializeOwned>(
+    columns: &[Spec],
+    values: impl IntoIterator<Item = Option<wide::Value>>,
+) -> wide::Result<T> {
+    let cells = columns.iter().zip(values);
+    value::from_row(cells.map(|(column, value)| (column.name.as_str(), &column.ty, value)))
 }
 
 impl fmt::Display for Row {

@@ -1,6 +1,7 @@
 //! Typed calls on one table. Each is a CQL statement with bound values, so both ways in behave alike.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -8,7 +9,7 @@ use serde::de::DeserializeOwned;
 use trefoil_session::Session;
 use trefoil_session::wide::names::quote_name;
 use trefoil_session::wide::value::Input;
-use trefoil_session::wide::{self, Param, Request};
+use trefoil_session::wide::{self, Param, Prepared, Request};
 
 use super::{Rows, Update};
 use crate::{Error, ErrorKind, Result};
@@ -25,6 +26,8 @@ pub struct Table {
     pub(super) name: String,
     ttl: Option<Duration>,
     timestamp: Option<i64>,
+    /// The statement of [`Table::get`], which is always the same.
+    by_key: OnceLock<Arc<Prepared>>,
 }
 
 /// A statement being put together.
@@ -38,7 +41,14 @@ impl Table {
     pub(super) fn open(session: &Session, name: &str) -> Result<Self> {
         let definition = session.table(name)?;
         let name = format!("{}.{}", quote_name(&definition.keyspace), quote_name(&definition.name));
-        Ok(Self { session: session.clone(), definition, name, ttl: None, timestamp: None })
+        Ok(Self {
+            session: session.clone(),
+            definition,
+            name,
+            ttl: None,
+            timestamp: None,
+            by_key: OnceLock::new(),
+        })
     }
 
     /// The same table, where what is written expires after `ttl`, rounded up to seconds. Zero means never.
@@ -82,23 +92,30 @@ impl Table {
     /// Reads the row with this whole key.
     pub fn get<T: DeserializeOwned>(&self, key: impl Serialize) -> Result<Option<T>> {
         let (key, needed) = (Input::new(&key)?.into_items(), self.definition.primary_key().len());
-        if key.len() < needed {
+        if key.len() != needed {
             return Err(self.wrong_key(key.len()));
         }
-        self.select(key)?.first()
+        let prepared = match self.by_key.get() {
+            Some(prepared) => prepared,
+            None => {
+                let prepared = self.session.cql_statement(&self.select(key.clone())?.text, true)?;
+                self.by_key.get_or_init(|| prepared)
+            }
+        };
+        self.run_prepared(prepared, key.into_iter().map(Param::Input).collect())?.first()
     }
 
     /// Reads, in order, the rows whose key begins with `prefix`: a partition key and any leading clustering values.
     /// With `()` it reads the whole table.
     pub fn rows(&self, prefix: impl Serialize) -> Result<Rows> {
-        self.select(Input::new(&prefix)?.into_items())
+        self.run(self.select(Input::new(&prefix)?.into_items())?)
     }
 
-    fn select(&self, key: Vec<Input>) -> Result<Rows> {
+    fn select(&self, key: Vec<Input>) -> Result<Statement> {
         let mut statement =
             Statement { text: format!("SELECT * FROM {}", self.name), params: Vec::new() };
         self.add_where(&mut statement, key)?;
-        self.run(statement)
+        Ok(statement)
     }
 
     /// Begins a change to the row with this key. As in CQL, the row need not exist.
@@ -164,8 +181,11 @@ impl Table {
     }
 
     pub(super) fn run(&self, Statement { text, params }: Statement) -> Result<Rows> {
-        let prepared = self.session.cql_statement(&text, true)?;
-        Ok(Rows::new(self.session.run_cql(&prepared, &Request { params, ..Request::default() })?))
+        self.run_prepared(&*self.session.cql_statement(&text, true)?, params)
+    }
+
+    fn run_prepared(&self, prepared: &Prepared, params: Vec<Param>) -> Result<Rows> {
+        Ok(Rows::new(self.session.run_cql(prepared, &Request { params, ..Request::default() })?))
     }
 }
 

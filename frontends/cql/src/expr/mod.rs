@@ -117,6 +117,9 @@ pub(crate) fn fetches<'a>(
     run: &Run,
 ) -> Result<Vec<(usize, Fetch)>> {
     let mut uses = Vec::new();
+    if schema.columns.iter().all(|column| !column.spread) {
+        return Ok(Vec::new());
+    }
     for expr in exprs {
         expr.visit_columns(&mut |position, selection| {
             uses.extend(schema.columns[position].spread.then_some((position, selection)))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trefoil_wide::schema::Schema;
-use trefoil_wide::value::{as_i64, json};
+use trefoil_wide::value::as_i64;
 use trefoil_wide::{Partitions, Reader, Result, Row, Scan, Value, compare_keys, require};
 
 use super::paging::Progress;
@@ -175,15 +175,7 @@ impl Cursor {
         self.progress.left = if self.query.is_one_group() { 0 } else { self.progress.left - 1 };
         let is_grouped = self.query.grouping.is_some() || self.query.is_one_group();
         let aggregates = if is_grouped { self.fold_group(first.as_ref())? } else { Vec::new() };
-        let env = self.env(first.as_ref(), &aggregates);
-        let values: Values =
-            self.query.outputs.iter().map(|output| output.eval(&env)).collect::<Result<_>>()?;
-        let Some(columns) = &self.query.json else { return Ok(Some(values)) };
-        let members = columns
-            .iter()
-            .zip(&values)
-            .map(|(column, value)| (json::member_name(&column.name), &column.ty, value.as_ref()));
-        Ok(Some(vec![Some(json::object(members)?.into())]))
+        self.query.project(&self.run, first, &aggregates).map(Some)
     }
 
     /// Consumes the group that `first` begins, and returns its aggregates.

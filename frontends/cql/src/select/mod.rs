@@ -3,19 +3,22 @@
 mod access;
 mod cursor;
 mod paging;
+mod point;
 
 use std::sync::Arc;
 
 pub(crate) use cursor::Cursor;
 use trefoil_wide::schema::{Role, Schema};
-use trefoil_wide::{Result, Slice, Table, Type, invalid, require};
+use trefoil_wide::value::json;
+use trefoil_wide::{Result, Row, Slice, Table, Type, Value, invalid, require};
 
-use crate::Spec;
-use crate::expr::{Compiler, Expr};
+use crate::expr::{Compiler, Env, Expr};
 use crate::functions::aggregate::Aggregate;
 use crate::restrictions::Restrictions;
+use crate::run::Run;
 use crate::syntax::ast::{Select, Term};
 use crate::system::SystemTable;
+use crate::{Spec, Values};
 
 /// Where rows come from.
 #[derive(Clone)]
@@ -42,6 +45,10 @@ pub(crate) struct Query {
     /// For `SELECT JSON`, the columns inside the one that is returned.
     json: Option<Vec<Spec>>,
     outputs: Vec<Expr>,
+    /// Whether the outputs are all the columns, in order.
+    selects_all: bool,
+    /// Its table, if it reads just one row, by its key.
+    pub point: Option<Table>,
     aggregates: Vec<(Aggregate, Expr)>,
     grouping: Option<Grouping>,
     distinct: bool,
@@ -69,6 +76,24 @@ impl Query {
         let arguments = self.aggregates.iter().map(|(_, argument)| argument);
         let filters = self.restrictions.filters.iter().map(|test| &test.left);
         self.outputs.iter().chain(arguments).chain(filters)
+    }
+
+    /// The result for a row, or for the group that it begins.
+    fn project(&self, run: &Run, row: Option<Row>, aggregates: &[Option<Value>]) -> Result<Values> {
+        let schema = self.source.schema();
+        let values = match row {
+            Some(row) if self.selects_all => row.into_values(schema),
+            row => {
+                let env = Env { run, row: row.as_ref().map(|row| (schema, row)), aggregates };
+                self.outputs.iter().map(|output| output.eval(&env)).collect::<Result<_>>()?
+            }
+        };
+        let Some(columns) = &self.json else { return Ok(values) };
+        let members = columns
+            .iter()
+            .zip(&values)
+            .map(|(column, value)| (json::member_name(&column.name), &column.ty, value.as_ref()));
+        Ok(vec![Some(json::object(members)?.into())])
     }
 
     /// Whether Cassandra sees that nothing can match before it thinks of paging. An empty list of whole rows is not
@@ -155,7 +180,9 @@ impl Query {
         } else {
             (columns, None)
         };
-        Ok(Query {
+        let query = Query {
+            selects_all: select.selectors.is_empty(),
+            point: None,
             per_partition_limit: limit(&select.per_partition_limit, "[per_partition_limit]")?,
             limit: limit(&select.limit, "[limit]")?,
             merge_depth: last_ordered
@@ -170,7 +197,8 @@ impl Query {
             aggregates,
             grouping,
             reversed,
-        })
+        };
+        Ok(Query { point: query.find_point_table(), ..query })
     }
 }
 

@@ -92,6 +92,7 @@ pub(crate) fn run(
     receipt: Option<&Receipt>,
 ) -> Result<Vec<Outcome>> {
     let mut outcomes: Vec<Outcome> = Vec::with_capacity(statements.len());
+    let makes_room = scope.transaction().is_none() && statements.iter().all(Statement::is_delete);
     while let Some(next) = statements.get(outcomes.len()) {
         // The time spent waiting for another writer's transaction counts towards `maxTimeMS`.
         let time_left = settings.context.time_left();
@@ -101,11 +102,16 @@ pub(crate) fn run(
             outcomes.push(Outcome::catch(next.run_on_many(scope, settings))?);
         } else {
             let first = outcomes.len();
-            outcomes.extend(scope.write(|tx| match receipt {
-                Some(receipt) => {
-                    receipt.once(tx, first, || run_group(tx, &statements[first..], settings))
+            outcomes.extend(scope.write(|tx| {
+                if makes_room {
+                    tx.makes_room();
                 }
-                None => run_group(tx, &statements[first..], settings),
+                match receipt {
+                    Some(receipt) => {
+                        receipt.once(tx, first, || run_group(tx, &statements[first..], settings))
+                    }
+                    None => run_group(tx, &statements[first..], settings),
+                }
             })?);
         }
         if settings.ordered && outcomes.last().is_some_and(|outcome| outcome.error.is_some()) {

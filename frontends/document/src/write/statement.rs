@@ -32,6 +32,10 @@ impl Statement {
         matches!(&self.action, Action::Change(change) if change.multi)
     }
 
+    pub(super) fn is_delete(&self) -> bool {
+        matches!(&self.action, Action::Change(change) if change.update.is_none())
+    }
+
     /// `inserter` is kept from one statement to the next, to save looking up the same collection.
     pub(super) fn run_on_one<'a>(
         &self,
@@ -100,6 +104,9 @@ impl Statement {
                 break;
             }
             let (done, outcome) = scope.write(|tx| {
+                if scope.transaction().is_none() && self.is_delete() {
+                    tx.makes_room();
+                }
                 parsed
                     .apply_batch(&Writer::new(tx, index::current(tx, collection)?, settings)?, &ids)
             })?;

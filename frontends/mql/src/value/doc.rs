@@ -80,7 +80,10 @@ impl Doc {
 
     /// Whether the field exists.
     pub fn contains(&self, name: &str) -> bool {
-        !self.get(name).is_missing()
+        match &self.0 {
+            Form::Raw(bytes) => raw::Elements::new(bytes).any(|it| it.name == name.as_bytes()),
+            Form::Fields(fields) => fields.iter().any(|field| field.0 == name),
+        }
     }
 
     /// The fields in order.
@@ -144,6 +147,12 @@ impl Doc {
     /// Replaces a field in place or adds it at the end. A missing value removes it.
     pub fn set(&mut self, name: impl Into<Text>, value: impl Into<Value>) {
         let (name, value) = (name.into(), value.into());
+        if let Form::Fields(shared) = &mut self.0
+            && !value.is_missing()
+            && shared.iter().all(|field| field.0 != name)
+        {
+            return Arc::make_mut(shared).push((name, value));
+        }
         let mut fields = std::mem::take(self).into_fields();
         match fields.iter_mut().find(|field| field.0 == name) {
             Some(field) => field.1 = value,
@@ -189,7 +198,10 @@ impl Default for Doc {
 
 impl PartialEq for Doc {
     fn eq(&self, other: &Self) -> bool {
-        self.to_bytes() == other.to_bytes()
+        match (self.as_raw(), other.as_raw()) {
+            (Some(left), Some(right)) => left == right,
+            _ => self.to_bytes() == other.to_bytes(),
+        }
     }
 }
 

@@ -48,7 +48,16 @@ impl Value {
 
     /// The `bson` crate's form of this value.
     pub fn to_bson(&self) -> Result<Bson> {
-        Ok(doc! { "value": self.clone() }.to_document()?.remove("value").unwrap_or(Bson::Null))
+        Ok(match self {
+            // Every insert converts its `_id`, which is nearly always one of these.
+            Self::Int(number) => Bson::Int32(*number),
+            Self::Long(number) => Bson::Int64(*number),
+            Self::ObjectId(id) => Bson::ObjectId(*id),
+            Self::String(text) => Bson::String(text.to_string()),
+            _ => {
+                doc! { "value": self.clone() }.to_document()?.remove("value").unwrap_or(Bson::Null)
+            }
+        })
     }
 
     /// Reads Extended JSON, canonical or relaxed.

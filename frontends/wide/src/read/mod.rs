@@ -235,6 +235,11 @@ pub fn read_row(
     fetch: Vec<(usize, Fetch)>,
 ) -> Result<Option<Row>> {
     let (viewer, prefix) = (Viewer::new(tx, table, fetch), layout::partition(&table.0, key));
+    if table.clustering().is_empty() {
+        // The partition is this one header.
+        let found = Found::get(tx, &prefix, key.to_vec())?;
+        return found.map_or(Ok(None), |found| viewer.row(found, None, viewer.blank()));
+    }
     let (values, row) = key.split_at(table.partition_key().len());
     let mut seeker = Seeker::new(tx, KeyRange::prefix(&prefix));
     let mut partition = Partition::open(&viewer, &mut seeker, prefix, values.to_vec())?;

@@ -26,7 +26,8 @@ impl Found {
     }
 
     pub(super) fn get(tx: &Transaction, key: &[u8], values: Vec<Value>) -> Result<Option<Found>> {
-        let Some(header) = tx.get(key)?.map(|stored| Header::decode(&stored)).transpose()? else {
+        let Some(header) = tx.get(key)?.map(|stored| Header::decode_shared(&stored)).transpose()?
+        else {
             return Ok(None);
         };
         Ok(Some(Found::new(key, header.values(Some(values))?, header)))
@@ -71,7 +72,8 @@ impl Viewer {
     }
 
     pub(super) fn blank(&self) -> Vec<Datum> {
-        vec![Datum::Null; self.table.columns.len() - self.table.primary_key().len()]
+        let count = self.table.columns.len() - self.table.primary_key().len();
+        std::iter::repeat_with(Datum::default).take(count).collect()
     }
 
     /// Fills `data` with the live cells of a header, and returns whether anything in it is live.

@@ -42,6 +42,16 @@ impl Input {
         }
     }
 
+    /// The same as [`Input::encode`], for a value that may be needed again.
+    pub fn to_value(&self, ty: &Type) -> Result<Option<Value>> {
+        Ok(Some(match (&self.0, ty) {
+            (Tree::String(string), Type::Text) => super::text(string),
+            (Tree::I64(number), Type::BigInt | Type::Timestamp) => super::bigint(*number),
+            (Tree::I32(number), Type::Int) => super::int(*number),
+            _ => return self.clone().encode(ty),
+        }))
+    }
+
     /// The value as a `ty`, or null for `None`.
     pub fn encode(self, ty: &Type) -> Result<Option<Value>> {
         let part = |position: usize, tree: Tree| match ty.part(position) {

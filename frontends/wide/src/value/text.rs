@@ -67,6 +67,7 @@ pub fn address(address: IpAddr) -> Value {
 /// Prints a value of a native type as Cassandra does.
 pub fn format(ty: &Type, value: &[u8]) -> String {
     match ty {
+        Type::Text | Type::Ascii => owned(value),
         Type::Blob => format!("0x{}", hex::encode(value)),
         _ if value.is_empty() => String::new(),
         Type::Boolean => (value[0] != 0).to_string(),
@@ -92,8 +93,14 @@ pub fn format(ty: &Type, value: &[u8]) -> String {
         Type::Duration => {
             Duration::decode(value).map(|duration| duration.to_string()).unwrap_or_default()
         }
-        _ => String::from_utf8_lossy(value).into_owned(),
+        _ => owned(value),
     }
+}
+
+/// Checking valid text is several times as quick as looking for what to replace in it.
+pub(crate) fn owned(bytes: &[u8]) -> String {
+    str::from_utf8(bytes)
+        .map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
 }
 
 /// Java's notation, from Rust's shortest scientific form: always a fraction, and an exponent outside 10^-3..10^7.

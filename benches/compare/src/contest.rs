@@ -22,6 +22,8 @@ pub(crate) struct Contender {
     pub(crate) instance: Instance,
     peer: &'static Peer,
     folder: TempDir,
+    /// Whether it has had the long warm-up of a peer that starts cold.
+    is_warm: bool,
 }
 
 impl Contender {
@@ -80,7 +82,7 @@ impl<'a> Arena<'a> {
             let (folder, start) = (tempfile::tempdir_in(&settings.output)?, Instant::now());
             let instance = (peer.start)(&Setup { folder: folder.path(), durability })?;
             let started = (Metric::StartTime, start.elapsed().as_secs_f64() * 1e3);
-            let contender = Contender { instance, peer, folder };
+            let contender = Contender { instance, peer, folder, is_warm: false };
             if arena.wants_once("idle") && !contender.instance.servers.is_empty() {
                 let figures = [vec![started], idle(&contender, settings.turn * 3)?].concat();
                 arena.record("idle", peer, figures);
@@ -132,9 +134,15 @@ impl<'a> Arena<'a> {
         }
         eprintln!("{}, {}: {workload}", name(&self.contest), name(&self.durability));
         let (turn, mut slowest, mut clients) = (self.settings.turn, f64::INFINITY, Vec::new());
+        let cold_start = self.settings.cold_start;
         self.each(workload, |position, contender| {
             let mut connected = connect(position, contender)?;
-            work(&mut connected, Pace::FlatOut(turn), 0)?;
+            let warm_up = match contender.instance.starts_cold {
+                true if !std::mem::replace(&mut contender.is_warm, true) => cold_start,
+                true => turn * 2,
+                false => turn / 2,
+            };
+            work(&mut connected, Pace::FlatOut(warm_up), 0)?;
             clients.push(connected);
             Ok(Vec::new())
         })?;
@@ -158,27 +166,37 @@ impl<'a> Arena<'a> {
         })
     }
 
-    /// Stops each contender cleanly, measures its files, and starts it again.
+    /// Stops each contender cleanly, measures its files, compacts them, and starts it again.
     pub(crate) fn measure_size(&mut self, items: f64) -> Result<()> {
         let durability = self.durability;
         self.each("size", |_, contender| {
-            contender.settle()?;
-            std::mem::take(&mut contender.instance).stop()?;
-            let folder = contender.folder.path();
-            let bytes = process::allocated_bytes(&folder.join(peers::DATA), contender.peer.logs)?;
+            let (folder, logs) = (contender.folder.path(), contender.peer.logs);
+            let stored = || process::allocated_bytes(&folder.join(peers::DATA), logs);
+            // Linux adds all that a child has ever written to its parent's count when the child ends.
+            let written = || Usage::of(&[std::process::id()]).map(|usage| usage.written_bytes);
+            let (is_served, before) = (!contender.instance.servers.is_empty(), written()?);
+            let compact = std::mem::take(&mut contender.instance).stop()?;
+            let mut bytes = vec![(Metric::StoredBytes, stored()?)];
+            bytes.extend(is_served.then_some((Metric::WrittenBytes, written()? - before)));
+            compact()?;
+            bytes.push((Metric::CompactedBytes, stored()?));
             contender.instance = (contender.peer.start)(&Setup { folder, durability })?;
-            Ok(vec![(Metric::StoredBytes, bytes as f64 / items)])
+            Ok(bytes.into_iter().map(|(metric, bytes)| (metric, bytes as f64 / items)).collect())
         })
     }
 
-    /// Kills each server, and times it until `answers` has found its data again. Only synced
-    /// data is sure to be there, so a relaxed contest skips this.
+    /// Only synced data is sure to be there after a kill.
+    pub(crate) fn wants_restart(&self) -> bool {
+        self.durability == Durability::Synced && self.settings.wants_workload("restart")
+    }
+
+    /// Kills each server, and times it until `answers` has found its data again.
     pub(crate) fn measure_restart(
         &mut self,
         answers: impl Fn(&Contender) -> Result<()>,
     ) -> Result<()> {
         let durability = self.durability;
-        if durability != Durability::Synced || !self.settings.wants_workload("restart") {
+        if !self.wants_restart() {
             return Ok(());
         }
         self.each("restart", |_, contender| {

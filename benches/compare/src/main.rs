@@ -17,6 +17,7 @@ mod settings;
 mod workloads;
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::Result;
 use clap::Parser;
@@ -56,11 +57,12 @@ fn main() -> Result<()> {
         return Ok(());
     }
     let settings = arguments.choices.resolve()?;
-    let mut run = Run::new(&settings);
+    let (mut run, start) = (Run::new(&settings), Instant::now());
     // What was measured before a failure is still written.
     let outcome = workloads::run_all(&settings, &mut run);
     run.write(&settings.output)?;
     print!("{}", report::tables(&run));
-    eprintln!("JSON, tables and plots are in {}", settings.output.display());
+    let (seconds, output) = (start.elapsed().as_secs(), settings.output.display());
+    eprintln!("That took {seconds} s. JSON, tables and plots are in {output}");
     outcome
 }

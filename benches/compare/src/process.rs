@@ -102,13 +102,14 @@ fn number_after(label: &str, text: &str) -> Result<u64> {
         .parse()?)
 }
 
-/// Waits, for at most a minute, until the background work of `processes` has died down.
+/// Waits, for at most 20 seconds, until the background work of `processes` has died down.
 pub(crate) fn wait_until_quiet(processes: &[u32]) -> Result<()> {
     const LOOK: Duration = Duration::from_millis(200);
-    for _ in 0..300 {
+    for _ in 0..100 {
         let before = Usage::of(processes)?.cpu;
         thread::sleep(LOOK);
-        if Usage::of(processes)?.cpu - before <= LOOK / 10 {
+        // An idle Cassandra uses over a tenth of a core.
+        if Usage::of(processes)?.cpu - before <= LOOK / 5 {
             break;
         }
     }

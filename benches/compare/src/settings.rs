@@ -14,9 +14,9 @@ use crate::{peers, workloads};
 enum Profile {
     /// Trefoil alone, on little data: shows that everything runs and answers rightly
     Smoke,
-    /// About twelve minutes on two cores, with every peer
+    /// About five minutes on two cores, with every peer
     Quick,
-    /// Long enough for checkpoints, compaction and the JVM's compiler
+    /// About twenty minutes: long enough for checkpoints and for the JVM's compiler
     Full,
 }
 
@@ -100,7 +100,7 @@ pub(crate) struct Choices {
     #[arg(long, value_enum, default_value = "zipfian")]
     distribution: Distribution,
 
-    /// How many records of 1 KB are loaded; each round of a series contest writes five times as many lines
+    /// How many records of 1 KB are loaded; each round of a series contest writes ten times as many lines
     #[arg(long, value_parser = clap::value_parser!(i64).range(200..))]
     size: Option<i64>,
 
@@ -127,8 +127,12 @@ pub(crate) struct Settings {
     pub(crate) durabilities: Vec<Durability>,
     pub(crate) distribution: Distribution,
     pub(crate) size: i64,
+    /// The smaller of the two loads under a small budget.
+    pub(crate) growth_size: i64,
     pub(crate) clients: usize,
     pub(crate) turn: Duration,
+    /// The first warm-up of a peer that starts cold.
+    pub(crate) cold_start: Duration,
     pub(crate) rounds: u32,
     workloads: Vec<String>,
     peers: Vec<String>,
@@ -138,10 +142,10 @@ pub(crate) struct Settings {
 
 impl Choices {
     pub(crate) fn resolve(self) -> Result<Settings> {
-        let (size, seconds, rounds) = match self.profile {
-            Profile::Smoke => (200, 0.02, 1),
-            Profile::Quick => (30_000, 0.4, 2),
-            Profile::Full => (500_000, 10.0, 3),
+        let (size, growth_size, seconds, rounds, cold_start) = match self.profile {
+            Profile::Smoke => (200, 200, 0.02, 1, 0),
+            Profile::Quick => (8_000, 8_000, 0.2, 2, 1),
+            Profile::Full => (60_000, 30_000, 1.3, 2, 25),
         };
         let seconds = self.seconds.unwrap_or(seconds);
         ensure!(seconds > 0.0 && seconds <= 3600.0, "--seconds must be above 0, and at most 3600");
@@ -150,6 +154,9 @@ impl Choices {
             if chosen.is_empty() { all.into_iter().collect() } else { chosen }
         }
         let peers = peers::names().filter(|_| self.profile != Profile::Smoke);
+        // Starting a JVM again takes a tenth of the quick profile's time.
+        let workloads =
+            workloads::names().filter(|name| self.profile != Profile::Quick || *name != "restart");
         Ok(Settings {
             contests: or_all(self.contest, Contest::value_variants().to_vec()),
             durabilities: or_all(
@@ -158,10 +165,12 @@ impl Choices {
             ),
             distribution: self.distribution,
             size: self.size.unwrap_or(size),
+            growth_size: self.size.unwrap_or(growth_size),
+            cold_start: Duration::from_secs(cold_start),
             clients: self.clients.into(),
             turn: Duration::from_secs_f64(seconds),
             rounds: self.rounds.unwrap_or(rounds),
-            workloads: or_all(self.workload, workloads::names().map(String::from)),
+            workloads: or_all(self.workload, workloads.map(String::from)),
             peers: or_all(self.peer, peers.map(String::from)),
             output: self.output.canonicalize()?,
         })

@@ -45,5 +45,5 @@ fn run(folder: &Path, durability: Durability) -> Result<Instance> {
         .env("COMMITLOG_SYNC", if durability == Durability::Synced { "batch" } else { "periodic" });
     let connect = move || Client::connect(port);
     let servers = vec![Server::start(&mut command, folder, connect)?];
-    Ok(Instance { servers, rows: connector(connect), ..Instance::default() })
+    Ok(Instance { servers, rows: connector(connect), starts_cold: true, ..Instance::default() })
 }

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use trefoil::Database;
 use trefoil::documents::{Collection, doc};
 use trefoil::wide::Table;
+use trefoil::{Database, Options};
 
 use super::{BOTH, DATA, Instance, Peer, Setup, TREFOIL, connector};
 use crate::clients::{Records, cql};
@@ -21,11 +21,13 @@ pub(super) const PEER: Peer = Peer {
 };
 
 fn start(setup: &Setup) -> Result<Instance> {
-    let db = Database::open(setup.folder.join(DATA))?.with_durability(setup.durability.into());
+    let path = setup.folder.join(DATA);
+    let db = Database::open(&path)?.with_durability(setup.durability.into());
     let collection = db.collection("bench.records");
     Ok(Instance {
         documents: connector(move || Ok(Documents(collection.clone()))),
         rows: connector(move || Ok(Rows { db: db.clone(), table: db.table("bench.records").ok() })),
+        compact: Box::new(move || Ok(Database::compact(&path, Options::new())?)),
         ..Instance::default()
     })
 }

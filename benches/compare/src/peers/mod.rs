@@ -55,7 +55,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) durability: Durability,
 }
 
-type Call<T> = Box<dyn Fn() -> Result<T> + Sync>;
+pub(crate) type Call<T> = Box<dyn Fn() -> Result<T> + Sync>;
 
 /// A running peer, and the ways to connect to it.
 pub(crate) struct Instance {
@@ -66,6 +66,10 @@ pub(crate) struct Instance {
     pub(crate) points: Call<http::Client>,
     /// Has it bring what was written into its final form.
     pub(crate) flush: Call<()>,
+    /// Shrinks its files once it has stopped, if its manual gives a way. It must hold no connection.
+    pub(crate) compact: Call<()>,
+    /// Whether it is slow until it has compiled itself, as a JVM is.
+    pub(crate) starts_cold: bool,
 }
 
 impl Default for Instance {
@@ -76,14 +80,16 @@ impl Default for Instance {
             rows: Box::new(|| bail!("it has no rows")),
             points: Box::new(|| bail!("it has no points")),
             flush: Box::new(|| Ok(())),
+            compact: Box::new(|| Ok(())),
+            starts_cold: false,
         }
     }
 }
 
 impl Instance {
-    /// A peer in this process closes when its connectors are dropped.
-    pub(crate) fn stop(self) -> Result<()> {
-        self.servers.into_iter().try_for_each(Server::stop)
+    /// A peer in this process closes when its connectors are dropped. Returns [`Self::compact`].
+    pub(crate) fn stop(self) -> Result<Call<()>> {
+        self.servers.into_iter().try_for_each(Server::stop).map(|()| self.compact)
     }
 }
 

@@ -33,6 +33,7 @@ fn start(setup: &Setup) -> Result<Instance> {
         documents: mongo.documents,
         rows: cassandra.rows,
         points: influx.points,
+        starts_cold: cassandra.starts_cold,
         ..Instance::default()
     })
 }

@@ -34,7 +34,9 @@ fn start(&Setup { folder, durability }: &Setup) -> Result<Instance> {
             Ok(Client { reader: open(&path, durability)?, writer: Arc::clone(&writer), holds_json })
         })
     };
-    Ok(Instance { documents: client(true), rows: client(false), ..Instance::default() })
+    let (documents, rows) = (client(true), client(false));
+    let compact = Box::new(move || Ok(Connection::open(&path)?.execute_batch("VACUUM")?));
+    Ok(Instance { documents, rows, compact, ..Instance::default() })
 }
 
 fn open(path: &Path, durability: Durability) -> Result<Connection> {

@@ -1,8 +1,10 @@
 //! `trefoil serve`, from the same build as this program, with its default memory budget.
 
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{BOTH, DATA, Instance, Peer, Setup, TREFOIL, connector};
 use crate::clients::http::{self, Dialect};
@@ -10,6 +12,9 @@ use crate::clients::{cql, mongo};
 use crate::process::{Server, free_port};
 use crate::settings::Contest::{CpuSeries, Documents, Iot, Rows, SensorSeries};
 use crate::settings::name;
+
+/// Bulk points are folded a second after they are written, and no call hastens that.
+const UNTIL_FOLDING: Duration = Duration::from_secs(1);
 
 pub(super) const PEER: Peer = Peer {
     name: TREFOIL,
@@ -25,8 +30,9 @@ pub(crate) fn serve_with_memory(
     megabytes: Option<u32>,
 ) -> Result<Instance> {
     let (mongo, influx, cql) = (free_port()?, free_port()?, free_port()?);
-    let mut command = Command::new(std::env::current_exe()?.with_file_name("trefoil"));
-    command.arg("serve").arg(folder.join(DATA)).args(["--durability", &name(&durability)]);
+    let (program, path) = (std::env::current_exe()?.with_file_name("trefoil"), folder.join(DATA));
+    let mut command = Command::new(&program);
+    command.arg("serve").arg(&path).args(["--durability", &name(&durability)]);
     command.args([
         format!("--mongo-port={mongo}"),
         format!("--influx-port={influx}"),
@@ -40,6 +46,15 @@ pub(crate) fn serve_with_memory(
         documents: connector(move || mongo::Client::connect(mongo, durability)),
         rows: connector(move || cql::Client::connect(cql)),
         points: Box::new(move || http::Client::connect(influx, Dialect::InfluxQl)),
+        flush: Box::new(|| {
+            thread::sleep(UNTIL_FOLDING);
+            Ok(())
+        }),
+        compact: Box::new(move || {
+            let output = Command::new(&program).arg("compact").arg(&path).output()?;
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            Ok(())
+        }),
         ..Instance::default()
     })
 }

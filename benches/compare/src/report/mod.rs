@@ -28,6 +28,7 @@ pub(crate) enum Metric {
     IdleMemory,
     PeakMemory,
     StoredBytes,
+    CompactedBytes,
     WrittenBytes,
     Keys,
 }
@@ -45,7 +46,8 @@ impl Metric {
             Self::IdleMemory => "memory, MB",
             Self::PeakMemory => "peak, MB",
             Self::StoredBytes => "bytes stored for each",
-            Self::WrittenBytes => "bytes written for each value",
+            Self::CompactedBytes => "bytes for each, compacted",
+            Self::WrittenBytes => "bytes written for each",
             Self::Keys => "keys",
         }
     }

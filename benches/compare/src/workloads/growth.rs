@@ -12,7 +12,7 @@ const BUDGET_MEGABYTES: u32 = 64;
 
 pub(super) fn run(settings: &Settings, durability: Durability, run: &mut Run) -> Result<()> {
     for contest in [Contest::Documents, Contest::Rows] {
-        for size in [settings.size, settings.size * 10] {
+        for size in [settings.growth_size, settings.growth_size * 10] {
             let folder = tempfile::tempdir_in(&settings.output)?;
             let setup = Setup { folder: folder.path(), durability };
             let instance = peers::serve_with_memory(&setup, Some(BUDGET_MEGABYTES))?;

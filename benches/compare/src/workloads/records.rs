@@ -64,6 +64,14 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
     if arena.wants_once("size") {
         arena.measure_size(size as f64)?;
     }
+    let [first, others @ ..] = &ycsb::MIXES;
+    let run_mix = |arena: &mut Arena, mix: &ycsb::Mix| {
+        rounds(arena, mix.name, clients, &|client, new, random| {
+            mix.operate(client, &keys, new, random)
+        })
+    };
+    // Its reads and writes are what warms a cold peer. It inserts nothing, so the total still holds.
+    run_mix(arena, first)?;
     if is_served && arena.wants_once("aggregate") {
         let expected = data::total_amount(size);
         rounds(arena, "aggregate", 1, &|client, _, _| {
@@ -72,11 +80,7 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
             Ok(())
         })?;
     }
-    for mix in &ycsb::MIXES {
-        rounds(arena, mix.name, clients, &|client, new, random| {
-            mix.operate(client, &keys, new, random)
-        })?;
-    }
+    others.iter().try_for_each(|mix| run_mix(arena, mix))?;
     if !is_served {
         return rounds(arena, "64-writers", 64, &|client, _, random| {
             ycsb::update(client, keys.next(random), random)

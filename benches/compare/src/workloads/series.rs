@@ -6,7 +6,6 @@ use crate::clients::http::Client;
 use crate::contest::{Arena, Contender, costs};
 use crate::load::{Pace, drive};
 use crate::readings::{Digest, Generator, Shape};
-use crate::report::Metric;
 
 const BATCH_LINES: usize = 5000;
 const WRITERS: usize = 2;
@@ -18,7 +17,7 @@ pub(super) fn run(arena: &mut Arena, shape: Shape) -> Result<()> {
     };
     arena.each("ingest", |_, contender| connect(contender, 1)?[0].create().map(|()| Vec::new()))?;
 
-    let lines = arena.settings.size as usize * 5;
+    let lines = arena.settings.size as usize * 10;
     for round in 0..=arena.settings.rounds {
         // Made beforehand, so that the clients do nothing but send.
         let sizes = (0..lines).step_by(BATCH_LINES).map(|done| BATCH_LINES.min(lines - done));
@@ -31,14 +30,16 @@ pub(super) fn run(arena: &mut Arena, shape: Shape) -> Result<()> {
                 0,
                 |client, _, batch| client.write(&batches[batch]),
             )?;
-            // The rate ends with the last answer, but the CPU and the bytes include the work left over.
+            // The rate ends with the last answer, but the CPU includes the work left over.
             contender.settle()?;
-            let written = (contender.usage()?.written_bytes - before.written_bytes) as f64;
-            let mut figures = costs(contender, before, lines as f64, timing.elapsed)?;
-            figures.push((Metric::WrittenBytes, written / (lines * shape.fields.len()) as f64));
+            let figures = costs(contender, before, lines as f64, timing.elapsed)?;
             Ok(if round == 0 { Vec::new() } else { figures })
         })?;
     }
+
+    arena.measure_peak_memory()?;
+    // This leaves the data of each in its final form, on which they are all queried.
+    arena.measure_size(generator.values_written() as f64)?;
 
     let (hours, means, peaks) =
         (generator.hours_written(), generator.hourly_means(), generator.peaks_of_one_host());
@@ -52,12 +53,13 @@ pub(super) fn run(arena: &mut Arena, shape: Shape) -> Result<()> {
             |clients, pace, seed| drive(clients, pace, seed, |client, _, _| query(client)),
         )?;
     }
-    arena.measure_peak_memory()?;
-    arena.measure_restart(|contender| one_host(&connect(contender, 1)?[0]))?;
-    if arena.settings.wants_workload("size") {
-        arena.measure_size(generator.values_written() as f64)?;
+    if arena.wants_restart() {
+        // A kill is a fair test only with writes to recover.
+        let last = generator.lines(lines.min(4 * BATCH_LINES));
+        arena.each("restart", |_, it| connect(it, 1)?[0].write(&last).map(|()| Vec::new()))?;
     }
-    Ok(())
+    let peaks = generator.peaks_of_one_host();
+    arena.measure_restart(|it| check(connect(it, 1)?[0].peaks_of_one_host(shape)?, peaks))
 }
 
 fn check(found: Digest, expected: Digest) -> Result<()> {

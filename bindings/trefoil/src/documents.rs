@@ -76,11 +76,14 @@ impl Fields {
         }))
     }
 
+    fn into_doc(self) -> Result<Doc> {
+        self.0.map_err(|message| Error::new(ErrorKind::Invalid, message))
+    }
+
     /// These fields after those of `head`.
     fn after(self, head: Doc) -> Result<Doc> {
-        let fields = self.0.map_err(|message| Error::new(ErrorKind::Invalid, message))?;
         let mut all = head.into_fields();
-        all.append(&mut fields.into_fields());
+        all.append(&mut self.into_doc()?.into_fields());
         Ok(Doc::from_fields(all))
     }
 }

@@ -18,7 +18,7 @@ pub struct Write(Fields);
 impl Write {
     /// Inserts a document.
     pub fn insert(document: impl Serialize) -> Self {
-        Self(Fields::new().with("insert", 0).with("document", document))
+        Self(Fields(Ok(doc! { "insert": 0 })).with("document", document))
     }
 
     /// Updates one document that matches, with operators or a pipeline.
@@ -38,7 +38,7 @@ impl Write {
 
     /// Deletes one document that matches.
     pub fn delete_one(filter: impl Serialize) -> Self {
-        Self(Fields::new().with("delete", 0).with("filter", filter))
+        Self(Fields(Ok(doc! { "delete": 0 })).with("filter", filter))
     }
 
     /// Deletes every document that matches.
@@ -64,7 +64,7 @@ impl Write {
     /// A forgotten `$set` must not silently replace a document.
     fn update(filter: impl Serialize, update: impl Serialize, replaces: bool) -> Self {
         let Fields(fields) =
-            Fields::new().with("update", 0).with("filter", filter).with("updateMods", update);
+            Fields(Ok(doc! { "update": 0 })).with("filter", filter).with("updateMods", update);
         Self(Fields(fields.and_then(|fields| match (fields.get("updateMods").as_doc().is_none_or(Doc::starts_with_operator), replaces) {
             (true, true) => Err("a replacement cannot hold update operators".to_owned()),
             (false, false) => Err("an update needs operators, such as $set; to replace a document use replace_one".to_owned()),
@@ -165,7 +165,7 @@ impl Collection {
             let operations = writes
                 .by_ref()
                 .take(CHUNK)
-                .map(|write| write.0.after(Doc::new()))
+                .map(|write| write.0.into_doc())
                 .collect::<Result<Value>>()?;
             let namespaces = vec![doc! { "ns": self.name.clone() }.into()];
             let command = doc! { "bulkWrite": 1, "ops": operations, "nsInfo": namespaces, "ordered": order == Order::Ordered };

@@ -271,11 +271,10 @@ pub(super) fn bulk_write(call: &Call<'_>) -> Result<Reply> {
                 "nModified": is_update.then(|| Value::count(outcome.modified)),
                 "upserted": outcome.upserted.clone().map(|id| doc! { "_id": id }),
             };
-            results.push(
-                head.iter()
-                    .chain(outcome.error.as_ref().map(Error::to_doc).unwrap_or_default().iter())
-                    .collect(),
-            );
+            results.push(match &outcome.error {
+                Some(error) => head.iter().chain(error.to_doc().iter()).collect(),
+                None => head,
+            });
         }
     }
     let summary = doc! {

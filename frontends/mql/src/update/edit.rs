@@ -81,6 +81,12 @@ fn array_index(part: &str) -> Option<usize> {
 }
 
 pub(super) fn apply(doc: Doc, edits: &[Edit<'_>], pass: &Pass<'_>) -> Result<Doc> {
+    if let [only] = edits
+        && let Some(name) = only.parts.first().filter(|name| !is_operator(name))
+    {
+        let new = in_value(doc.get(name), edits, 1, pass)?;
+        return Ok(doc.spliced(name, new));
+    }
     in_document(doc, edits, 0, pass)
 }
 

@@ -167,6 +167,16 @@ impl Doc {
         self
     }
 
+    /// Like [`with`](Self::with), for a document that is about to be stored: it stays encoded if it can.
+    pub(crate) fn spliced(mut self, name: &Text, value: Value) -> Self {
+        let encoded = self.as_raw().filter(|_| !value.is_missing());
+        if let Some(bytes) = encoded.and_then(|bytes| raw::splice(bytes, name, &value)) {
+            return Self::from_trusted(bytes.into());
+        }
+        self.set(name.clone(), value);
+        self
+    }
+
     /// This document without the named fields.
     pub fn without(&self, names: &[&str]) -> Self {
         self.select(|name| !names.iter().any(|unwanted| unwanted.as_bytes() == name)).collect()

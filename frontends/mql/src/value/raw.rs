@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Doc, MAX_DEPTH, Text, Value};
+use super::{Doc, MAX_DEPTH, MAX_DOCUMENT_BYTES, Text, Value};
 use crate::{Result, code, ensure, error};
 
 pub(super) struct Element<'a> {
@@ -108,6 +108,24 @@ impl Element<'_> {
             _ => Value::Null,
         })
     }
+}
+
+/// `document` with another value in one field, unless it lacks the field or would grow too large.
+pub(super) fn splice(document: &[u8], name: &str, value: &Value) -> Option<Vec<u8>> {
+    let mut elements = Elements::new(document);
+    let old = elements.find(|element| element.name == name.as_bytes())?;
+    let (before, after) = document.split_at(document.len() - elements.0.len());
+    let before = &before[..before.len() - old.body.len()];
+    let size = before.len() + value.size() + after.len();
+    (size <= MAX_DOCUMENT_BYTES).then(|| {
+        let mut out = Vec::with_capacity(size);
+        out.extend_from_slice(&(size as u32).to_le_bytes());
+        out.extend_from_slice(&before[4..]);
+        out[before.len() - name.len() - 2] = value.type_code();
+        value.write_body(&mut out);
+        out.extend_from_slice(after);
+        out
+    })
 }
 
 pub(super) fn validate(document: &[u8]) -> Result<()> {

@@ -84,6 +84,14 @@ impl Error {
         Self::FrontEnd(Arc::new(error))
     }
 
+    /// Whether nothing was written because the disk is full or the file has reached its size limit.
+    pub fn is_out_of_space(&self) -> bool {
+        match self {
+            Self::Io { cause, .. } => crate::backend::file::space::is_lacking(cause),
+            other => matches!(other, Self::Full { .. }),
+        }
+    }
+
     pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
         Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }

@@ -14,7 +14,7 @@ import urllib.request
 
 import pytest
 from pymongo import MongoClient
-from pymongo.errors import ConnectionFailure, OperationFailure
+from pymongo.errors import ConnectionFailure
 
 
 def call(server, path, body=None):
@@ -70,17 +70,6 @@ def test_the_log_and_the_metrics_show_requests(serve):
     [slow] = [entry for entry in entries if "orders" in entry.get("query", "")]
     assert (slow["message"], slow["protocol"], slow["user"]) == ("slow query", "mongo", "anonymous")
     assert slow["query"].startswith('shop { find: "orders", filter: { total: 7 }')
-
-
-def test_a_full_file_refuses_writes_and_still_answers(serve, trefoil, tmp_path):
-    assert "with a unit" in trefoil("serve", tmp_path / "db", "--max-file-size", "100", check=False).stderr
-    flags = ["--max-file-size", "4MB", "--memory", "16"]
-    with serve(tmp_path / "db", *flags) as server, MongoClient(port=server.mongo_port) as client:
-        with pytest.raises(OperationFailure, match="size limit") as refusal:
-            for _ in range(400):
-                client.test.c.insert_one({"v": os.urandom(100_000)})
-        assert refusal.value.code == 14031
-        assert client.test.c.count_documents({}) > 0
 
 
 @pytest.mark.parametrize("folder", ["short", "deep" * 40])

@@ -27,6 +27,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Parser;
+use signal_hook::consts::SIGXFSZ;
 
 use crate::local::Served;
 use crate::logging::Logging;
@@ -82,12 +83,18 @@ fn run_for_client(arguments: Vec<OsString>) -> Result<()> {
     }
 }
 
+fn run_here(command: Command) -> Result<()> {
+    // Passing `ulimit -f` would kill the process. With the signal caught, it is like a full disk.
+    signal_hook::flag::register(SIGXFSZ, Default::default())?;
+    command.run().or_else(|error| error.downcast::<Served>()?.forward())
+}
+
 fn main() -> ExitCode {
     let command = Command::parse();
     let logging =
         if let Command::Serve(serve) = &command { &serve.logging } else { &Logging::PLAIN };
     logging.start();
-    match command.run().or_else(|error| error.downcast::<Served>()?.forward()) {
+    match run_here(command) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has seen all that it wanted.
         Err(error)

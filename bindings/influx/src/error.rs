@@ -69,7 +69,7 @@ impl ApiError {
         use model::Error::{
             AlreadyExists, DatabaseNotFound, Engine, NotFound, PolicyNotFound, Rejected,
         };
-        use trefoil_engine::Error::{Closed, Conflict, Denied, Full, TimedOut, TooLarge};
+        use trefoil_engine::Error::{Closed, Conflict, Denied, TimedOut, TooLarge};
         let status = match error {
             NotFound { .. } | DatabaseNotFound { .. } | PolicyNotFound { .. } => {
                 StatusCode::NOT_FOUND
@@ -82,7 +82,7 @@ impl ApiError {
             }
             Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Engine(Denied { .. }) => StatusCode::FORBIDDEN,
-            Engine(Full { .. }) => StatusCode::INSUFFICIENT_STORAGE,
+            Engine(cause) if cause.is_out_of_space() => StatusCode::INSUFFICIENT_STORAGE,
             Engine(TooLarge { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
             Engine(Conflict | TimedOut | Closed) => StatusCode::SERVICE_UNAVAILABLE,
             Engine(_) => StatusCode::INTERNAL_SERVER_ERROR,

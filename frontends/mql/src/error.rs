@@ -74,7 +74,7 @@ impl From<EngineError> for Error {
             EngineError::AlreadyExists { .. } => code::NAMESPACE_EXISTS,
             EngineError::NotFound { .. } => code::NAMESPACE_NOT_FOUND,
             EngineError::Denied { .. } => code::UNAUTHORIZED,
-            EngineError::Full { .. } => code::OUT_OF_DISK_SPACE,
+            _ if cause.is_out_of_space() => code::OUT_OF_DISK_SPACE,
             EngineError::Closed => code::SHUTDOWN_IN_PROGRESS,
             _ => code::INTERNAL_ERROR,
         };

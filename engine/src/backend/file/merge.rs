@@ -67,10 +67,14 @@ impl<I: Iterator<Item = Shadow>> Merger<I> {
         let reaches_row = self.run.last().map(|(key, _)| &**key) == row_key.as_deref();
         let replaced = row_key.filter(|_| shared.len() > 0 || reaches_row);
 
-        let rows = packed::pack(&overlay(&self.run, shared.entries()));
+        let entries = overlay(&self.run, shared.entries());
+        let rows = packed::pack(&entries);
         let use_cursor = rows.len() >= FEWEST_ROWS_FOR_A_CURSOR;
-        let is_overwritten =
-            |key: &[u8]| !use_cursor && rows.last().is_some_and(|(last, _)| *last == key);
+        // redb joins pages that have emptied only when a row is removed, not when it shrinks.
+        let has_shrunk = entries.len() < shared.len();
+        let is_overwritten = |key: &[u8]| {
+            !use_cursor && !has_shrunk && rows.last().is_some_and(|(last, _)| *last == key)
+        };
         if let Some(key) = replaced.filter(|key| !is_overwritten(key)) {
             table.remove(&*key)?;
         }

@@ -21,7 +21,7 @@ mod recovery;
 mod repack;
 pub(crate) mod salvage;
 mod size_limit;
-mod space;
+pub(crate) mod space;
 mod throttle;
 mod tree;
 mod unreadable;

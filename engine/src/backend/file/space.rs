@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
 
-pub(super) fn is_lacking(cause: &io::Error) -> bool {
+pub(crate) fn is_lacking(cause: &io::Error) -> bool {
     matches!(
         cause.kind(),
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge

@@ -58,3 +58,18 @@ def test_damage_is_an_error_until_salvage_saves_the_rest(trefoil, db, tmp_path):
     assert COUNT - 40 < count(trefoil, rescued) < COUNT
     assert count(trefoil, rescued, "{bin: {$gte: 0}}") == count(trefoil, rescued)
     trefoil("check", rescued)
+
+
+def test_a_file_cut_to_nothing_is_not_taken_for_a_new_one(trefoil, serve, db, tmp_path):
+    with serve(db) as server:
+        server.process.kill()
+    logs = {log: log.read_bytes() for log in tmp_path.glob("db-log?")}
+    db.write_bytes(b"")
+    assert "cut short" in trefoil("query", db, "--mongo", "db.parts.find()", check=False).stderr
+    assert len(logs) == 2
+    for log, contents in logs.items():
+        assert log.read_bytes() == contents
+        log.unlink()
+    for command in (["check", db], ["backup", db, tmp_path / "copy"], ["compact", db]):
+        assert "cut short" in trefoil(*command, check=False).stderr
+    assert count(trefoil, db) == 0

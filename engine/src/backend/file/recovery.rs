@@ -38,13 +38,18 @@ pub(super) fn open_tree(
     options: &Options,
 ) -> Result<(Tree, Progress)> {
     let io_error = |cause| Error::io(path, cause);
+    let exists = |path: &Path| disk.open(path, false).is_ok();
+    let was_there = exists(path);
     let file = disk.open(path, options.create).map_err(io_error)?;
     if !file.try_lock().map_err(io_error)? {
         return Err(Error::InUse { path: path.to_owned() });
     }
     let cache_bytes = options.memory.page_cache();
+    let has_log = || disk.canonical(path).is_ok_and(|path| exists(&log::path_of(&path, 0)));
     let tree = match Header::read(&*file, path)? {
         Some(Header { complete: true, .. }) => Tree::open(file, path, cache_bytes)?,
+        // This empty file was once a database. Making a new one would hide that, and wipe the log.
+        None if !options.create || was_there && has_log() => return Err(Error::cut_short(path)),
         _ => Tree::create(file, path, cache_bytes)?,
     };
     let mut progress = tree.progress()?;

@@ -42,6 +42,12 @@ def test_the_first_stored_login_closes_every_protocol_until_all_are_cleared(star
     assert is_open()
 
 
+def test_version_1_looks_at_no_password_while_it_needs_no_login(start):
+    site = start("--user", "root:root", "--bucket", "b", "--slow-query-ms", "0", "--log-format", "json")
+    assert site.http("POST", "/write", "m v=1", token=None, db="b", u="root", p="root").status == 204
+    assert '"user":"anonymous"' in site.server.log.read_text()
+
+
 def test_a_protocol_left_open_is_no_way_into_a_closed_one(start):
     mongo = start("--token", "secret").mongo(None)
     mongo.a.c.insert_one({})

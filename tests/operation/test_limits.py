@@ -116,6 +116,25 @@ def test_message_size(server):
     assert re.match("413 .*larger than the limit", post(server, "/write?db=b", bomb, content_encoding="gzip"))
 
 
+@pytest.mark.parametrize("protocol", ["mongo", "influx", "cql"])
+def test_guessing_passwords_is_slowed_to_ten_a_second(serve, protocol):
+    with serve(":memory:", "--user", "ann:right", "--token", "t") as server:
+        started = time.monotonic()
+        for _ in range(31):
+            if protocol == "influx":
+                assert post(server, "/write?u=ann&p=" + "x" * 2000, b"").startswith("401")
+            elif protocol == "cql":
+                with cql(server) as client:
+                    ask(client, frame(0x0F, b"\0\0\0\x03ann"))
+            else:
+                with connect(server.mongo_port) as client:
+                    client.sendall(mongo_message(saslContinue=1))
+                    receive(client, 16)
+        # None of these guesses gets as far as the slow hash, so the time is the server's waiting.
+        assert time.monotonic() - started >= 2
+        assert server.log.read_text().count("a login failed") == 31
+
+
 def test_statement_size(server):
     with cql(server) as client:
         assert "more than 1000000 words" in ask(client, query("SELECT " + "(," * (30 << 20)))

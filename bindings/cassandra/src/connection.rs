@@ -166,12 +166,13 @@ impl Connection<'_> {
     fn log_in(&mut self, token: &[u8]) -> Result<Response> {
         let host = &self.server.host;
         let parts: Vec<&str> = str::from_utf8(token).unwrap_or_default().splitn(3, '\0').collect();
+        std::thread::sleep(host.password_delay(self.socket.peer));
         let identity = match parts[..] {
             [_, name, password] => host.gate.check_password(name, password)?,
             _ => None,
         };
         let Some(identity) = identity else {
-            host.note_failed_login(Protocol::Cql, self.socket.peer);
+            host.note_wrong_password(Protocol::Cql, self.socket.peer);
             return Err(Error::BadLogin);
         };
         (self.identity, self.stage) = (identity, Stage::Ready);

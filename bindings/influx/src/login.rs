@@ -61,11 +61,20 @@ impl Request {
     /// Gives the request's session the rights of its sender, or refuses it.
     pub(crate) fn log_in(&mut self, offer: Option<Offer>) -> Result<()> {
         let host = &self.host;
+        let admit = |identity: &Identity| host.admit(Protocol::Influx, &self.session, identity);
+        // Version 1's clients send a default password with each request, which must not cost a hash.
+        let is_moot =
+            offer.as_ref().is_some_and(Offer::has_name) && admit(&Identity::Anonymous)?.is_some();
+        let offer = offer.filter(|_| !is_moot);
         let known = offer.as_ref().map(|offer| offer.identity(&host.gate)).transpose()?.flatten();
         let identity = known.unwrap_or(Identity::Anonymous);
-        let Some(session) = host.admit(Protocol::Influx, &self.session, &identity)? else {
-            if offer.is_some() {
-                host.note_failed_login(Protocol::Influx, self.peer);
+        let Some(session) = admit(&identity)? else {
+            match offer {
+                Some(offer) if offer.has_name() => {
+                    host.note_wrong_password(Protocol::Influx, self.peer)
+                }
+                Some(_) => host.note_failed_login(Protocol::Influx, self.peer),
+                None => {}
             }
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized access"));
         };

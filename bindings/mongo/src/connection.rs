@@ -157,9 +157,10 @@ impl Connection<'_> {
             _ if status::is_hello(name) => return Ok(self.hello(command)),
             ("saslStart", _) => return self.login.start(&host.gate, body),
             ("saslContinue", _) => {
+                std::thread::sleep(host.password_delay(self.socket.peer));
                 let outcome = self.login.proceed(body);
                 let reply = outcome
-                    .inspect_err(|_| host.note_failed_login(Protocol::Mongo, self.socket.peer))?;
+                    .inspect_err(|_| host.note_wrong_password(Protocol::Mongo, self.socket.peer))?;
                 return self.admit().map(|_| reply);
             }
             ("logout", _) => {

@@ -1,6 +1,7 @@
 //! What Trefoil's three protocols share: who is let in, how a connection is kept within its limits and
 //! encrypted, and what is counted and logged about each request.
 
+mod failed_logins;
 mod metrics;
 mod requests;
 mod socket;
@@ -92,6 +93,7 @@ pub struct Host {
     pub settings: Settings,
     counts: [Counts; 3],
     traffic: requests::Traffic,
+    debts: failed_logins::Debts,
 }
 
 /// One of a protocol's connections, counted until this is dropped.
@@ -112,6 +114,7 @@ impl Host {
             settings,
             counts: Default::default(),
             traffic: Default::default(),
+            debts: Default::default(),
         })
     }
 
@@ -123,12 +126,6 @@ impl Host {
         identity: &Identity,
     ) -> access::Result<Option<Session>> {
         self.gate.admit(session, identity, protocol.model())
-    }
-
-    /// Records a wrong password or token. The name is left out, since people type passwords there.
-    pub fn note_failed_login(&self, protocol: Protocol, peer: SocketAddr) {
-        self.counts(protocol).failed_logins.inc();
-        tracing::warn!(protocol = protocol.name(), %peer, "a login failed");
     }
 
     /// Counts a new connection, unless the protocol has all that it may.

@@ -3,6 +3,7 @@
 //! Each step can itself be cut short by a crash, and is then simply done again.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -114,16 +115,19 @@ impl Replay<'_> {
 
     fn read(&self, generation: u64) -> Result<Generation> {
         let path = log::path_of(self.path, generation);
-        let contents = self.disk.open(&path, false).and_then(|file| {
-            // What goes into the tree must not vanish from the log in a second crash.
-            file.sync()?;
+        let marker = frame::marker(self.tree.id, generation);
+        let read = self.disk.open(&path, false).and_then(|file| {
             let mut contents = vec![0; file.size()? as usize];
-            file.read(0, &mut contents).map(|()| contents)
+            file.read(0, &mut contents)?;
+            let generation = Generation { contents, marker, path: path.clone() };
+            // What goes into the tree must not vanish from the log in a second crash. Syncing is not
+            // enough: after a failed sync the system still shows the lost writes, and takes them for done.
+            let doubtful = generation.not_known_synced();
+            file.write(doubtful.start as u64, &generation.contents[doubtful])?;
+            file.sync().map(|()| generation)
         });
-        match contents {
-            Ok(contents) => {
-                Ok(Generation { contents, marker: frame::marker(self.tree.id, generation), path })
-            }
+        match read {
+            Ok(generation) => Ok(generation),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 Err(Error::MissingLog { path })
             }
@@ -143,14 +147,25 @@ impl Generation {
         Frame::at(&self.contents, 0, self.marker)
     }
 
+    fn whole_frames(&self) -> impl Iterator<Item = Frame<'_>> {
+        std::iter::successors(self.opening(), |frame| {
+            Frame::at(&self.contents, frame.end, self.marker)
+        })
+    }
+
+    /// The frames that no later one says were synced.
+    fn not_known_synced(&self) -> Range<usize> {
+        let last = self.whole_frames().last();
+        last.map_or(0..0, |last| last.end.min(last.synced_through as usize)..last.end)
+    }
+
     /// The frames of commits, up to the first that is not whole.
     ///
     /// A crash tears only what was not yet synced. So if the next generation or any later frame says
     /// that more was synced than can be read, this is damage, and not the end of the log.
     fn frames(&self, known_length: u64) -> Result<Vec<Frame<'_>>> {
         let frame_at = |offset| Frame::at(&self.contents, offset, self.marker);
-        let whole: Vec<_> =
-            std::iter::successors(self.opening(), |frame| frame_at(frame.end)).collect();
+        let whole: Vec<_> = self.whole_frames().collect();
         let end = whole.last().map_or(0, |frame| frame.end);
         let later = memchr::memmem::find_iter(&self.contents[end..], &self.marker)
             .filter_map(|at| frame_at(end + at));

@@ -52,7 +52,8 @@ def fuzz(target: str, cpu_seconds: int) -> Totals:
     while totals.cpu_seconds < cpu_seconds:
         seconds = min(LONGEST_ROUND_SECONDS, int(cpu_seconds - totals.cpu_seconds) + 30)
         flags = f"-max_len={LONGEST_INPUT} -max_total_time={seconds} -timeout=120 -rss_limit_mb=1500 -dict=words"
-        command = [str(PROGRAM), *flags.split(), "-print_final_stats=1", "-artifact_prefix=found/", "corpus"]
+        reports = "-print_final_stats=1 -report_slow_units=120 -artifact_prefix=found/"
+        command = [str(PROGRAM), *flags.split(), *reports.split(), "corpus"]
         started, logged = time.monotonic(), log.stat().st_size if log.exists() else 0
         with log.open("ab") as output:
             environment = os.environ | {"TREFOIL_FUZZ_FOLDER": str(folder)}

@@ -19,6 +19,8 @@ use crate::{Error, Result};
 const HEADER_BYTES: usize = 32;
 const CHECKED_FROM: usize = 16;
 const DELETE: u32 = u32::MAX;
+/// No database counts this far, and one that began beyond it could run out of numbers.
+const HIGHEST_NUMBER: u64 = u64::MAX / 2;
 
 pub(super) type Marker = [u8; 8];
 
@@ -93,6 +95,9 @@ impl<'a> Frame<'a> {
     }
 
     pub(super) fn next_write(&mut self) -> Result<Option<Write<'a>>> {
+        if self.number > HIGHEST_NUMBER {
+            return Err(Error::damaged("a log frame has an impossible sequence number"));
+        }
         if self.writes.is_empty() {
             return Ok(None);
         }

@@ -19,10 +19,10 @@ impl Check {
         self.database.with_session(Options::new().create(false).background_jobs(false), |session| {
             let report = check::verify(session.scope().engine())?;
             let mut lines: Vec<String> = report.findings.iter().map(ToString::to_string).collect();
-            let read = format!("{} keys of {} objects", report.keys, report.objects);
+            let read = format!("{} keys", report.keys);
             lines.extend(report.is_sound().then(|| format!("ok: no fault in {read}")));
             let mut output = Output::new(Format::Table);
-            output.lines(lines.iter().map(String::as_str))?;
+            lines.into_iter().try_for_each(|line| output.scalar(&line.into()))?;
             output.finish()?;
             ensure!(
                 report.is_sound(),

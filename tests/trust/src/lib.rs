@@ -1,1 +1,3 @@
-//! Tests of what `docs/guarantees.md` promises, across all three models.
+//! The judges of Trefoil's guarantees that do not depend on how it is driven.
+
+pub mod history;

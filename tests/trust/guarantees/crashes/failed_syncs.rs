@@ -1,0 +1,55 @@
+//! A sync that fails loses its writes, though reads go on showing them until the power is cut.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use trefoil_engine::testing::{Call, SimulatedDisk, open_on};
+use trefoil_engine::{Engine, Error, Family, Key, ObjectId, Options};
+
+fn open(disk: &SimulatedDisk) -> Engine {
+    open_on(disk, Options::new().memory_budget(0).background_jobs(false)).unwrap()
+}
+
+fn key(number: u64) -> Key {
+    Key::new(ObjectId::SYSTEM, Family::RECORD).with(number)
+}
+
+fn set(engine: &Engine, numbers: &[u64], value: &[u8]) -> Result<(), Error> {
+    engine.scope().write(|tx| numbers.iter().try_for_each(|&it| tx.put(&key(it), value.to_vec())))
+}
+
+#[test]
+fn a_failed_sync_is_never_acknowledged_and_nothing_is_after_it() {
+    let disk = SimulatedDisk::new(0);
+    let engine = open(&disk);
+    disk.fail_once(Call::Sync, 0);
+    assert!(matches!(set(&engine, &[1], b"lost"), Err(Error::CommitUnknown { .. })));
+    assert!(matches!(set(&engine, &[1], b"next"), Err(Error::ReadOnly { .. })));
+}
+
+/// Recovery once put such a commit into the tree. After a power cut the log no longer had it, and
+/// replaying the commit before undid a part of it.
+#[test]
+fn a_commit_whose_sync_failed_stays_whole_or_absent_if_recovery_is_cut_short() {
+    for seed in 0..3 {
+        let disk = SimulatedDisk::new(seed);
+        let engine = open(&disk);
+        set(&engine, &[1], b"first").unwrap();
+        disk.fail_once(Call::Sync, 0);
+        // Large enough for recovery to store it before it has finished.
+        set(&engine, &[1, 2], &[7; 50_000]).unwrap_err();
+
+        let (restarted, moments) =
+            (disk.moment().after_kill(seed), Arc::new(Mutex::new(Vec::new())));
+        let seen = Arc::clone(&moments);
+        restarted.watch(move |call, moment| {
+            seen.lock().extend((call == Call::Sync).then(|| moment.clone()))
+        });
+        drop(open(&restarted));
+        for moment in moments.lock().iter() {
+            let tx = open(&moment.after_power_cut(seed)).scope().read().unwrap();
+            let sizes = [1, 2].map(|number| tx.get(&key(number)).unwrap().map(|value| value.len()));
+            assert!(sizes == [Some(5), None] || sizes == [Some(50_000); 2], "{sizes:?}");
+        }
+    }
+}

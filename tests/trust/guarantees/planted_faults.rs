@@ -96,22 +96,22 @@ impl Keys {
     }
 
     #[track_caller]
-    fn is_named(self, fault: &str) -> Self {
+    fn gets_named(self, fault: &str) -> Self {
         let findings = check::verify(&self.engine).unwrap().findings;
         assert!(findings.iter().any(|it| it.to_string().contains(fault)), "{findings:#?}");
         self
     }
 
     #[track_caller]
-    fn is_mended(self) -> Self {
+    fn gets_mended(self) -> Self {
         let report = check::mend(&self.engine).unwrap();
         assert!(report.is_sound() && report.mended > 0, "{report:#?}");
         self
     }
 
     #[track_caller]
-    fn is_restored(self) {
-        let mended = self.is_mended();
+    fn gets_restored(self) {
+        let mended = self.gets_mended();
         assert_eq!(contents(&mended.engine), mended.sound);
     }
 
@@ -144,18 +144,18 @@ fn faults_in_indexes_are_named_and_mended() {
         let entry = format!("{object}: an entry of index {index}");
         keys(index, Family::INDEX)
             .without(0)
-            .is_named(&format!("{entry} is missing"))
-            .is_restored();
+            .gets_named(&format!("{entry} is missing"))
+            .gets_restored();
         keys(index, Family::INDEX)
             .with_stray()
-            .is_named(&format!("{entry} is stray"))
-            .is_restored();
+            .gets_named(&format!("{entry} is stray"))
+            .gets_restored();
     }
     keys("u_1", Family::INDEX)
         .with_value_of(0, 1)
-        .is_named("u_1 has the wrong value")
-        .is_restored();
-    keys("c", Family::RECORD).without(1).is_named("p_1 is stray").is_mended();
+        .gets_named("u_1 has the wrong value")
+        .gets_restored();
+    keys("c", Family::RECORD).without(1).gets_named("p_1 is stray").gets_mended();
 }
 
 #[test]
@@ -174,41 +174,47 @@ fn more_mends_than_a_batch_holds_are_all_made_and_few_are_listed() {
 #[test]
 fn faults_in_the_catalog_are_named() {
     let system = |family| keys("system", family);
-    system(Family::INDEX).without(0).is_named("the entry of an id is missing").is_restored();
-    system(Family::INDEX).with_value_of(0, 7).is_named("an id has the wrong value").is_restored();
-    system(Family::INDEX).with_stray().is_named("the entry of an id is stray").is_restored();
-    system(Family::CATALOG).with_value(0, b"?").is_named("the catalog: a catalog entry").remains();
+    system(Family::INDEX).without(0).gets_named("the entry of an id is missing").gets_restored();
+    system(Family::INDEX)
+        .with_value_of(0, 7)
+        .gets_named("an id has the wrong value")
+        .gets_restored();
+    system(Family::INDEX).with_stray().gets_named("the entry of an id is stray").gets_restored();
+    system(Family::CATALOG)
+        .with_value(0, b"?")
+        .gets_named("the catalog: a catalog entry")
+        .remains();
     system(Family::CATALOG)
         .with_value_of(0, 1)
-        .is_named("under another name")
-        .is_named("two objects")
+        .gets_named("under another name")
+        .gets_named("two objects")
         .remains();
-    system(Family::CATALOG).without(0).is_named("has keys but is not in the catalog").remains();
+    system(Family::CATALOG).without(0).gets_named("has keys but is not in the catalog").remains();
 
     let state = |name| Key::new(ObjectId::SYSTEM, Family::STATE).with(name);
     system(Family::STATE)
         .set(&state("next id"), None)
-        .is_named("the next id is not past")
-        .is_mended();
+        .gets_named("the next id is not past")
+        .gets_mended();
     let request = state("dropped").with(1_u64);
     system(Family::STATE)
         .set(&request, Some(&[]))
-        .is_named("reclaim an object in use")
-        .is_restored();
+        .gets_named("reclaim an object in use")
+        .gets_restored();
     let malformed = [&state("x")[..], &[0x7f]].concat();
     system(Family::STATE)
         .set(&malformed, Some(&[]))
-        .is_named("does not have the expected parts")
+        .gets_named("does not have the expected parts")
         .remains();
 }
 
 #[test]
-fn a_missing_deadline_is_named_and_mended_in_each_model() {
+fn a_missing_deadline_names_and_mended_in_each_model() {
     for (place, object) in
         ["collection test.c", "table ks.t", "bucket default.b"].into_iter().enumerate()
     {
         let fault = format!("{object}: an expiry entry is missing");
-        keys("system", Family::EXPIRY).without(place).is_named(&fault).is_restored();
+        keys("system", Family::EXPIRY).without(place).gets_named(&fault).gets_restored();
     }
 }
 
@@ -216,50 +222,53 @@ fn a_missing_deadline_is_named_and_mended_in_each_model() {
 fn faults_in_documents_are_named() {
     let second =
         |document: trefoil_mql::Doc| keys("c", Family::RECORD).with_value(1, &document.to_vec());
-    keys("c", Family::RECORD).with_value(0, b"\x05\0\0\0").is_named("BSON").remains();
+    keys("c", Family::RECORD).with_value(0, b"\x05\0\0\0").gets_named("BSON").remains();
     second(doc! { "_id": 3, "u": "second", "p": 2 })
-        .is_named("_id is not the one in its key")
+        .gets_named("_id is not the one in its key")
         .remains();
     second(doc! { "_id": 2, "u": "first", "p": 2 })
-        .is_named("has this record's value twice")
+        .gets_named("has this record's value twice")
         .remains();
     let array = vec![trefoil_mql::Value::Int(2)];
     second(doc! { "_id": 2, "u": "second", "p": array })
-        .is_named("p_1 does not allow for")
+        .gets_named("p_1 does not allow for")
         .remains();
-    keys("log", Family::STATE).without(0).is_named("totals is missing").is_restored();
-    keys("log", Family::RECORD).without(0).is_named("totals has the wrong value").is_mended();
+    keys("log", Family::STATE).without(0).gets_named("totals is missing").gets_restored();
+    keys("log", Family::RECORD).without(0).gets_named("totals has the wrong value").gets_mended();
 }
 
 #[test]
 fn faults_in_rows_are_named() {
     // Two headers, then the two elements of one row's set.
     let table = || keys("t", Family::RECORD);
-    table().with_value(0, b"\x01").is_named("row does not decode").remains();
-    table().with_value(2, b"\x01").is_named("element does not decode").remains();
-    table().with_value_of(0, 1).is_named("primary key is not the one in its key").remains();
-    table().without(3).is_named("column s has 1 of its 2 elements").remains();
-    table().without(0).without(1).is_named("element has no row").remains();
+    table().with_value(0, b"\x01").gets_named("row does not decode").remains();
+    table().with_value(2, b"\x01").gets_named("element does not decode").remains();
+    table().with_value_of(0, 1).gets_named("primary key is not the one in its key").remains();
+    table().without(3).gets_named("column s has 1 of its 2 elements").remains();
+    table().without(0).without(1).gets_named("element has no row").remains();
 }
 
 #[test]
 fn faults_in_series_are_named() {
     let bucket = |family| keys("b", family);
-    bucket(Family::INDEX).without(0).is_named("a tag entry is missing").is_restored();
-    bucket(Family::INDEX).without(3).is_named("a series id is missing").is_restored();
-    bucket(Family::INDEX).with_stray().is_named("the tag index is stray").is_restored();
-    bucket(Family::STATE).without(0).is_named("the next series id is in use").is_restored();
-    bucket(Family::CHUNK).without(0).is_named("the chunks of field v do not span").remains();
-    bucket(Family::CHUNK).with_value(0, b"\x01").is_named("in a bucket").remains();
-    bucket(Family::CHUNK).with_value_of(0, 1).is_named("not those of its key").remains();
-    bucket(Family::RECORD).without(0).is_named("belongs to no field").remains();
-    bucket(Family::RECORD).with_value_of(0, 1).is_named("a series is under another name").remains();
-    bucket(Family::QUEUE).with_value(0, b"\x09").is_named("a queue entry").remains();
-    bucket(Family::CATALOG).with_value(0, b"").is_named("cut short").remains();
+    bucket(Family::INDEX).without(0).gets_named("a tag entry is missing").gets_restored();
+    bucket(Family::INDEX).without(3).gets_named("a series id is missing").gets_restored();
+    bucket(Family::INDEX).with_stray().gets_named("the tag index is stray").gets_restored();
+    bucket(Family::STATE).without(0).gets_named("the next series id is in use").gets_restored();
+    bucket(Family::CHUNK).without(0).gets_named("the chunks of field v do not span").remains();
+    bucket(Family::CHUNK).with_value(0, b"\x01").gets_named("in a bucket").remains();
+    bucket(Family::CHUNK).with_value_of(0, 1).gets_named("not those of its key").remains();
+    bucket(Family::RECORD).without(0).gets_named("belongs to no field").remains();
+    bucket(Family::RECORD)
+        .with_value_of(0, 1)
+        .gets_named("a series is under another name")
+        .remains();
+    bucket(Family::QUEUE).with_value(0, b"\x09").gets_named("a queue entry").remains();
+    bucket(Family::CATALOG).with_value(0, b"").gets_named("cut short").remains();
 }
 
 #[test]
-fn a_flipped_bit_on_the_disk_is_named() {
+fn a_flipped_bit_on_the_disk_names() {
     let disk = SimulatedDisk::new(0);
     let engine = filled(open_on(&disk, options()).unwrap());
     let filler = "db.z.insertMany([".to_owned()

@@ -48,7 +48,12 @@ pub(super) fn open_tree(
     let cache_bytes = options.memory.page_cache();
     let has_log = || disk.canonical(path).is_ok_and(|path| exists(&log::path_of(&path, 0)));
     let tree = match Header::read(&*file, path)? {
-        Some(Header { complete: true, .. }) => Tree::open(file, path, cache_bytes)?,
+        Some(header @ Header { complete: true, .. }) => {
+            let tree = Tree::open(Arc::clone(&file), path, cache_bytes)?;
+            // If its sync failed, the disk still says incomplete, and a power cut would empty the file.
+            header.write(&*file).map_err(io_error)?;
+            tree
+        }
         // This empty file was once a database. Making a new one would hide that, and wipe the log.
         None if !options.create || was_there && has_log() => return Err(Error::cut_short(path)),
         _ => Tree::create(file, path, cache_bytes)?,

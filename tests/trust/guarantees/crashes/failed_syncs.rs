@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use trefoil_engine::testing::{Call, SimulatedDisk, open_on};
+use trefoil_engine::testing::{Call, Moment, SimulatedDisk, open_on};
 use trefoil_engine::{Engine, Error, Family, Key, ObjectId, Options};
 
 fn open(disk: &SimulatedDisk) -> Engine {
@@ -16,6 +16,15 @@ fn key(number: u64) -> Key {
 
 fn set(engine: &Engine, numbers: &[u64], value: &[u8]) -> Result<(), Error> {
     engine.scope().write(|tx| numbers.iter().try_for_each(|&it| tx.put(&key(it), value.to_vec())))
+}
+
+fn moments_before_syncs(disk: &SimulatedDisk) -> Arc<Mutex<Vec<Moment>>> {
+    let moments = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&moments);
+    disk.watch(move |call, moment| {
+        seen.lock().extend((call == Call::Sync).then(|| moment.clone()))
+    });
+    moments
 }
 
 #[test]
@@ -39,17 +48,36 @@ fn a_commit_whose_sync_failed_stays_whole_or_absent_if_recovery_is_cut_short() {
         // Large enough for recovery to store it before it has finished.
         set(&engine, &[1, 2], &[7; 50_000]).unwrap_err();
 
-        let (restarted, moments) =
-            (disk.moment().after_kill(seed), Arc::new(Mutex::new(Vec::new())));
-        let seen = Arc::clone(&moments);
-        restarted.watch(move |call, moment| {
-            seen.lock().extend((call == Call::Sync).then(|| moment.clone()))
-        });
+        let restarted = disk.moment().after_kill(seed);
+        let moments = moments_before_syncs(&restarted);
         drop(open(&restarted));
         for moment in moments.lock().iter() {
             let tx = open(&moment.after_power_cut(seed)).scope().read().unwrap();
             let sizes = [1, 2].map(|number| tx.get(&key(number)).unwrap().map(|value| value.len()));
             assert!(sizes == [Some(5), None] || sizes == [Some(50_000); 2], "{sizes:?}");
         }
+    }
+}
+
+/// The restarted process sees a header and a file size that the disk does not have.
+#[test]
+fn whichever_sync_fails_the_next_process_builds_on_nothing_that_was_lost() {
+    for (syncs, seed) in
+        (0..40).flat_map(|syncs| (0..4).map(move |it| (syncs, syncs as u64 * 4 + it)))
+    {
+        let disk = SimulatedDisk::new(seed);
+        disk.fail_once(Call::Sync, syncs);
+        let options = Options::new().memory_budget(0).background_jobs(false);
+        _ = open_on(&disk, options).and_then(|engine| set(&engine, &[1, 2, 3], &[7; 2000]));
+
+        let restarted = disk.moment().after_kill(seed);
+        let moments = moments_before_syncs(&restarted);
+        let engine = open(&restarted);
+        set(&engine, &[4], b"acknowledged").unwrap();
+        let tx = open(&restarted.moment().after_power_cut(seed)).scope().read().unwrap();
+        assert!(tx.get(&key(4)).unwrap().is_some(), "sync {syncs}");
+        // By the fourth sync, recovery has written a root of its own.
+        let during_recovery = moments.lock()[3].after_power_cut(seed);
+        open(&during_recovery);
     }
 }

@@ -49,6 +49,8 @@ impl Root {
         if size < root.file_bytes {
             return Err(Error::cut_short(path));
         }
+        // The next root vouches for this size, which a failed sync may have kept from the disk.
+        file.resize(size).map_err(io_error)?;
         for (copy, offset) in copies.into_iter().zip(ROOT_OFFSETS) {
             if copy.as_ref() != Some(&root) {
                 // The good copy may be one that a killed process left unsynced.

@@ -63,6 +63,11 @@ impl<'a> Chunk<'a> {
         present.then(|| Summary::decode(self.summary, self.field_type, self.extent)).transpose()
     }
 
+    /// The same chunk, if it has its column's type.
+    pub(crate) fn of_type(&self, field_type: FieldType) -> Result<&Self, Damaged> {
+        (self.field_type == field_type).then_some(self).ok_or(Damaged("a chunk is of another type"))
+    }
+
     pub(crate) fn decode(&self) -> Result<Block, Damaged> {
         let mut reader = Reader(self.body);
         let times = codec::read_times(&mut reader, self.count, self.extent)?;

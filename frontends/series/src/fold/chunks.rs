@@ -83,7 +83,7 @@ fn absorb_neighbours(
 
 fn absorb(tx: &Transaction, key: &[u8], chunk: &Chunk, newer: Block) -> Result<Block> {
     tx.delete(key)?;
-    let mut block = chunk.decode()?;
+    let mut block = chunk.of_type(newer.values.field_type())?.decode()?;
     block.merge(newer);
     Ok(block)
 }

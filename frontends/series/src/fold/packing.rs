@@ -56,7 +56,7 @@ impl Packer<'_> {
                 continue;
             }
             needs_cutting = !points.is_empty() || bytes.len() > CHUNK_BYTES;
-            points.append(chunk.decode()?);
+            points.append(chunk.of_type(field_type)?.decode()?);
             old_keys.push(Key::from_bytes(key));
             if points.len() >= BATCH_POINTS {
                 points = self.recut(prefix, &points, &mut old_keys)?;

@@ -6,13 +6,14 @@ use trefoil_engine::{Cursor, Direction, Key, Transaction};
 
 use crate::chunk::Chunk;
 use crate::layout::{ColumnRecord, Keys, times_before, times_from};
-use crate::{Result, TimeRange};
+use crate::{FieldType, Result, TimeRange};
 
 pub(crate) struct Chunks {
     tx: Transaction,
     keys: Keys,
     series: u64,
     column: u64,
+    field_type: FieldType,
     extent: TimeRange,
     range: TimeRange,
     direction: Direction,
@@ -33,12 +34,14 @@ impl Chunks {
         let range = range.intersect(column.extent);
         let partitions: Vec<_> =
             partitions.iter().copied().filter(|partition| partition.overlaps(range)).collect();
+        let field_type = column.field_type;
         let (column, extent, partitions) = (column.number, column.extent, partitions.into_iter());
         Self {
             tx: tx.clone(),
             keys,
             series,
             column,
+            field_type,
             extent,
             range,
             direction,
@@ -51,7 +54,7 @@ impl Chunks {
     pub(crate) fn next(&mut self) -> Result<Option<&[u8]>> {
         loop {
             if let Some((_, bytes)) = self.cursor.as_mut().map(Cursor::next).transpose()?.flatten()
-                && Chunk::open(bytes)?.extent.overlaps(self.range)
+                && Chunk::open(bytes)?.of_type(self.field_type)?.extent.overlaps(self.range)
             {
                 return Ok(self.cursor.as_ref().map(|cursor| cursor.current().1));
             }

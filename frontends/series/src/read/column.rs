@@ -72,10 +72,9 @@ impl Column {
             self.selection.range.contains(time)
                 && !self.deleted.iter().any(|range| range.contains(time))
         };
-        let end_is_shown = self
-            .folded
-            .as_ref()
-            .is_some_and(|(_, it)| is_shown(it.extent.start) || is_shown(it.extent.stop - 1));
+        let end_is_shown = self.folded.as_ref().is_some_and(|(_, it)| {
+            is_shown(it.extent.start) || is_shown(it.extent.stop.saturating_sub(1))
+        });
         Ok(self.staged.is_none() && !end_is_shown && self.blocks().next_piece()?.is_none())
     }
 

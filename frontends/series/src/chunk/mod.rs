@@ -32,7 +32,7 @@ const MIN_SUMMARIZED: usize = 64;
 pub(crate) struct Chunk<'a> {
     pub(crate) count: usize,
     pub(crate) extent: TimeRange,
-    field_type: FieldType,
+    pub(crate) field_type: FieldType,
     summary: &'a [u8],
     body: &'a [u8],
 }

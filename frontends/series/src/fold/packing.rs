@@ -2,38 +2,64 @@
 //!
 //! Folding cuts chunks by their number of points, which leaves on average half a chunk of each page
 //! unused. Cutting by size takes several tries at encoding, so it is done only when the file is compacted.
+//!
+//! Compaction fills pages in key order, and starts a new one when an entry does not fit. This follows
+//! the same rule, so a column's first chunk takes what the column before it left of a page.
 
-use trefoil_engine::{Direction, Key, KeyRange, Transaction};
+use trefoil_engine::{Direction, Family, Key, KeyRange, key};
 
 use super::{STEP_BYTES, in_steps};
 use crate::chunk::{self, Chunk, MAX_POINTS};
-use crate::layout::Keys;
-use crate::read::Records;
-use crate::{Block, FieldType, Id, Predicate, Result, Store, TimeRange};
+use crate::{Block, FieldType, Id, Result, Store};
 
-/// Two chunks of this size fill a page of 4 KiB, with their keys and what the tree adds.
-const CHUNK_BYTES: usize = 2004;
-/// A chunk this close to that size is not worth another try.
-const SLACK_BYTES: usize = 40;
+/// What a page of the file has room for.
+const PAGE_BYTES: usize = 4092;
+/// What a chunk takes in a page beside its own bytes and its key's prefix: a time, and the tree's share.
+const ENTRY_BYTES: usize = 18;
+/// A shorter chunk would be mostly header.
+const LEAST_ROOM_BYTES: usize = 320;
+/// A chunk this close to filling its room is not worth another try.
+const SLACK_BYTES: usize = 16;
 /// How many points are recut at once.
 const BATCH_POINTS: usize = 1 << 18;
 
 /// The caller must be the only folder.
 pub(super) fn apply(store: &Store, bucket: Id) -> Result<()> {
-    let (keys, listing) = (Keys(bucket.0), store.scope.read()?);
-    let partitions = keys.read_partitions(&listing, TimeRange::ALL)?;
-    let mut packer = Packer { store, bucket, changes: Vec::new(), bytes: 0 };
-    for record in Records::select(&listing, keys, &Predicate::ALL)? {
-        let (_, record) = record?;
+    let family = Key::new(bucket.0, Family::CHUNK);
+    let mut entries = store.scope.read()?.scan(&KeyRange::prefix(&family), Direction::Ascending)?;
+    let mut packer = Packer { store, bucket, changes: Vec::new(), bytes: 0, room: PAGE_BYTES };
+    let mut open: Option<Run> = None;
+    while let Some((key, bytes)) = entries.next()? {
+        if let Some(ended) = open.take_if(|run| !key.starts_with(&run.prefix)) {
+            packer.recut(ended)?;
+        }
+        let chunk = Chunk::open(bytes)?;
         // Text compresses better in the larger chunks that it has.
-        for column in record.columns.iter().filter(|it| it.field_type != FieldType::String) {
-            for &partition in partitions.iter().filter(|it| it.overlaps(column.extent)) {
-                let prefix = keys.chunks(partition, record.id, column.number);
-                packer.column(&listing, &prefix, column.field_type)?;
-            }
+        if chunk.field_type == FieldType::String {
+            continue;
+        }
+        let mut parts = key::decode(key)?.parts;
+        let prefix = family.clone().with(parts.int()?).with(parts.uint()?).with(parts.uint()?);
+        let run = open.get_or_insert_with(|| Run {
+            prefix,
+            points: Block::new(chunk.field_type),
+            keys: Vec::new(),
+        });
+        run.points.append(chunk.of_type(run.points.values.field_type())?.decode()?);
+        run.keys.push(Key::from_bytes(key));
+        if let Some(long) = open.take_if(|run| run.points.len() >= BATCH_POINTS) {
+            packer.recut(long)?;
         }
     }
+    open.map_or(Ok(()), |last| packer.recut(last))?;
     packer.commit()
+}
+
+/// Consecutive points of one column in one partition, and the keys that they are stored under.
+struct Run {
+    prefix: Key,
+    points: Block,
+    keys: Vec<Key>,
 }
 
 struct Packer<'a> {
@@ -42,47 +68,28 @@ struct Packer<'a> {
     /// In order. They are committed only at moments when every point is in exactly one chunk.
     changes: Vec<(Key, Option<Vec<u8>>)>,
     bytes: usize,
+    /// What is left of the page that is being filled.
+    room: usize,
 }
 
 impl Packer<'_> {
-    fn column(&mut self, listing: &Transaction, prefix: &Key, field_type: FieldType) -> Result<()> {
-        let mut entries = listing.scan(&KeyRange::prefix(prefix), Direction::Ascending)?;
-        // The points taken up, and the keys that they are stored under.
-        let (mut points, mut old_keys) = (Block::new(field_type), Vec::new());
-        let mut needs_cutting = false;
-        while let Some((key, bytes)) = entries.next()? {
-            let chunk = Chunk::open(bytes)?;
-            if points.is_empty() && is_packed(chunk.count, bytes.len()) {
-                continue;
+    fn recut(&mut self, Run { prefix, points, keys }: Run) -> Result<()> {
+        self.changes.extend(keys.into_iter().map(|key| (key, None)));
+        let overhead = prefix.len() + ENTRY_BYTES;
+        let (mut done, mut points_per_page) = (0, MAX_POINTS / 2);
+        while done < points.len() {
+            if self.room < LEAST_ROOM_BYTES {
+                self.room = PAGE_BYTES;
             }
-            needs_cutting = !points.is_empty() || bytes.len() > CHUNK_BYTES;
-            points.append(chunk.of_type(field_type)?.decode()?);
-            old_keys.push(Key::from_bytes(key));
-            if points.len() >= BATCH_POINTS {
-                points = self.recut(prefix, &points, &mut old_keys)?;
-            }
+            let guess = points_per_page * self.room / PAGE_BYTES;
+            let (count, bytes) = cut(&points, done, self.room - overhead, guess);
+            done += count;
+            points_per_page = count * PAGE_BYTES / (bytes.len() + overhead);
+            self.room -= bytes.len() + overhead;
+            self.bytes += bytes.len() + overhead;
+            self.changes.push((prefix.clone().with(points.times[done - 1]), Some(bytes)));
         }
-        if needs_cutting {
-            self.recut(prefix, &points, &mut old_keys)?;
-        }
-        Ok(())
-    }
-
-    /// Returns the points of the last new chunk, which may have room for more, and leaves its key in `keys`.
-    fn recut(&mut self, prefix: &Key, points: &Block, keys: &mut Vec<Key>) -> Result<Block> {
-        self.changes.extend(keys.drain(..).map(|key| (key, None)));
-        let (mut last, mut guess) = (0..0, MAX_POINTS / 2);
-        while last.end < points.len() {
-            let (count, bytes) = cut(points, last.end, guess);
-            (last, guess) = (last.end..last.end + count, count);
-            self.bytes += CHUNK_BYTES;
-            self.changes.push((prefix.clone().with(points.times[last.end - 1]), Some(bytes)));
-        }
-        keys.extend(self.changes.last().map(|(key, _)| key.clone()));
-        if self.bytes >= STEP_BYTES {
-            self.commit()?;
-        }
-        Ok(points.slice(last))
+        if self.bytes >= STEP_BYTES { self.commit() } else { Ok(()) }
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -97,25 +104,21 @@ impl Packer<'_> {
     }
 }
 
-fn is_packed(count: usize, bytes: usize) -> bool {
-    bytes <= CHUNK_BYTES && (count == MAX_POINTS || bytes + SLACK_BYTES >= CHUNK_BYTES)
-}
-
-/// About the longest chunk from `start` on that fits, and its number of points.
-fn cut(points: &Block, start: usize, guess: usize) -> (usize, Vec<u8>) {
+/// About the longest chunk from `start` on that fits in `room`, and its number of points.
+fn cut(points: &Block, start: usize, room: usize, guess: usize) -> (usize, Vec<u8>) {
     // One point always fits, and the bounds close in with each try.
     let (mut best, mut too_many) = ((0, Vec::new()), MAX_POINTS.min(points.len() - start) + 1);
     let mut count = guess;
     for tries in 0.. {
-        if best.0 + 1 == too_many || is_packed(best.0, best.1.len()) {
+        if best.0 + 1 == too_many || best.1.len() + SLACK_BYTES >= room {
             break;
         }
         // Size is nearly proportional to length, but where it is not, halving must take over.
         count = if tries < 4 { count } else { best.0.midpoint(too_many) };
         count = count.clamp(best.0 + 1, too_many - 1);
         let bytes = chunk::encode_one(points, start..start + count);
-        let next = count * (CHUNK_BYTES - SLACK_BYTES / 2) / bytes.len();
-        if bytes.len() <= CHUNK_BYTES {
+        let next = count * (room - SLACK_BYTES / 2) / bytes.len();
+        if bytes.len() <= room {
             best = (count, bytes);
         } else {
             too_many = count;

@@ -265,8 +265,15 @@ fn packing_fills_pages_and_keeps_every_point() {
     fixture.store.pack().unwrap();
     assert!(fixture.values() == before);
     let chunks = fixture.entries(Family::CHUNK);
-    let sizes: Vec<_> = chunks.iter().map(Vec::len).collect();
-    assert!(sizes[..sizes.len() - 1].iter().all(|size| (1900..2020).contains(size)), "{sizes:?}");
+    // As the file fills its pages, with 24 bytes for a key and the tree's share.
+    let mut pages = vec![0];
+    for size in chunks.iter().map(|chunk| chunk.len() + 24) {
+        match pages.last_mut().filter(|used| **used + size <= 4092) {
+            Some(used) => *used += size,
+            None => pages.push(size),
+        }
+    }
+    assert!(pages[..pages.len() - 1].iter().all(|used| (3750..=4092).contains(used)), "{pages:?}");
 }
 
 #[test]

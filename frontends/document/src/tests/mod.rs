@@ -1,5 +1,6 @@
 //! Laws of the document model, stated in the syntax of the MongoDB shell.
 
+mod by_id;
 mod expiry;
 mod pipelines;
 mod planner;

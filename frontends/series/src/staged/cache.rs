@@ -54,7 +54,10 @@ impl Cache {
 
     /// Notes that the round numbered `rounds` has committed, and removed the entries up to `folded`.
     pub(crate) fn folded(&self, bucket: ObjectId, rounds: i64, folded: Option<Vec<u8>>) {
-        self.0.lock().insert(bucket, Known { rounds, folded, ..Known::default() });
+        // A round that found its bucket dropped has no number, and older snapshots still hold its entries.
+        if rounds > 0 {
+            self.0.lock().insert(bucket, Known { rounds, folded, ..Known::default() });
+        }
     }
 
     pub(crate) fn retain(&self, exists: impl Fn(ObjectId) -> bool) {

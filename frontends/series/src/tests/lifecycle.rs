@@ -208,3 +208,17 @@ fn a_runaway_tag_is_named_in_the_log() {
     let log = log.lock();
     assert!(log.contains(r#"tag="request""#) && !log.contains("host"), "{log}");
 }
+
+#[test]
+fn a_round_that_removed_nothing_hides_no_staged_points() {
+    let fixture = Fixture::new(None);
+    fixture.write("m v=1 1").unwrap();
+    fixture.write("m v=2 2").unwrap();
+    let (bucket, tx) = (fixture.bucket.id.0, fixture.engine.scope().read().unwrap());
+    let queue = trefoil_engine::queue::range(bucket);
+    let mut entries = tx.scan(&queue, trefoil_engine::Direction::Descending).unwrap();
+    let last = entries.next().unwrap().map(|(key, _)| key.to_vec());
+    // What a round reports when its bucket was dropped under it.
+    TimeSeries::of(&fixture.engine).staged.folded(bucket, 0, last);
+    assert_eq!(fixture.values().len(), 2);
+}

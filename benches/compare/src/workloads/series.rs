@@ -59,7 +59,15 @@ pub(super) fn run(arena: &mut Arena, shape: Shape) -> Result<()> {
         arena.each("restart", |_, it| connect(it, 1)?[0].write(&last).map(|()| Vec::new()))?;
     }
     let peaks = generator.peaks_of_one_host();
-    arena.measure_restart(|it| check(connect(it, 1)?[0].peaks_of_one_host(shape)?, peaks))
+    arena.measure_restart(|it| check(connect(it, 1)?[0].peaks_of_one_host(shape)?, peaks))?;
+    if arena.wants_restart() {
+        // The timed query reads only the first hour, which the last writes may lie beyond.
+        let (hours, means) = (generator.hours_written(), generator.hourly_means());
+        arena.each("restart", |_, it| {
+            check(connect(it, 1)?[0].hourly_means(shape, hours)?, means).map(|()| Vec::new())
+        })?;
+    }
+    Ok(())
 }
 
 fn check(found: Digest, expected: Digest) -> Result<()> {

@@ -170,6 +170,8 @@ impl<'a> Arena<'a> {
     pub(crate) fn measure_size(&mut self, items: f64) -> Result<()> {
         let durability = self.durability;
         self.each("size", |_, contender| {
+            (contender.instance.merge)()?;
+            process::wait_until_quiet(&contender.processes())?;
             let (folder, logs) = (contender.folder.path(), contender.peer.logs);
             let stored = || process::allocated_bytes(&folder.join(peers::DATA), logs);
             // Linux adds all that a child has ever written to its parent's count when the child ends.

@@ -64,8 +64,10 @@ pub(crate) struct Instance {
     pub(crate) documents: Call<Box<dyn Records>>,
     pub(crate) rows: Call<Box<dyn Records>>,
     pub(crate) points: Call<http::Client>,
-    /// Has it bring what was written into its final form.
+    /// Has it store what it has only buffered. This is charged to the writes.
     pub(crate) flush: Call<()>,
+    /// Like `compact`, for a peer that does it while it runs. No write is charged its CPU.
+    pub(crate) merge: Call<()>,
     /// Shrinks its files once it has stopped, if its manual gives a way. It must hold no connection.
     pub(crate) compact: Call<()>,
     /// Whether it is slow until it has compiled itself, as a JVM is.
@@ -80,6 +82,7 @@ impl Default for Instance {
             rows: Box::new(|| bail!("it has no rows")),
             points: Box::new(|| bail!("it has no points")),
             flush: Box::new(|| Ok(())),
+            merge: Box::new(|| Ok(())),
             compact: Box::new(|| Ok(())),
             starts_cold: false,
         }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{DATA, Instance, Peer, Setup};
+use super::{Call, DATA, Instance, Peer, Setup};
 use crate::clients::http::{Client, Dialect};
 use crate::process::{Server, free_port};
 use crate::settings::{Contest, Durability};
@@ -24,17 +24,15 @@ fn start(&Setup { folder, .. }: &Setup) -> Result<Instance> {
     command.arg("-storageDataPath").arg(folder.join(DATA));
     command.args([&format!("-httpListenAddr=127.0.0.1:{port}"), "-retentionPeriod=100y"]);
     let connect = move || Client::connect(port, Dialect::MetricsQl);
-    let flush = move || {
-        let client = connect()?;
-        ["/internal/force_flush", "/internal/force_merge"]
-            .iter()
-            .try_for_each(|path| client.post(path, &[], "").map(drop))
+    let call = |path: &'static str| -> Call<()> {
+        Box::new(move || connect()?.post(path, &[], "").map(drop))
     };
     let servers = vec![Server::start(&mut command, folder, connect)?];
     Ok(Instance {
         servers,
         points: Box::new(connect),
-        flush: Box::new(flush),
+        flush: call("/internal/force_flush"),
+        merge: call("/internal/force_merge"),
         ..Instance::default()
     })
 }

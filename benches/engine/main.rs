@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use criterion::{Criterion, SamplingMode};
 
 use crate::report::{Report, Tally};
-use crate::stores::{Key, Redb, Store, Trefoil};
+use crate::stores::{Key, Memory, Redb, Store, Trefoil};
 
 const LOAD_BATCH: usize = 10_000;
 /// Reads are timed after one key in this many has been overwritten, so the overlay is in their way.
@@ -59,15 +59,15 @@ impl Bench {
     }
 
     fn load<S: Store>(&self, directory: &Path) {
-        let store = S::open(&directory.join(S::NAME));
+        let store = S::open(&directory.join(S::NAME), Memory::SameCache);
         self.write_in_batches(&store, &Vec::from_iter(0..self.keys));
         store.close();
     }
 
-    fn open_warm<S: Store>(&self, directory: &Path) -> S {
+    fn open_warm<S: Store>(&self, directory: &Path, memory: Memory) -> S {
         // What the last turn left for the disk to do must not be charged to this one.
         assert!(Command::new("sync").status().unwrap().success());
-        let store = S::open(&directory.join(S::NAME));
+        let store = S::open(&directory.join(S::NAME), memory);
         assert_eq!(store.scan(&key(0), usize::MAX) as u64, self.keys);
         store
     }
@@ -98,7 +98,7 @@ impl Bench {
     }
 
     fn commits<S: Store>(&mut self, directory: &Path, writers: u64) {
-        let store = self.open_warm::<S>(directory);
+        let store = self.open_warm::<S>(directory, Memory::Default);
         let work = format!("{} B, durable commits, {writers} writing", self.value_bytes);
         let (keys, value_bytes) = (self.keys, self.value_bytes);
         let write = |count: u64| {
@@ -126,7 +126,7 @@ impl Bench {
     }
 
     fn open_overwritten<S: Store>(&self, directory: &Path) -> S {
-        let store = self.open_warm::<S>(directory);
+        let store = self.open_warm::<S>(directory, Memory::SameCache);
         let numbers = (0..self.keys / OVERWRITE_ONE_IN).map(|_| fastrand::u64(..self.keys));
         self.write_in_batches(&store, &Vec::from_iter(numbers));
         store

@@ -1,4 +1,4 @@
-//! The two stores under test, behind one interface. Both commit durably and get the same page cache.
+//! The two stores under test, behind one interface. Both commit durably.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -17,9 +17,18 @@ const BUDGET_BYTES: usize = 2208 << 20;
 /// Above every key. Both stores scan the same range.
 const END: &[u8] = &[0xff];
 
+/// What Trefoil gets. redb always has its own default.
+#[derive(Clone, Copy)]
+pub enum Memory {
+    /// Its default budget, whose overlays are small enough for checkpoints to run in every turn.
+    Default,
+    /// The same page cache as redb.
+    SameCache,
+}
+
 pub trait Store: Sync {
     const NAME: &str;
-    fn open(path: &Path) -> Self;
+    fn open(path: &Path, memory: Memory) -> Self;
     fn load(&self, entries: Vec<(Key, Vec<u8>)>);
     fn commit(&self, key: Key, value: Vec<u8>);
     /// In a transaction of its own, like `scan`.
@@ -40,8 +49,12 @@ pub struct Trefoil(Engine);
 impl Store for Trefoil {
     const NAME: &str = "trefoil";
 
-    fn open(path: &Path) -> Self {
-        Self(Engine::open(path, Options::new().memory_budget(BUDGET_BYTES)).unwrap())
+    fn open(path: &Path, memory: Memory) -> Self {
+        let options = match memory {
+            Memory::Default => Options::new(),
+            Memory::SameCache => Options::new().memory_budget(BUDGET_BYTES),
+        };
+        Self(Engine::open(path, options).unwrap())
     }
 
     fn load(&self, entries: Vec<(Key, Vec<u8>)>) {
@@ -66,6 +79,7 @@ impl Store for Trefoil {
     }
 
     fn close(self) {
+        eprintln!("{} checkpoints ended before closing", self.0.statistics().checkpoints);
         self.0.close().unwrap();
     }
 }
@@ -89,7 +103,7 @@ struct Groups {
 impl Store for Redb {
     const NAME: &str = "redb";
 
-    fn open(path: &Path) -> Self {
+    fn open(path: &Path, _: Memory) -> Self {
         let database = redb::Database::builder().set_cache_size(CACHE_BYTES).create(path).unwrap();
         Self { database, groups: Mutex::default(), group_done: Condvar::new() }
     }

@@ -44,6 +44,15 @@ impl Contender {
         process::wait_until_quiet(&self.processes())
     }
 
+    /// A peer in this process cannot be paused, so its background work must end in its own turn.
+    fn finish_turn(&self) -> Result<()> {
+        if self.instance.servers.is_empty() {
+            process::wait_until_idle(&self.processes())
+        } else {
+            Ok(())
+        }
+    }
+
     fn signal(&self, name: &str) -> Result<()> {
         self.instance.servers.iter().try_for_each(|server| server.signal(name))
     }
@@ -143,6 +152,7 @@ impl<'a> Arena<'a> {
                 false => turn / 2,
             };
             work(&mut connected, Pace::FlatOut(warm_up), 0)?;
+            contender.finish_turn()?;
             clients.push(connected);
             Ok(Vec::new())
         })?;
@@ -150,6 +160,7 @@ impl<'a> Arena<'a> {
             self.each(workload, |position, contender| {
                 let before = contender.usage()?;
                 let timing = work(&mut clients[position], Pace::FlatOut(turn), round)?;
+                contender.finish_turn()?;
                 let figures =
                     costs(contender, before, timing.latencies.len() as f64, timing.elapsed)?;
                 slowest = slowest.min(timing.latencies.len() as f64 / timing.elapsed.as_secs_f64());
@@ -170,7 +181,8 @@ impl<'a> Arena<'a> {
     pub(crate) fn measure_size(&mut self, items: f64) -> Result<()> {
         let durability = self.durability;
         self.each("size", |_, contender| {
-            (contender.instance.merge)()?;
+            let is_merged =
+                contender.instance.merge.as_ref().map(|merge| merge()).transpose()?.is_some();
             process::wait_until_quiet(&contender.processes())?;
             let (folder, logs) = (contender.folder.path(), contender.peer.logs);
             let stored = || process::allocated_bytes(&folder.join(peers::DATA), logs);
@@ -180,8 +192,9 @@ impl<'a> Arena<'a> {
             let compact = std::mem::take(&mut contender.instance).stop()?;
             let mut bytes = vec![(Metric::StoredBytes, stored()?)];
             bytes.extend(is_served.then_some((Metric::WrittenBytes, written()? - before)));
-            compact()?;
-            bytes.push((Metric::CompactedBytes, stored()?));
+            if compact.map(|compact| compact()).transpose()?.is_some() || is_merged {
+                bytes.push((Metric::CompactedBytes, stored()?));
+            }
             contender.instance = (contender.peer.start)(&Setup { folder, durability })?;
             Ok(bytes.into_iter().map(|(metric, bytes)| (metric, bytes as f64 / items)).collect())
         })
@@ -210,8 +223,12 @@ impl<'a> Arena<'a> {
         })
     }
 
-    pub(crate) fn measure_peak_memory(&mut self) -> Result<()> {
-        self.each("memory", |_, contender| {
+    pub(crate) fn measure_peak_memory(&mut self, label: &str) -> Result<()> {
+        self.each(label, |_, contender| {
+            // Peers in this process share one peak.
+            if contender.instance.servers.is_empty() {
+                return Ok(Vec::new());
+            }
             Ok(vec![(Metric::PeakMemory, contender.usage()?.peak_bytes as f64 / MEGABYTE)])
         })
     }

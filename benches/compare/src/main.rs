@@ -19,7 +19,7 @@ mod workloads;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Parser;
 
 use crate::report::Run;
@@ -64,5 +64,9 @@ fn main() -> Result<()> {
     print!("{}", report::tables(&run));
     let (seconds, output) = (start.elapsed().as_secs(), settings.output.display());
     eprintln!("That took {seconds} s. JSON, tables and plots are in {output}");
-    outcome
+    outcome?;
+    match settings.named_workloads.iter().find(|name| !run.has_workload(name)) {
+        Some(name) => bail!("{name} is not part of the chosen contests at the chosen durability"),
+        None => Ok(()),
+    }
 }

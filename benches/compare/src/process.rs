@@ -104,16 +104,24 @@ fn number_after(label: &str, text: &str) -> Result<u64> {
 
 /// Waits, for at most 20 seconds, until the background work of `processes` has died down.
 pub(crate) fn wait_until_quiet(processes: &[u32]) -> Result<()> {
-    const LOOK: Duration = Duration::from_millis(200);
-    for _ in 0..100 {
+    // An idle Cassandra uses over a tenth of a core.
+    wait_until_below(processes, Duration::from_millis(40), Duration::from_millis(200))
+}
+
+/// A quicker look, for processes that do nothing at all when idle.
+pub(crate) fn wait_until_idle(processes: &[u32]) -> Result<()> {
+    wait_until_below(processes, Duration::ZERO, Duration::from_millis(40))
+}
+
+fn wait_until_below(processes: &[u32], cpu: Duration, look: Duration) -> Result<()> {
+    let start = Instant::now();
+    loop {
         let before = Usage::of(processes)?.cpu;
-        thread::sleep(LOOK);
-        // An idle Cassandra uses over a tenth of a core.
-        if Usage::of(processes)?.cpu - before <= LOOK / 5 {
-            break;
+        thread::sleep(look);
+        if Usage::of(processes)?.cpu - before <= cpu || start.elapsed() > Duration::from_secs(20) {
+            return Ok(());
         }
     }
-    Ok(())
 }
 
 /// The space that the files under `path` take, without those under a name in `left_out`.

@@ -64,11 +64,13 @@ impl Digest {
     }
 }
 
-impl FromIterator<f64> for Digest {
-    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
-        values.into_iter().fold(Self::default(), |so_far, value| Self {
+/// Each value comes with the numbers of its host and its window. They weigh it, so that a right value
+/// in the wrong place does not pass.
+impl FromIterator<(usize, i64, f64)> for Digest {
+    fn from_iter<I: IntoIterator<Item = (usize, i64, f64)>>(values: I) -> Self {
+        values.into_iter().fold(Self::default(), |so_far, (host, window, value)| Self {
             count: so_far.count + 1,
-            sum: so_far.sum + value,
+            sum: so_far.sum + value * (1 + host) as f64 * (1 + window) as f64,
         })
     }
 }
@@ -153,11 +155,15 @@ impl Generator {
     }
 
     pub(crate) fn hourly_means(&self) -> Digest {
-        let by_host: Digest = self.hours.values().map(|(lines, sum)| sum / lines).collect();
+        let by_host: Digest = self
+            .hours
+            .iter()
+            .map(|(&(hour, host), (lines, sum))| (host, hour, sum / lines))
+            .collect();
         Digest { count: by_host.count * self.shape.fields.len(), ..by_host }
     }
 
     pub(crate) fn peaks_of_one_host(&self) -> Digest {
-        self.peaks.values().copied().collect()
+        self.peaks.iter().map(|(&minute, &peak)| (0, minute, peak)).collect()
     }
 }

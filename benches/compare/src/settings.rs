@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 use serde::Serialize;
@@ -135,6 +135,9 @@ pub(crate) struct Settings {
     pub(crate) cold_start: Duration,
     pub(crate) rounds: u32,
     workloads: Vec<String>,
+    /// Those that the user named, each of which must turn out to have run.
+    #[serde(skip)]
+    pub(crate) named_workloads: Vec<String>,
     peers: Vec<String>,
     #[serde(skip)]
     pub(crate) output: PathBuf,
@@ -149,7 +152,8 @@ impl Choices {
         };
         let seconds = self.seconds.unwrap_or(seconds);
         ensure!(seconds > 0.0 && seconds <= 3600.0, "--seconds must be above 0, and at most 3600");
-        std::fs::create_dir_all(&self.output)?;
+        std::fs::create_dir_all(&self.output)
+            .with_context(|| format!("cannot make {}", self.output.display()))?;
         fn or_all<T>(chosen: Vec<T>, all: impl IntoIterator<Item = T>) -> Vec<T> {
             if chosen.is_empty() { all.into_iter().collect() } else { chosen }
         }
@@ -170,6 +174,7 @@ impl Choices {
             clients: self.clients.into(),
             turn: Duration::from_secs_f64(seconds),
             rounds: self.rounds.unwrap_or(rounds),
+            named_workloads: self.workload.clone(),
             workloads: or_all(self.workload, workloads.map(String::from)),
             peers: or_all(self.peer, peers.map(String::from)),
             output: self.output.canonicalize()?,

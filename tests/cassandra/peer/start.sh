@@ -27,6 +27,7 @@ rpc_address: 127.0.0.1
 storage_port: $storage_port
 native_transport_port: $port
 auto_snapshot: false
+${MORE_YAML:-}
 YAML
 if [ "${COMMITLOG_SYNC:-periodic}" = periodic ]; then echo "commitlog_sync_period: 10s" >> cassandra.yaml; fi
 

@@ -43,7 +43,7 @@ impl Client {
 
     pub(crate) fn create(&self) -> Result<()> {
         match self.dialect {
-            Dialect::InfluxQl => self.influxql("CREATE DATABASE bench").map(drop),
+            Dialect::InfluxQl => self.influxql("CREATE DATABASE bench", 1).map(drop),
             Dialect::MetricsQl => Ok(()),
         }
     }
@@ -62,7 +62,7 @@ impl Client {
         match self.dialect {
             Dialect::InfluxQl => self.influxql(&format!(
                 "SELECT mean(*) FROM {measurement} WHERE time >= {START}s AND time < {end}s GROUP BY time(1h), host"
-            )),
+            ), 3600),
             Dialect::MetricsQl => {
                 self.metricsql(&format!(r#"avg_over_time({{__name__=~"{measurement}_.+"}}[1h])"#), 3600, end)
             }
@@ -78,14 +78,14 @@ impl Client {
         match self.dialect {
             Dialect::InfluxQl => self.influxql(&format!(
                 r#"SELECT max("{field}") FROM {measurement} WHERE host = 'host_0' AND time >= {START}s AND time < {end}s GROUP BY time(1m)"#
-            )),
+            ), 60),
             Dialect::MetricsQl => {
                 self.metricsql(&format!(r#"max_over_time({measurement}_{field}{{host="host_0"}}[1m])"#), 60, end)
             }
         }
     }
 
-    fn influxql(&self, text: &str) -> Result<Digest> {
+    fn influxql(&self, text: &str, step: i64) -> Result<Digest> {
         #[derive(Deserialize)]
         struct Reply {
             results: [Statement; 1],
@@ -99,8 +99,16 @@ impl Client {
         let reply = self.post("/query", &[("db", "bench"), ("epoch", "s"), ("q", text)], "")?;
         let Reply { results: [Statement { error, series }] } = serde_json::from_slice(&reply)?;
         ensure!(error.is_none(), "{}", error.unwrap_or_default());
-        let rows = series.into_iter().flat_map(|series| series.values);
-        Ok(rows.flat_map(|row| row.into_iter().skip(1).flatten()).collect())
+        let mut values = Vec::new();
+        for series in series {
+            let host = series.tags.host()?;
+            for row in series.values {
+                let mut cells = row.into_iter();
+                let window = (cells.next().flatten().unwrap_or_default() as i64 - START) / step;
+                values.extend(cells.flatten().map(|value| (host, window, value)));
+            }
+        }
+        Ok(values.into_iter().collect())
     }
 
     /// A window there is named by its end.
@@ -113,17 +121,37 @@ impl Client {
         struct Matrix {
             result: Vec<Series<(f64, String)>>,
         }
+        let window = |end: f64| (end as i64 - START) / step - 1;
         let [start, end, step] = [START + step, end, step].map(|number| number.to_string());
         let query =
             [("query", text), ("start", &start), ("end", &end), ("step", &step), ("nocache", "1")];
         let Reply { data } =
             serde_json::from_slice(&self.post("/api/v1/query_range", &query, "")?)?;
-        let values = data.result.into_iter().flat_map(|series| series.values);
-        values.map(|(_, value)| Ok(value.parse::<f64>()?)).collect()
+        let values = data.result.iter().flat_map(|series| {
+            series
+                .values
+                .iter()
+                .map(|(end, value)| Ok((series.tags.host()?, window(*end), value.parse()?)))
+        });
+        values.collect()
     }
 }
 
 #[derive(Deserialize)]
 struct Series<Row> {
+    #[serde(default, alias = "metric")]
+    tags: Tags,
     values: Vec<Row>,
+}
+
+#[derive(Deserialize, Default)]
+struct Tags {
+    host: Option<String>,
+}
+
+impl Tags {
+    /// An answer about the first host alone need not name it.
+    fn host(&self) -> Result<usize> {
+        Ok(self.host.as_ref().map_or(Ok(0), |name| name.trim_start_matches("host_").parse())?)
+    }
 }

@@ -1,4 +1,5 @@
 //! One Cassandra node with a 2 GB heap: `commitlog_sync: batch` when synced, and `periodic` when relaxed.
+//! It has the collector settings of its `jvm17-server.options`, and the storage of its `cassandra_latest.yaml`.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -14,6 +15,15 @@ use crate::settings::{Contest, Durability};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cassandra/peer/start.sh");
 const REMEDY: &str = "install JDK 17 and Maven, which fetches Cassandra";
+
+const JVM_FLAGS: &str = "-XX:+UseG1GC -XX:+ParallelRefProcEnabled -XX:MaxTenuringThreshold=2 \
+    -XX:G1HeapRegionSize=16m -XX:+UnlockExperimentalVMOptions -XX:G1NewSizePercent=50 \
+    -XX:MaxGCPauseMillis=300 -XX:InitiatingHeapOccupancyPercent=70";
+const STORAGE: &str = "\
+memtable: {configurations: {default: {class_name: TrieMemtable}}}
+memtable_allocation_type: offheap_objects
+storage_compatibility_mode: NONE
+sstable: {selected_format: bti}";
 
 pub(super) const PEER: Peer = Peer {
     name: "cassandra",
@@ -40,7 +50,7 @@ fn start(&Setup { folder, durability }: &Setup) -> Result<Instance> {
 fn run(folder: &Path, durability: Durability) -> Result<Instance> {
     let port = free_port()?;
     let mut command = Command::new(SCRIPT);
-    command.arg(folder).arg(port.to_string());
+    command.arg(folder).arg(port.to_string()).env("JVM_FLAGS", JVM_FLAGS).env("MORE_YAML", STORAGE);
     command
         .env("COMMITLOG_SYNC", if durability == Durability::Synced { "batch" } else { "periodic" });
     let connect = move || Client::connect(port);

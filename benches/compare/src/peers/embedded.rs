@@ -27,7 +27,7 @@ fn start(setup: &Setup) -> Result<Instance> {
     Ok(Instance {
         documents: connector(move || Ok(Documents(collection.clone()))),
         rows: connector(move || Ok(Rows { db: db.clone(), table: db.table("bench.records").ok() })),
-        compact: Box::new(move || Ok(Database::compact(&path, Options::new())?)),
+        compact: Some(Box::new(move || Ok(Database::compact(&path, Options::new())?))),
         ..Instance::default()
     })
 }

@@ -67,9 +67,9 @@ pub(crate) struct Instance {
     /// Has it store what it has only buffered. This is charged to the writes.
     pub(crate) flush: Call<()>,
     /// Like `compact`, for a peer that does it while it runs. No write is charged its CPU.
-    pub(crate) merge: Call<()>,
+    pub(crate) merge: Option<Call<()>>,
     /// Shrinks its files once it has stopped, if its manual gives a way. It must hold no connection.
-    pub(crate) compact: Call<()>,
+    pub(crate) compact: Option<Call<()>>,
     /// Whether it is slow until it has compiled itself, as a JVM is.
     pub(crate) starts_cold: bool,
 }
@@ -82,8 +82,8 @@ impl Default for Instance {
             rows: Box::new(|| bail!("it has no rows")),
             points: Box::new(|| bail!("it has no points")),
             flush: Box::new(|| Ok(())),
-            merge: Box::new(|| Ok(())),
-            compact: Box::new(|| Ok(())),
+            merge: None,
+            compact: None,
             starts_cold: false,
         }
     }
@@ -91,7 +91,7 @@ impl Default for Instance {
 
 impl Instance {
     /// A peer in this process closes when its connectors are dropped. Returns [`Self::compact`].
-    pub(crate) fn stop(self) -> Result<Call<()>> {
+    pub(crate) fn stop(self) -> Result<Option<Call<()>>> {
         self.servers.into_iter().try_for_each(Server::stop).map(|()| self.compact)
     }
 }

@@ -36,7 +36,7 @@ fn start(&Setup { folder, durability }: &Setup) -> Result<Instance> {
     };
     let (documents, rows) = (client(true), client(false));
     let compact = Box::new(move || Ok(Connection::open(&path)?.execute_batch("VACUUM")?));
-    Ok(Instance { documents, rows, compact, ..Instance::default() })
+    Ok(Instance { documents, rows, compact: Some(compact), ..Instance::default() })
 }
 
 fn open(path: &Path, durability: Durability) -> Result<Connection> {

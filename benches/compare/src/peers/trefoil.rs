@@ -50,11 +50,11 @@ pub(crate) fn serve_with_memory(
             thread::sleep(UNTIL_FOLDING);
             Ok(())
         }),
-        compact: Box::new(move || {
+        compact: Some(Box::new(move || {
             let output = Command::new(&program).arg("compact").arg(&path).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             Ok(())
-        }),
+        })),
         ..Instance::default()
     })
 }

@@ -32,7 +32,7 @@ fn start(&Setup { folder, .. }: &Setup) -> Result<Instance> {
         servers,
         points: Box::new(connect),
         flush: call("/internal/force_flush"),
-        merge: call("/internal/force_merge"),
+        merge: Some(call("/internal/force_merge")),
         ..Instance::default()
     })
 }

@@ -109,6 +109,10 @@ impl Row {
 }
 
 impl Run {
+    pub(crate) fn has_workload(&self, name: &str) -> bool {
+        self.rows.iter().any(|row| row.workload == name)
+    }
+
     pub(crate) fn new(settings: &Settings) -> Self {
         Self { settings: serde_json::json!(settings), skipped: BTreeMap::new(), rows: Vec::new() }
     }

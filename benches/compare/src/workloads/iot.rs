@@ -48,5 +48,5 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
             })
         },
     )?;
-    arena.measure_peak_memory()
+    arena.measure_peak_memory("memory")
 }

@@ -61,6 +61,8 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
         contender.settle()?;
         costs(contender, before, size as f64, timing.elapsed)
     })?;
+    // Measuring the size restarts the servers, which forget their peaks.
+    arena.measure_peak_memory("memory after the load")?;
     if arena.wants_once("size") {
         arena.measure_size(size as f64)?;
     }
@@ -81,6 +83,9 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
         })?;
     }
     others.iter().try_for_each(|mix| run_mix(arena, mix))?;
+    arena.each("updates", |_, contender| {
+        ycsb::check_updates(&mut *one_client(contender)?, &keys).map(|()| Vec::new())
+    })?;
     if !is_served {
         return rounds(arena, "64-writers", 64, &|client, _, random| {
             ycsb::update(client, keys.next(random), random)
@@ -108,6 +113,6 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
             records.iter().try_for_each(Record::check)
         })?;
     }
-    arena.measure_peak_memory()?;
+    arena.measure_peak_memory("memory")?;
     arena.measure_restart(|contender| ycsb::read(&mut *one_client(contender)?, size - 1))
 }

@@ -37,7 +37,7 @@ pub(super) fn run(arena: &mut Arena, shape: Shape) -> Result<()> {
         })?;
     }
 
-    arena.measure_peak_memory()?;
+    arena.measure_peak_memory("memory")?;
     // This leaves the data of each in its final form, on which they are all queried.
     arena.measure_size(generator.values_written() as f64)?;
 

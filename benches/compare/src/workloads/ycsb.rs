@@ -94,6 +94,19 @@ pub(super) fn update(client: &mut dyn Records, id: i64, random: &mut Rng) -> Res
     client.update(id, random.usize(..FIELDS.len()), &data::text(id, random))
 }
 
+/// Updates by many clients cannot be told apart afterwards, so these are made and read back alone.
+pub(super) fn check_updates(client: &mut dyn Records, keys: &Keys) -> Result<()> {
+    let mut random = Rng::new();
+    for field in 0..FIELDS.len() {
+        let id = keys.next(&mut random);
+        let text = data::text(id, &mut random);
+        client.update(id, field, &text)?;
+        let is_there = client.read(id)?.is_some_and(|record| record.texts[field] == text);
+        ensure!(is_there, "an update of record {id} was lost");
+    }
+    Ok(())
+}
+
 fn scan(client: &mut dyn Records, id: i64, limit: i32) -> Result<()> {
     let records = client.scan(id, limit)?;
     ensure!(

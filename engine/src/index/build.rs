@@ -138,6 +138,10 @@ impl<D: Indexed> Build<D> {
 
     fn mark_ready(&self, tx: &Transaction) -> Result<()> {
         let (object, position) = self.find(tx)?;
+        // A second caller's write would needlessly fail the transactions that use the object.
+        if object.indexes[position].ready {
+            return Ok(());
+        }
         catalog::alter(tx, &object, |object| object.indexes[position].ready = true).map(drop)
     }
 

@@ -66,6 +66,18 @@ fn an_index_built_inside_a_transaction_cannot_miss_a_writer() {
 }
 
 #[test]
+fn finishing_an_index_again_disturbs_no_writer() {
+    on_each_backend(options, |engine| {
+        notes::add_index(&engine, false).unwrap();
+        let writer = begin(&engine);
+        notes::put(&writer, 1, &[1], None).unwrap();
+        index::finish::<Book>(&engine.scope(), notes::book(&writer).unwrap().indexes[0].id)
+            .unwrap();
+        writer.commit().unwrap();
+    });
+}
+
+#[test]
 fn a_unique_entry_has_one_owner_even_between_concurrent_writers() {
     on_each_backend(options, |engine| {
         notes::add_index(&engine, true).unwrap();

@@ -265,9 +265,9 @@ fn packing_fills_pages_and_keeps_every_point() {
     fixture.store.pack().unwrap();
     assert!(fixture.values() == before);
     let chunks = fixture.entries(Family::CHUNK);
-    // As the file fills its pages, with 24 bytes for a key and the tree's share.
+    // As the file fills its pages, with 23 bytes for a key and the tree's share.
     let mut pages = vec![0];
-    for size in chunks.iter().map(|chunk| chunk.len() + 24) {
+    for size in chunks.iter().map(|chunk| chunk.len() + 23) {
         match pages.last_mut().filter(|used| **used + size <= 4092) {
             Some(used) => *used += size,
             None => pages.push(size),

@@ -29,6 +29,12 @@ impl Budget {
         }
     }
 
+    /// For another thread of the same query: it has the same deadline, and a little memory of its own.
+    #[must_use]
+    pub fn for_a_helper(&self) -> Self {
+        Self { started: self.started, ..Self::new(self.spare_bytes() / 16, self.time_limit) }
+    }
+
     /// Counts a small piece of work, and fails once the time is up.
     #[inline]
     pub fn tick(&self) -> Result<()> {

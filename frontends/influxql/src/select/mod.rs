@@ -11,6 +11,7 @@
 //!
 //! A query without calls goes straight from the merge to the arithmetic.
 
+mod ahead;
 mod calls;
 mod columns;
 mod fill;
@@ -27,12 +28,16 @@ mod schema;
 mod stored;
 mod transform;
 
+use std::thread;
+use std::time::Instant;
+
 use trefoil_series::time::instant;
 use trefoil_series::{FieldValue, TimeRange};
 
+use self::ahead::Ahead;
 pub(crate) use self::into::write_into;
 pub(crate) use self::plan::Plan;
-use self::rows::Row;
+use self::rows::{Row, Rows};
 use crate::syntax::Select;
 use crate::{Cell, Context, Header, Result, Sink, output};
 
@@ -48,16 +53,23 @@ pub(crate) fn run(context: &Context, select: &Select, sink: &mut dyn Sink) -> Re
     let names =
         std::iter::once(&plan.time_column).chain(plan.columns.iter().map(|column| &column.name));
     let columns: Vec<String> = names.cloned().collect();
-    for group in plan.groups(&budget)? {
-        let tags = plan.dimensions.iter().cloned().zip(group.tags.iter().cloned()).collect();
-        let header = Header { name: group.measurement.clone(), tags, columns: columns.clone() };
-        output::send(
-            sink,
-            header,
-            plan.rows(&group, plan.range, &budget).map(|row| Ok(cells(&plan, row?))),
-        )?;
-    }
-    Ok(())
+    let (groups, started) = (plan.groups(&budget)?, Instant::now());
+    thread::scope(|scope| {
+        let mut ahead = None;
+        for (position, group) in groups.iter().enumerate() {
+            if ahead.is_none() && position > 0 && started.elapsed() > ahead::WORTH_IT_AFTER {
+                ahead = Some(Ahead::start(scope, &plan, &groups[position..], &budget));
+            }
+            let rows: Rows = match ahead.as_mut().and_then(|ahead| ahead.as_mut()?.next_group()) {
+                Some(rows) => Box::new(rows.into_iter().map(Ok)),
+                None => plan.rows(group, plan.range, &budget),
+            };
+            let tags = plan.dimensions.iter().cloned().zip(group.tags.iter().cloned()).collect();
+            let header = Header { name: group.measurement.clone(), tags, columns: columns.clone() };
+            output::send(sink, header, rows.map(|row| Ok(cells(&plan, row?))))?;
+        }
+        Ok(())
+    })
 }
 
 fn cells(plan: &Plan, row: Row) -> Vec<Cell> {

@@ -1,6 +1,6 @@
 //! Reads rows from stored series, whose fields are separate columns.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use trefoil_series::{
     Budget, Column, FieldType, FieldValue, Predicate, Reader, Series, Snapshot, TimeRange,
@@ -18,7 +18,7 @@ const POINT_BYTES: usize = 16;
 
 /// One measurement of one bucket.
 pub(super) struct StoredSource {
-    reader: Rc<Reader>,
+    reader: Arc<Reader>,
     pub(super) measurement: String,
     pub(super) fields: Vec<(String, FieldType)>,
     pushes_down: bool,
@@ -32,12 +32,12 @@ impl StoredSource {
     ) -> Result<Vec<Self>> {
         let bucket =
             context.bucket(snapshot, named.database.as_deref(), named.policy.as_deref())?;
-        let reader = Rc::new(snapshot.read(&bucket)?);
+        let reader = Arc::new(snapshot.read(&bucket)?);
         let measurements = reader.candidate_measurements(&named.name.predicate())?;
         let source = |measurement: String| {
             Ok(Self {
                 fields: reader.fields(&measurement)?,
-                reader: Rc::clone(&reader),
+                reader: Arc::clone(&reader),
                 measurement,
                 pushes_down: context.pushes_down,
             })

@@ -3,6 +3,19 @@
 use super::*;
 
 #[test]
+fn many_groups_come_in_order_whichever_thread_computes_them() {
+    let line = |number: i64| format!("m,host=h{:03} v={number}i {}\n", number % 301, number / 301);
+    let context = holding(&(0..3010).map(line).collect::<String>());
+    let sums = Vec::from_iter((0..301).map(|host| format!("0 {}", 10 * host + 301 * 45)));
+    assert_eq!(context.show("SELECT sum(v) FROM m GROUP BY host"), sums.join(" | "));
+
+    // Too many rows for the second thread to hold.
+    let text = "SELECT count(v) FROM m WHERE host =~ /h00[0-3]/ AND time >= 0 AND time < 50s GROUP BY time(10ms), host";
+    let tables = context.run(text, &Parameters::new()).unwrap();
+    assert_eq!(Vec::from_iter(tables.iter().map(|table| table.rows.len())), [5000; 4]);
+}
+
+#[test]
 fn what_influxdb_1_6_gets_wrong() {
     let db = holding("m,k=a v=-2i 0\nm,k=a v=4i 10\nm,k=b v=1i 10\nm,k=b v=3i 20");
     assert_eq!(db.show("SELECT abs(v) FROM m WHERE k = 'a'"), "0 2, 10 4");

@@ -63,12 +63,42 @@ impl PartialOrd for SharedKey {
 impl Ord for SharedKey {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        (**self).cmp(other)
+        let (Self::Short(our_length, ours), Self::Short(their_length, theirs)) = (self, other)
+        else {
+            return (**self).cmp(other);
+        };
+        // The padding is zeros, so whole words compare as the keys do, with no call of `memcmp`.
+        let words = ours.as_chunks().0.iter().zip(theirs.as_chunks().0);
+        match words
+            .map(|(a, b)| (u64::from_be_bytes(*a), u64::from_be_bytes(*b)))
+            .find(|(a, b)| a != b)
+        {
+            Some((a, b)) => a.cmp(&b),
+            None => ours.cmp(theirs).then(our_length.cmp(their_length)),
+        }
     }
 }
 
 impl Hash for SharedKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (**self).hash(state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_compare_as_their_bytes_do() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let common = Vec::from_iter((0..random.usize(..50)).map(|_| random.u8(..2)));
+            let [a, b] = [(); 2].map(|()| {
+                let ending = (0..random.usize(..4)).map(|_| random.u8(..2) * 255);
+                Vec::from_iter(common.iter().copied().chain(ending))
+            });
+            assert_eq!(SharedKey::from(&*a).cmp(&SharedKey::from(&*b)), a.cmp(&b));
+        }
     }
 }

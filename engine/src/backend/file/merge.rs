@@ -3,7 +3,7 @@
 //! It works in slices, each one commit, so the pages that one slice frees serve the next.
 
 use std::iter::Peekable;
-use std::ops::Bound;
+use std::ops::{Bound, RangeInclusive};
 
 use redb::ReadableTable;
 
@@ -13,10 +13,12 @@ use super::tree::{EntryTable, Progress, Tree};
 use crate::Result;
 use crate::backend::layered::Shadow;
 
-/// A slice ends when it has dirtied about this much. Each also saves redb's map of free pages, which
-/// grows with the file, so a large file has larger slices.
-const SHORTEST_SLICE_BYTES: u64 = 8 << 20;
-const SLICES_IN_A_LARGE_FILE: u64 = 256;
+/// A slice should fit in the half of the cache that redb keeps for dirty pages, or they are written
+/// and then read back for its checksums. Splits and branches come on top of what is counted.
+const SLICES_IN_THE_CACHE: usize = 5;
+const SLICE_BYTES: RangeInclusive<usize> = 1 << 20..=8 << 20;
+/// Each slice also saves redb's map of free pages, which grows with the file.
+const SLICES_IN_A_LARGE_FILE: u64 = 1024;
 const LONGEST_RUN_BYTES: usize = 256 << 10;
 /// From this many new rows in one place, a cursor adds them: it does not seek, and packs pages full.
 const FEWEST_ROWS_FOR_A_CURSOR: usize = 8;
@@ -29,7 +31,9 @@ pub(super) fn merge(
     progress: Progress,
     mut between_slices: impl FnMut(usize) -> Result<()>,
 ) -> Result<()> {
-    let slice_bytes = (tree.file_bytes()? / SLICES_IN_A_LARGE_FILE).max(SHORTEST_SLICE_BYTES);
+    let fitting =
+        (tree.cache_bytes / SLICES_IN_THE_CACHE).clamp(*SLICE_BYTES.start(), *SLICE_BYTES.end());
+    let slice_bytes = (tree.file_bytes()? / SLICES_IN_A_LARGE_FILE).max(fitting as u64);
     let mut merger = Merger { remaining: changes.peekable(), done: 0, run: Vec::new() };
     loop {
         tree.commit(|table| {

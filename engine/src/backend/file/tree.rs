@@ -45,6 +45,7 @@ pub(super) struct Progress {
 pub(super) struct Tree {
     pub(super) id: DatabaseId,
     pub(super) space: Arc<Space>,
+    pub(super) cache_bytes: usize,
     database: Mutex<Option<Database>>,
     pages: Arc<Pages>,
 }
@@ -79,7 +80,7 @@ impl Tree {
             .set_cache_size(cache_bytes - pages_share)
             .create_with_backend(Lent(Arc::clone(&pages)))
             .map_err(|error| pages.translate(error))?;
-        Ok(Self { id, space, database: Mutex::new(Some(database)), pages })
+        Ok(Self { id, space, cache_bytes, database: Mutex::new(Some(database)), pages })
     }
 
     fn with_database<T>(

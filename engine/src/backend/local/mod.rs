@@ -115,9 +115,12 @@ impl Backend for Local {
         let owner = Owner(shared.next_owner.fetch_add(1, Ordering::Relaxed));
         if let Some(turn) = turn {
             let mut referee = shared.referee.lock();
+            let on_arrival = referee.last_sequence;
             claims::wait_for_turn(&mut referee, owner, turn, deadline)?;
             // The commit that won may still be on its way to the disk, and a snapshot without it would lose again.
-            let winner = referee.last_sequence;
+            let changes = turn.keys.iter().map(|key| referee.history.last_change_of(key));
+            let winner =
+                if turn.alone { referee.last_sequence } else { changes.fold(on_arrival, u64::max) };
             drop(referee);
             shared.layers.wait_until_published(winner);
         }
@@ -237,6 +240,10 @@ impl Snapshot for LocalSnapshot {
         // Joining under the referee's lock keeps the queue in sequence order.
         let synced = commit.durability == Durability::Synced;
         let place = shared.queue.join(Accepted { sequence, changes, synced });
+        // The history now protects the keys, so the next in line can wake while this commit is synced.
+        if self.holds_claims.swap(false, Ordering::Relaxed) {
+            referee.claims.release(self.owner);
+        }
         drop(referee);
 
         shared.queue.finish(place, |group| shared.complete(group))

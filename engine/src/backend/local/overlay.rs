@@ -102,7 +102,7 @@ impl Overlay {
         if self.filter.as_ref().is_some_and(|filter| !filter.may_hold(key)) {
             return None;
         }
-        let entry = self.entries.get(key)?;
+        let entry = self.entries.get(&SharedKey::from(key))?;
         entry.value().lock().at(snapshot).map(|version| version.value.clone())
     }
 

@@ -1,10 +1,12 @@
 //! Loads one size of data and then ten times as much, into a server with a small memory budget.
 
+use std::time::Instant;
+
 use anyhow::Result;
 
 use super::{records, ycsb};
 use crate::peers::{self, Setup};
-use crate::process::{Usage, wait_until_quiet};
+use crate::process::Usage;
 use crate::report::{Metric, Run};
 use crate::settings::{Contest, Durability, Settings, name};
 
@@ -16,13 +18,15 @@ pub(super) fn run(settings: &Settings, durability: Durability, run: &mut Run) ->
             let folder = tempfile::tempdir_in(&settings.output)?;
             let setup = Setup { folder: folder.path(), durability };
             let instance = peers::serve_with_memory(&setup, Some(BUDGET_MEGABYTES))?;
-            let timing = records::load(&instance, contest, size)?;
+            let start = Instant::now();
+            records::load(&instance, contest, size)?;
             ycsb::read(&mut *records::connect(&instance, contest, 1)?[0], size - 1)?;
-            let server = [instance.servers[0].id()];
-            wait_until_quiet(&server)?;
+            let peak_bytes = Usage::of(&[instance.servers[0].id()])?.peak_bytes;
+            // Much of a small load is still only in the log, and is paid for here.
+            instance.stop()?;
             let figures = vec![
-                (Metric::Time, timing.elapsed.as_secs_f64() * 1e3),
-                (Metric::PeakMemory, Usage::of(&server)?.peak_bytes as f64 / 1e6),
+                (Metric::Time, start.elapsed().as_secs_f64() * 1e3),
+                (Metric::PeakMemory, peak_bytes as f64 / 1e6),
             ];
             let workload = format!("load {} in {BUDGET_MEGABYTES} MiB", name(&contest));
             run.record(Contest::Growth, durability, &workload, &format!("{size} records"), figures);

@@ -24,6 +24,10 @@ pub(super) fn catch<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
+pub(super) fn is_reading() -> bool {
+    IS_READING.get()
+}
+
 /// Hands `error` to the [`catch`] that is running on this thread, or gives it back.
 pub(super) fn report(error: Error) -> Error {
     if cfg!(panic = "unwind") && IS_READING.get() {

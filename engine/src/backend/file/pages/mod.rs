@@ -210,6 +210,11 @@ impl StorageBackend for Lent {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        // To make room in its cache, redb offers readers the writer's dirty pages, and keeps them if
+        // refused. Only one thread may write here, or pages and their checksums part ways.
+        if unreadable::is_reading() {
+            return Err(io::Error::from(io::ErrorKind::WouldBlock).into());
+        }
         self.attempt(match offset / PAGE_BYTES as u64 {
             0 => {
                 let mut writer = self.0.writer.lock();

@@ -44,7 +44,9 @@ impl Reclaimer {
         let prefix = dropped_prefix();
         let mut requests = tx.scan(&KeyRange::prefix(&prefix), Direction::Ascending)?;
         let Some((request, _)) = requests.next()? else { return Ok((Next::WhenWoken, None)) };
-        let mut range = KeyRange::object(ObjectId(Parts::new(&request[prefix.len()..]).uint()?));
+        let object = ObjectId(Parts::new(&request[prefix.len()..]).uint()?);
+        tx.engine().core.scheduler.failures.forget(object);
+        let mut range = KeyRange::object(object);
         if let Some(key) = self.last_deleted.as_ref().filter(|key| range.contains(key)) {
             range = range.after(key, Direction::Ascending);
         }

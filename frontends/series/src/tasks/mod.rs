@@ -4,12 +4,14 @@
 //! crash each scheduled time has been run exactly once. Times missed while the database was closed
 //! are made up, oldest first. A run that fails is recorded, and the task goes on to the next time.
 
+mod job;
 mod schedule;
 
+pub(crate) use job::TaskJob;
 pub use schedule::Schedule;
 use serde::{Deserialize, Serialize};
 use trefoil_engine::rights::{Caller, Right};
-use trefoil_engine::{Engine, Job, Next, ObjectId, Timestamp, Transaction, catalog};
+use trefoil_engine::{Engine, ObjectId, Timestamp, Transaction, catalog};
 
 use crate::buckets::catalog_kind;
 use crate::{Error, Id, Organization, Result, Snapshot, Store, TimeSeries};
@@ -252,46 +254,4 @@ impl Store {
     pub fn drop_task(&self, id: Id) -> Result<()> {
         self.statement(|snapshot| snapshot.remove_entry::<Task>(id))
     }
-}
-
-pub(crate) struct TaskJob;
-
-impl Job for TaskJob {
-    fn name(&self) -> &'static str {
-        JOB
-    }
-
-    fn run(&mut self, engine: &Engine) -> trefoil_engine::Result<Next> {
-        run_earliest(engine).map_err(Error::into_engine)
-    }
-}
-
-fn run_earliest(engine: &Engine) -> Result<Next> {
-    let store = Store::new(engine.scope());
-    let tasks = store.snapshot()?.tasks_under(&[])?;
-    let runnable = tasks.iter().filter(|(_, task)| runner(engine, task).is_some());
-    let Some((due, id)) = runnable.filter_map(|(id, task)| Some((task.next_run()?.1, *id))).min()
-    else {
-        return Ok(Next::WhenWoken);
-    };
-    if due > engine.now() {
-        return Ok(Next::At(due));
-    }
-    crate::fold::keep_up(&store.scope)?;
-    store.statement(|snapshot| {
-        // It may have been changed or dropped since the listing.
-        let Some(object) = catalog::get_by_id::<Task>(&snapshot.tx, id.0)? else {
-            return Ok(Next::Now);
-        };
-        if let Some((time, _)) =
-            object.definition.next_run().filter(|(_, due)| *due <= snapshot.tx.now())
-        {
-            snapshot.run_task(
-                id,
-                Task { completed_through: time, ..object.definition.clone() },
-                time,
-            )?;
-        }
-        Ok(Next::Now)
-    })
 }

@@ -1,5 +1,7 @@
 //! Background work. Each job has a thread, which sleeps until the job is due.
 
+mod failures;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -7,8 +9,9 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use self::failures::Failures;
 use crate::backend::Waker;
-use crate::{Engine, Error, Result, Timestamp};
+use crate::{Engine, Error, ObjectId, Result, Timestamp};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
@@ -96,6 +99,7 @@ impl Slot {
             };
             let failure = match catch_unwind(AssertUnwindSafe(run)) {
                 Ok(Ok(next)) => {
+                    engine.report_job(self.name, ObjectId::SYSTEM, None);
                     self.wake(next.time());
                     continue;
                 }
@@ -103,11 +107,7 @@ impl Slot {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "it panicked".to_owned(),
             };
-            tracing::error!(
-                job = self.name,
-                failure,
-                "a background job failed, and will be tried again"
-            );
+            engine.report_job(self.name, ObjectId::SYSTEM, Some(failure));
             self.wake(engine.now().plus(RETRY_AFTER));
         }
     }
@@ -117,6 +117,7 @@ pub(crate) struct Scheduler {
     slots: Vec<Arc<Slot>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     longest_sleep: Duration,
+    pub(crate) failures: Failures,
 }
 
 impl Scheduler {
@@ -131,6 +132,7 @@ impl Scheduler {
             slots: jobs.into_iter().map(slot).map(Arc::new).collect(),
             threads: Mutex::default(),
             longest_sleep,
+            failures: Failures::default(),
         }
     }
 

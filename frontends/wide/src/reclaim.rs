@@ -4,11 +4,11 @@ use trefoil_engine::{Direction, KeyRange, Timestamp, Transaction};
 
 use crate::layout::{self, Entry, Kind, Place};
 use crate::record::{Element, Header};
-use crate::row_edit::RowEdit;
+use crate::row_edit::{Allowance, RowEdit};
 use crate::tombstones::Tombstone;
 use crate::{Result, Value, at_second, now_seconds};
 
-/// How many keys one call may purge.
+/// How many keys of a dropped column one call deletes.
 const BATCH_KEYS: usize = 500;
 
 /// Reclaims what is dead under `key`, and returns when to come back.
@@ -28,7 +28,10 @@ pub(crate) fn reclaim(tx: &Transaction, table: &Entry, key: &[u8]) -> Result<Opt
         return Ok(None);
     };
     let mut edit = RowEdit::of(tx, table, header_key, header.values(place.values.clone())?, header);
-    let Some(id) = place.column else { return Ok(edit.finish()?.map(at_second)) };
+    let Some(id) = place.column else {
+        edit.resume_purges(&mut Allowance::of_step(tx))?;
+        return Ok(edit.finish()?.map(at_second));
+    };
     let Some(position) = table.definition.position_of(id) else { return Ok(None) };
     let next = edit.age_element(
         &table.definition.columns[position],
@@ -66,7 +69,8 @@ fn purge_under(
         range = range.after(&last, Direction::Ascending);
     }
     let mut rows = tx.scan(&range, Direction::Ascending)?;
-    for _ in 0..BATCH_KEYS {
+    let mut allowance = Allowance::of_step(tx);
+    while !allowance.is_spent() {
         let Some((row_key, stored)) = rows.next()? else {
             let due = tombstone.deleted_at + i64::from(schema.grace_seconds);
             if due <= now_seconds(tx) {
@@ -79,9 +83,10 @@ fn purge_under(
         if tombstone.slice.contains(schema.clustering(), &values[schema.partition_key().len()..]) {
             let mut edit = RowEdit::of(tx, table, layout::resume(table, row_key), values, header);
             edit.shadow = Some(tombstone.timestamp);
-            edit.purge_all()?;
+            edit.purge_all(&mut allowance)?;
             edit.finish()?;
         }
+        allowance.note_read(row_key, stored);
     }
     tombstone.purged_to = Some(Value::copy_from_slice(rows.current().0));
     tombstone.store(tx, key).map(|()| Some(tx.now()))

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! header  = format, flags, [key values], [liveness], [deletion], cell count, (column id, cell)*, group*
-//! group   = column id, element count, lowest and highest list position, has deletion, [deletion]
+//! group   = column id, element count, lowest and highest list position, flags, [deletion], [purged to]
 //! element = format, has path, [path], cell
 //! cell    = (length + 1, or 0 for a tombstone) * 2 + has end, timestamp - previous timestamp, [end], bytes
 //! ```
@@ -17,6 +17,8 @@ const FORMAT: u8 = 1;
 const HAS_KEY: u8 = 1;
 const HAS_LIVENESS: u8 = 2;
 const HAS_DELETION: u8 = 4;
+const GROUP_HAS_DELETION: u64 = 1;
+const GROUP_IS_PURGING: u64 = 2;
 
 /// All of a row, or of a partition's static columns, except the elements of spread columns.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,6 +43,8 @@ pub(crate) struct Group {
     /// The positions that a list has used, so that appending never reads it.
     pub lowest: i64,
     pub highest: i64,
+    /// While elements that `deletion` shadows may remain: the path part of the last key purged, empty before the first.
+    pub purged_to: Option<Value>,
 }
 
 /// One element of a spread column.
@@ -102,8 +106,12 @@ impl Header {
                 group.highest.unsigned_abs(),
             ];
             numbers.into_iter().for_each(|number| out.number(number));
-            out.number(group.deletion.is_some().into());
+            out.number(
+                group.deletion.as_ref().map_or(0, |_| GROUP_HAS_DELETION)
+                    | group.purged_to.as_ref().map_or(0, |_| GROUP_IS_PURGING),
+            );
             group.deletion.iter().for_each(|cell| out.cell(cell));
+            group.purged_to.iter().for_each(|tail| out.bytes(tail));
         }
         out.out
     }
@@ -131,14 +139,11 @@ impl Header {
                 let (column, count) = (input.number()? as ColumnId, input.number()?);
                 let (lowest, highest) =
                     ((input.number()? as i64).wrapping_neg(), input.number()? as i64);
-                let has_deletion = input.number()? != 0;
-                header.groups.push(Group {
-                    column,
-                    count,
-                    lowest,
-                    highest,
-                    deletion: input.cell_if(has_deletion)?,
-                });
+                let flags = input.number()?;
+                let deletion = input.cell_if(flags & GROUP_HAS_DELETION != 0)?;
+                let purged_to =
+                    if flags & GROUP_IS_PURGING != 0 { Some(input.bytes()?) } else { None };
+                header.groups.push(Group { column, count, lowest, highest, deletion, purged_to });
             }
             Some(header)
         })
@@ -259,6 +264,7 @@ mod tests {
                 count: 70_000,
                 lowest: -2,
                 highest: 9,
+                purged_to: Some(text("tail")),
             }],
         };
         let stored = header.encode();

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use trefoil_engine::{Direction, Key, KeyRange, Transaction, expiry};
 
 use crate::layout::{self, Entry};
+use crate::row_edit::Allowance;
 use crate::schema::Column;
 use crate::{Bound, Error, Result, Slice, Value, now_seconds};
 
@@ -70,11 +71,13 @@ pub(crate) fn delete(
     let new =
         Tombstone { partition, slice, timestamp, deleted_at: now_seconds(tx), purged_to: None };
     let mut siblings = tx.scan(&KeyRange::prefix(&family), Direction::Ascending)?;
+    // Those that are left go when their grace period ends.
+    let allowance = Allowance::of_statement(tx);
     while let Some((sibling_key, stored)) = siblings.next()? {
         let sibling = Tombstone::decode(stored)?;
         if sibling.covers(table.definition.clustering(), &new) {
             return Ok(());
-        } else if new.covers(table.definition.clustering(), &sibling) {
+        } else if new.covers(table.definition.clustering(), &sibling) && !allowance.is_spent() {
             tx.delete(sibling_key)?;
         }
     }

@@ -3,7 +3,7 @@
 use trefoil_engine::{KeyRange, Transaction, feed};
 
 use crate::changes::{self, Happening};
-use crate::row_edit::RowEdit;
+use crate::row_edit::{Allowance, RowEdit};
 use crate::{Cell, Change, Effect, Mutation, Result, Table, Value, layout, tombstones, value};
 
 /// Writes a mutation into a transaction.
@@ -28,7 +28,7 @@ fn write(tx: &Transaction, table: &Table, mutation: Mutation) -> Result<()> {
             key.extend_from_slice(row);
             let mut edit = RowEdit::open(tx, &table.0, key)?;
             Cell::tombstone(timestamp, edit.now).merge_into(&mut edit.header.deletion);
-            edit.purge_all()?;
+            edit.purge_all(&mut Allowance::of_statement(tx))?;
             return edit.finish().map(drop);
         }
     };

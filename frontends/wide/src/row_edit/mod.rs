@@ -4,7 +4,10 @@
 //! count the row's elements and number its list items. Elements are read and written one at a time: the cost of
 //! adding or removing one does not depend on how many there are.
 
-use trefoil_engine::{Direction, Key, KeyRange, Transaction, expiry};
+mod purge;
+
+pub(crate) use purge::Allowance;
+use trefoil_engine::{Key, KeyRange, Transaction, expiry};
 
 use crate::changes::{self, Happening};
 use crate::indexing::{element_entries, header_entries};
@@ -14,6 +17,9 @@ use crate::schema::Column;
 use crate::tombstones::Shadows;
 use crate::value::{self, as_i64};
 use crate::{Cell, Change, Effect, Mutation, Result, Value, at_second, now_seconds};
+
+/// A second that has passed whatever the clock says.
+const LONG_AGO: i64 = 0;
 
 /// One row's header, held while it and its elements are changed.
 pub(crate) struct RowEdit<'a> {
@@ -123,37 +129,13 @@ impl<'a> RowEdit<'a> {
         &mut groups[index]
     }
 
-    pub(crate) fn clear(&mut self, column: &Column, timestamp: i64) -> Result<()> {
-        Cell::tombstone(timestamp, self.now).merge_into(&mut self.group(column).deletion);
-        self.purge(column)
-    }
-
-    /// Removes the elements that a delete of the column or of the row has shadowed.
-    fn purge(&mut self, column: &Column) -> Result<()> {
-        if self.group(column).count == 0 {
-            return Ok(());
-        }
-        let prefix = layout::elements(self.table, column.id, &self.key);
-        let mut elements = self.tx.scan(&KeyRange::prefix(&prefix), Direction::Ascending)?;
-        while let Some((key, stored)) = elements.next()? {
-            self.age_element(column, key, &key[prefix.len()..], Element::decode(stored)?)?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn purge_all(&mut self) -> Result<()> {
-        let schema = &self.table.definition;
-        let positions: Vec<usize> = self
-            .header
-            .groups
-            .iter()
-            .filter_map(|group| schema.position_of(group.column))
-            .collect();
-        positions.into_iter().try_for_each(|position| self.purge(&schema.columns[position]))
+    /// The timestamp through which the elements of `column` are deleted.
+    fn elements_deleted_through(&mut self, column: &Column) -> Option<i64> {
+        self.deleted_through().max(through(&self.group(column).deletion))
     }
 
     fn aged(&mut self, column: &Column, mut element: Element) -> Option<Element> {
-        let deleted = self.deleted_through().max(through(&self.group(column).deletion));
+        let deleted = self.elements_deleted_through(column);
         element.cell.age(self.now, self.grace(), deleted).then_some(element)
     }
 
@@ -194,9 +176,8 @@ impl<'a> RowEdit<'a> {
         if old == new {
             return Ok(());
         }
-        if let Some(old) =
-            old.filter(|old| old.cell.has_just_expired(self.now, self.deleted_through()))
-        {
+        let deleted = self.elements_deleted_through(column);
+        if let Some(old) = old.filter(|old| old.cell.has_just_expired(self.now, deleted)) {
             let position = self.table.definition.position_of(column.id);
             let removal = position.map(|position| Change::Element(position, path.clone(), None));
             self.expired.extend(removal.map(|removal| (removal, old.cell.timestamp)));
@@ -252,7 +233,10 @@ impl<'a> RowEdit<'a> {
             schema.position_of(*id).is_some() && cell.age(now, grace, deleted)
         });
         header.groups.retain_mut(|group| {
-            group.deletion.take_if(|cell| !cell.age(now, grace, deleted));
+            group.purged_to.take_if(|_| group.count == 0);
+            if group.purged_to.is_none() {
+                group.deletion.take_if(|cell| !cell.age(now, grace, deleted));
+            }
             schema.position_of(group.column).is_some()
                 && (group.count > 0 || group.deletion.is_some())
         });
@@ -288,6 +272,9 @@ fn expired_cells(table: &Entry, header: &Header, now: i64) -> Vec<(Change, i64)>
 /// When a header next has something to reclaim. In a row that lives on, tombstones are not worth a visit of their
 /// own: the next write drops them.
 pub(crate) fn deadline(header: &Header, grace: i64) -> Option<i64> {
+    if header.groups.iter().any(|group| group.purged_to.is_some()) {
+        return Some(LONG_AGO);
+    }
     let cells =
         header.cells.iter().map(|(_, cell)| cell).chain(&header.liveness).chain(&header.deletion);
     let cells = cells.chain(header.groups.iter().flat_map(|group| &group.deletion));

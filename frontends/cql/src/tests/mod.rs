@@ -1,5 +1,7 @@
 //! What recorded cases cannot show: the clock, reclaiming, concurrency and transactions.
 
+mod large_rows;
+
 use std::time::Duration;
 
 use trefoil_engine::{

@@ -107,6 +107,27 @@ impl Block {
         start..start + self.times[start..].partition_point(|&time| time < range.stop)
     }
 
+    /// The length of its strings.
+    pub(crate) fn text_bytes(&self) -> usize {
+        match &self.values {
+            Values::String(strings) => strings.iter().map(|text| text.len()).sum(),
+            _ => 0,
+        }
+    }
+
+    /// The start of `positions`, up to about `limit_bytes` of text. A longer string comes alone.
+    pub(crate) fn up_to_text(&self, positions: Range<usize>, limit_bytes: usize) -> Range<usize> {
+        let Values::String(strings) = &self.values else { return positions };
+        let mut bytes = 0;
+        let has_room = |text: &&Arc<str>| {
+            let before = bytes;
+            bytes += text.len();
+            before < limit_bytes && text.len() < limit_bytes
+        };
+        let count = strings[positions.clone()].iter().take_while(has_room).count();
+        positions.start..positions.end.min(positions.start + count.max(1))
+    }
+
     pub(crate) fn slice(&self, positions: Range<usize>) -> Self {
         let times = self.times[positions.clone()].to_vec();
         Self {

@@ -12,7 +12,7 @@ use trefoil_engine::rights::Right;
 use crate::changes::{self, Kind};
 use crate::layout::Keys;
 use crate::time::{DAY, HOUR};
-use crate::{Error, Result, Snapshot, Store, TimeRange, delete};
+use crate::{Error, Result, Snapshot, Store, TimeRange, upkeep};
 
 const DEFAULT_ORGANIZATION: &str = "default";
 const MAX_NAME_BYTES: usize = 1024;
@@ -364,11 +364,9 @@ impl Store {
                 &name,
                 BucketEntry { organization, settings, created_at },
             )?;
-            for partition in bucket.keys().read_partitions(&snapshot.tx, TimeRange::ALL)? {
-                delete::schedule_expiry(&snapshot.tx, &bucket, partition)?;
+            if bucket.settings.retention != old.settings.retention {
+                upkeep::after_new_retention(&snapshot.tx, &bucket)?;
             }
-            // A partition that is being made now would be scheduled by the old retention.
-            snapshot.tx.guard_range(&trefoil_engine::KeyRange::prefix(&bucket.keys().partitions()));
             Ok(bucket)
         })
     }

@@ -6,7 +6,7 @@ use trefoil_engine::{Timestamp, Transaction, expiry, key, queue};
 
 use crate::changes::{self, Kind};
 use crate::staged::Deletion;
-use crate::{Bucket, Id, Predicate, Reader, Result, Snapshot, Store, TimeRange, fold, layout};
+use crate::{Bucket, Id, Predicate, Result, Snapshot, Store, TimeRange, fold, layout, upkeep};
 
 impl Store {
     /// Deletes the points in `range` that `predicate` holds for. A field with no point left in its
@@ -27,29 +27,14 @@ impl Store {
             if self.scope.transaction().is_none() {
                 snapshot.tx.makes_room();
             }
-            let entry = Deletion { range, predicate: predicate.clone() }.encode()?;
+            let entry = Deletion { range, predicate: predicate.clone(), asks_for_upkeep: false };
+            let entry = entry.encode()?;
             changes::record(snapshot, &bucket, cause, &entry)?;
             queue::append(&snapshot.tx, bucket.id.0, entry)?;
             fold::hurry(&snapshot.tx);
-            forget_empty_fields(&snapshot.tx, &bucket, predicate)
+            upkeep::after_delete(&snapshot.tx, &bucket, predicate)
         })
     }
-}
-
-fn forget_empty_fields(tx: &Transaction, bucket: &Bucket, predicate: &Predicate) -> Result<()> {
-    // Points hidden by retention count, since a longer retention would show them again.
-    let reader = Reader::new(tx, bucket.keys(), TimeRange::ALL)?;
-    for measurement in reader.candidate_measurements(predicate)? {
-        let present = reader.field_keys(TimeRange::ALL, &Predicate::measurement(&measurement))?;
-        for (field, _) in reader.fields(&measurement)? {
-            if present.binary_search(&field).is_err() {
-                tx.delete(&bucket.keys().field(&measurement, &field))?;
-                // A write since the snapshot may have given the field a point.
-                tx.guard_range(&queue::range(bucket.id.0));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// When the last point that `partition` can hold passes retention.

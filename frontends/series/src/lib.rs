@@ -58,6 +58,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 pub mod time;
+mod upkeep;
 mod value;
 mod verify;
 mod write;

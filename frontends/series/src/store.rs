@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trefoil_engine::{Scope, Transaction};
 
-use crate::{Budget, Result, TimeSeries};
+use crate::{Bucket, Budget, Error, Id, Result, TimeSeries, fold};
 
 /// The time series of a database, or of one transaction in it. Each call is atomic.
 #[derive(Debug, Clone)]
@@ -54,21 +54,34 @@ impl Store {
 
     /// Folds all that is staged now, instead of leaving it to the background job. Answers are the
     /// same either way. It does nothing inside a transaction, or where another server runs the jobs.
+    /// If a bucket fails, the others are folded first.
     pub fn fold(&self) -> Result<()> {
-        while self.scope.transaction().is_none() && crate::fold::round(self.scope.engine())? {}
-        Ok(())
+        self.drain(None)?.map_or(Ok(()), Err)
     }
 
-    /// Folds, and then recuts chunks so that a compacted file has full pages.
+    /// The same for one bucket.
+    pub fn fold_bucket(&self, bucket: &Bucket) -> Result<()> {
+        self.drain(Some(bucket.id))?.map_or(Ok(()), Err)
+    }
+
+    fn drain(&self, only: Option<Id>) -> Result<Option<Error>> {
+        match self.scope.transaction() {
+            Some(_) => Ok(None),
+            None => fold::drain(self.scope.engine(), only),
+        }
+    }
+
+    /// Folds, and then recuts chunks so that a compacted file has full pages. A bucket that fails is
+    /// logged, and does not keep the file from being compacted.
     pub(crate) fn pack(&self) -> Result<()> {
-        self.fold()?;
-        crate::fold::pack(self.scope.engine())
+        self.drain(None)?;
+        fold::pack(self.scope.engine())
     }
 
     /// Helps with folding for as long as it lags. A write on its own does this first. One inside a
     /// transaction cannot, so a bulk loader calls this, on the database, between its batches.
     pub fn keep_up(&self) -> Result<()> {
-        crate::fold::keep_up(&self.scope)
+        fold::keep_up(&self.scope)
     }
 
     /// Runs one statement, which reads and writes through the snapshot's transaction.

@@ -10,7 +10,9 @@ use crate::encoding::{Damaged, Reader};
 use crate::layout::{self, FieldRecord, Keys, SeriesRecord};
 use crate::read::Chunks;
 use crate::staged::Staged;
-use crate::{Block, Bucket, Error, Id, Predicate, Result, Snapshot, Task, TimeRange, delete};
+use crate::{
+    Block, Bucket, Error, Id, Predicate, Result, Snapshot, Task, TimeRange, delete, upkeep,
+};
 
 pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
     let tx = checker.transaction().clone();
@@ -51,6 +53,7 @@ fn verify_staged(keys: Keys, entry: &[u8]) -> Result<()> {
 
 fn verify_partitions(checker: &mut Checker, bucket: &Bucket) -> Result<Vec<TimeRange>> {
     let mut partitions: Vec<TimeRange> = Vec::new();
+    let is_scheduled = !upkeep::is_pending(checker.transaction(), bucket)?;
     each(checker, &KeyRange::prefix(&bucket.keys().partitions()), |checker, key, value| {
         let partition = layout::decode_partition(key, value)?;
         if partition.is_empty() || partitions.last().is_some_and(|last| last.overlaps(partition)) {
@@ -58,8 +61,8 @@ fn verify_partitions(checker: &mut Checker, bucket: &Bucket) -> Result<Vec<TimeR
         }
         partitions.push(partition);
         // One that is due may have left the schedule, for a delete in the queue.
-        let deadline =
-            delete::deadline(bucket, partition).filter(|it| *it > checker.transaction().now());
+        let deadline = delete::deadline(bucket, partition)
+            .filter(|it| is_scheduled && *it > checker.transaction().now());
         Ok(deadline.map_or(Ok(()), |deadline| checker.expect_deadline(key, deadline))?)
     })?;
     Ok(partitions)

@@ -1,16 +1,25 @@
 //! A write: check types and ages, then stage the batch in the caller's transaction.
 
+use std::collections::hash_map::Entry;
 use std::fmt;
 
 use foldhash::HashMap;
 use trefoil_engine::rights::Right;
-use trefoil_engine::{Transaction, queue};
+use trefoil_engine::{Direction, KeyRange, Transaction, queue};
 
 use crate::batch::{NOW, Row, Shape};
 use crate::changes::{self, Kind};
 use crate::layout::{FieldRecord, Keys};
 use crate::time::{SECOND, format_time};
-use crate::{Batch, Bucket, FieldType, Result, Snapshot, Store, TimeRange, fold, staged};
+use crate::{Batch, Bucket, Error, FieldType, Result, Snapshot, Store, TimeRange, fold, staged};
+
+/// One step of folding must hold a string together with its series' record, which lists the fields.
+const MAX_STRING_BYTES: usize = 32 << 20;
+const MAX_FIELD_LIST_BYTES: usize = 24 << 20;
+/// The most that a field takes in a record beside its name.
+const FIELD_OVERHEAD_BYTES: usize = 32;
+/// A writer that adds more than this to a measurement's fields conflicts with others that add some.
+const UNGUARDED_FIELD_BYTES: usize = 64 << 10;
 
 /// The points of a batch that a bucket would not take.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -34,6 +43,8 @@ pub enum RejectionCause {
     TypeConflict { measurement: String, field: String, given: FieldType, existing: FieldType },
     /// `time` is before the start of `retained`.
     Expired { time: i64, retained: TimeRange },
+    /// With the point's new fields, the measurement's would take more than `limit_bytes` to list.
+    TooManyFields { measurement: String, limit_bytes: usize },
 }
 
 impl fmt::Display for RejectionCause {
@@ -42,6 +53,11 @@ impl fmt::Display for RejectionCause {
             Self::TypeConflict { measurement, field, given, existing } => write!(
                 out,
                 "field type conflict: input field {field:?} on measurement {measurement:?} is type {given}, already exists as type {existing}"
+            ),
+            Self::TooManyFields { measurement, limit_bytes } => write!(
+                out,
+                "the fields of measurement {measurement:?} would pass the limit of {} MiB, counting each name and {FIELD_OVERHEAD_BYTES} bytes",
+                limit_bytes >> 20
             ),
             Self::Expired { time, retained } => {
                 let (when, oldest) = (format_time(*time), format_time(retained.start));
@@ -68,7 +84,7 @@ impl fmt::Display for RejectionCause {
 impl Store {
     /// Writes every point, or none if one is rejected.
     pub fn write(&self, bucket: &Bucket, batch: &Batch) -> Result<()> {
-        fold::keep_up(&self.scope)?;
+        fold::keep_up_with(&self.scope, bucket.id)?;
         self.statement(|snapshot| {
             stage(snapshot, bucket, batch)?.map_or(Ok(()), |rejection| Err(rejection.into()))
         })
@@ -76,7 +92,7 @@ impl Store {
 
     /// Writes the points that the bucket takes and reports the others, as InfluxDB does.
     pub fn write_partially(&self, bucket: &Bucket, batch: &Batch) -> Result<Option<Rejection>> {
-        fold::keep_up(&self.scope)?;
+        fold::keep_up_with(&self.scope, bucket.id)?;
         self.statement(|snapshot| stage(snapshot, bucket, batch))
     }
 }
@@ -84,9 +100,20 @@ impl Store {
 fn stage(snapshot: &Snapshot, bucket: &Bucket, batch: &Batch) -> Result<Option<Rejection>> {
     // Read again, so that the write conflicts with a drop or a change of retention.
     let bucket = snapshot.bucket_to(Right::Write, bucket.id)?;
+    if let Some(text) = batch.strings.iter().find(|text| text.len() > MAX_STRING_BYTES) {
+        return Err(Error::Invalid(format!(
+            "a string field has {} bytes; the limit is {MAX_STRING_BYTES}",
+            text.len()
+        )));
+    }
     let retained = bucket.retained(snapshot.now());
     let now = TimeRange::window(snapshot.now(), batch.precision.nanoseconds(), 0).start;
-    let mut types = FieldTypes { tx: &snapshot.tx, keys: bucket.keys(), known: HashMap::default() };
+    let mut types = FieldTypes {
+        tx: &snapshot.tx,
+        keys: bucket.keys(),
+        known: HashMap::default(),
+        lists: HashMap::default(),
+    };
     let mut verdicts: Vec<Option<Option<RejectionCause>>> = vec![None; batch.shapes.len()];
     let (mut rows, mut rejection) = (Vec::with_capacity(batch.len()), None);
     for &row in &batch.rows {
@@ -113,7 +140,7 @@ fn stage(snapshot: &Snapshot, bucket: &Bucket, batch: &Batch) -> Result<Option<R
     }
     for rows in group_by_series(&rows, batch.series.len()).chunks(staged::MAX_ROWS) {
         let (entry, weight) = staged::encode_points(batch, rows);
-        fold::announce(&snapshot.tx, weight, batch.len() / batch.series.len());
+        fold::announce(&snapshot.tx, bucket.id, weight, batch.len() / batch.series.len());
         changes::record(snapshot, &bucket, Kind::Write, &entry)?;
         queue::append(&snapshot.tx, bucket.id.0, entry)?;
     }
@@ -141,6 +168,8 @@ struct FieldTypes<'a> {
     tx: &'a Transaction,
     keys: Keys,
     known: HashMap<(&'a str, &'a str), Option<FieldType>>,
+    /// For each measurement that gets new fields, the size of its list of fields as stored, and what is added.
+    lists: HashMap<&'a str, (usize, usize)>,
 }
 
 impl<'a> FieldTypes<'a> {
@@ -163,6 +192,11 @@ impl<'a> FieldTypes<'a> {
                 }));
             }
         }
+        let new_bytes = new.keys().map(|field| field.len() + FIELD_OVERHEAD_BYTES).sum();
+        if new_bytes > 0 && !self.lengthen_list(measurement, new_bytes)? {
+            let (measurement, limit_bytes) = (measurement.into(), MAX_FIELD_LIST_BYTES);
+            return Ok(Some(RejectionCause::TooManyFields { measurement, limit_bytes }));
+        }
         for (field, field_type) in new {
             self.tx.put(
                 &self.keys.field(measurement, field),
@@ -171,6 +205,29 @@ impl<'a> FieldTypes<'a> {
             self.known.insert((measurement, field), Some(field_type));
         }
         Ok(None)
+    }
+
+    /// False if the measurement's list of fields has no room for `bytes` more.
+    fn lengthen_list(&mut self, measurement: &'a str, bytes: usize) -> Result<bool> {
+        let fields = KeyRange::prefix(&self.keys.fields().with(measurement));
+        let (stored, added) = match self.lists.entry(measurement) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let (mut records, mut stored) = (self.tx.scan(&fields, Direction::Ascending)?, 0);
+                while let Some((_, record)) = records.next()? {
+                    stored += FieldRecord::decode(record)?.field.len() + FIELD_OVERHEAD_BYTES;
+                }
+                unknown.insert((stored, 0))
+            }
+        };
+        if *stored + *added + bytes > MAX_FIELD_LIST_BYTES {
+            return Ok(false);
+        }
+        *added += bytes;
+        if *added > UNGUARDED_FIELD_BYTES {
+            self.tx.guard_range(&fields);
+        }
+        Ok(true)
     }
 
     fn look_up(&mut self, measurement: &'a str, field: &'a str) -> Result<Option<FieldType>> {

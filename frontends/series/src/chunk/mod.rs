@@ -17,14 +17,14 @@ pub(crate) use integers::Effort;
 pub(crate) use summary::{Sum, Summary, extreme};
 
 use crate::encoding::{Damaged, Reader, Writer};
-use crate::{Block, FieldType, TimeRange, Values};
+use crate::{Block, FieldType, TimeRange};
 
 const FORMAT: u8 = 1;
 pub(crate) const MAX_POINTS: usize = 8192;
 /// Folding stops short of that, since a late point has its whole chunk rewritten.
 pub(crate) const FOLDED_POINTS: usize = 4096;
-/// A chunk of strings also ends at about this much text.
-const MAX_TEXT_BYTES: usize = 64 << 10;
+/// A chunk of strings also ends at about this much text. A longer string is a chunk of its own.
+pub(crate) const MAX_TEXT_BYTES: usize = 64 << 10;
 /// Decoding fewer points than this is as quick as reading a summary.
 const MIN_SUMMARIZED: usize = 64;
 
@@ -82,18 +82,10 @@ pub(crate) fn encode(block: &Block) -> impl Iterator<Item = (i64, Vec<u8>)> {
     let even_length = block.len().div_ceil(block.len().div_ceil(FOLDED_POINTS).max(1));
     let mut start = 0;
     std::iter::from_fn(move || {
-        let mut end = block.len().min(start + even_length);
-        if let Values::String(strings) = &block.values {
-            let mut bytes = 0;
-            let has_room = |text: &&std::sync::Arc<str>| {
-                let before = bytes;
-                bytes += text.len();
-                before < MAX_TEXT_BYTES
-            };
-            end = start + strings[start..end].iter().take_while(has_room).count();
-        }
-        let positions = std::mem::replace(&mut start, end)..end;
-        (!positions.is_empty()).then(|| (block.times[end - 1], encode_one(block, positions)))
+        let end = block.len().min(start + even_length);
+        let positions = block.up_to_text(start..end, MAX_TEXT_BYTES);
+        start = positions.end;
+        (!positions.is_empty()).then(|| (block.times[start - 1], encode_one(block, positions)))
     })
 }
 
@@ -116,6 +108,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::Values;
     use crate::tests::seeded;
     use crate::time::{MAX_TIME, MIN_TIME, SECOND};
 

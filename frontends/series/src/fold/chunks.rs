@@ -12,27 +12,30 @@
 
 use trefoil_engine::{Direction, Key, KeyRange, Transaction};
 
-use crate::chunk::{self, Chunk};
+use super::{STEP_BYTES, is_full};
+use crate::chunk::{self, Chunk, FOLDED_POINTS, MAX_TEXT_BYTES};
 use crate::layout::{times_before, times_from};
 use crate::{Block, Result, TimeRange};
 
 /// A chunk of fewer points is not worth its key, and is always absorbed.
 pub(super) const TINY_POINTS: usize = 32;
 
-/// `occupied` bounds the points that are stored already, if there are any.
+/// Returns how many of `points` it stored before the transaction filled up. `occupied` bounds the
+/// points that are stored already, if there are any.
 pub(super) fn insert(
     tx: &Transaction,
     prefix: &Key,
     points: &Block,
     occupied: Option<TimeRange>,
-) -> Result<()> {
-    let Some(occupied) = occupied else { return write(tx, prefix, points) };
+) -> Result<usize> {
+    let Some(occupied) = occupied else { return write(tx, prefix, points).map(|()| points.len()) };
     let mut done = 0;
     while let Some(&time) = points.times.get(done) {
         let mut following = (time < occupied.stop)
             .then(|| tx.scan(&times_from(prefix, time), Direction::Ascending))
             .transpose()?;
         let next = following.as_mut().map(|cursor| cursor.next()).transpose()?.flatten();
+        let is_large = next.is_some_and(|(_, bytes)| bytes.len() > STEP_BYTES);
         let next =
             next.map(|(key, bytes)| Chunk::open(bytes).map(|chunk| (key, chunk))).transpose()?;
         let mut take_until = |stop| {
@@ -41,6 +44,11 @@ pub(super) fn insert(
             taken
         };
         let block = match next {
+            // Older files have long strings at the end of a chunk. Two may not fit in a transaction.
+            Some((key, chunk)) if chunk.extent.contains(time) && is_large && chunk.count > 1 => {
+                tx.delete(key)?;
+                chunk.decode()?
+            }
             Some((key, chunk)) if chunk.extent.contains(time) => {
                 absorb(tx, key, &chunk, take_until(chunk.extent.stop))?
             }
@@ -60,8 +68,11 @@ pub(super) fn insert(
             }
         };
         write(tx, prefix, &block)?;
+        if is_full(tx) {
+            break;
+        }
     }
-    Ok(())
+    Ok(done)
 }
 
 fn absorb_neighbours(
@@ -71,7 +82,13 @@ fn absorb_neighbours(
     mut block: Block,
 ) -> Result<Block> {
     let mut neighbours = tx.scan(side, direction)?;
-    while let Some((key, bytes)) = neighbours.next()? {
+    // Packed chunks, and text that compresses well, make long rows of chunks that do not look full.
+    let (most_points, most_text_bytes) =
+        (block.len() + FOLDED_POINTS, block.text_bytes() + MAX_TEXT_BYTES);
+    while block.len() < most_points
+        && block.text_bytes() < most_text_bytes
+        && let Some((key, bytes)) = neighbours.next()?
+    {
         let chunk = Chunk::open(bytes)?;
         if chunk.is_full() || chunk.count > TINY_POINTS.max(2 * block.len()) {
             break;

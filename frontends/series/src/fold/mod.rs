@@ -4,24 +4,30 @@
 //! many small transactions as it needs. The last one removes the entries from the queue. Applying
 //! them twice changes nothing, so a reader, or a restart, in the middle of a round sees the same
 //! points as before and after. For the same reason no step needs to wait for the disk.
+//!
+//! A step ends when it has written [`STEP_BYTES`], even inside a column, so whatever was staged can be
+//! folded. Buckets are folded apart: one that fails is reported and tried again, and the others go on.
 
+mod backlog;
 mod chunks;
 mod packing;
 mod points;
 mod removal;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use foldhash::HashSet;
-use parking_lot::Mutex;
 use trefoil_engine::{
     Direction, Durability, Engine, Error as EngineError, Job, Next, Scope, Transaction, queue,
 };
 
+pub(crate) use self::backlog::Backlog;
+use self::backlog::RETRY_AFTER;
 use crate::layout::{Keys, encode_number};
 use crate::staged::{Deletion, Staged};
-use crate::{Bucket, Error, Id, Result, Store, TimeSeries};
+use crate::{Bucket, Error, Id, Result, Store, TimeSeries, upkeep};
 
 const JOB: &str = "series folding";
 /// How long a trickle of points gathers. Each round rewrites the end of every column it touches.
@@ -31,27 +37,37 @@ const FOLD_BULK_AFTER: Duration = Duration::from_secs(1);
 /// Each entry is indexed on its own, so many small ones count for more than their weight.
 const ENTRY_COST_BYTES: usize = 1024;
 /// What one transaction of a round writes.
-const STEP_BYTES: usize = 1 << 20;
+pub(crate) const STEP_BYTES: usize = 1 << 20;
 /// Writers are held back once this many rounds are waiting.
 const MAX_ROUNDS_BEHIND: usize = 2;
 const WAIT_FOR_FOLDER: Duration = Duration::from_millis(200);
+/// The server that folds may be failing on the bucket, which a writer elsewhere cannot see.
+const MOST_WAITS_FOR_FOLDER: usize = 50;
 
-#[derive(Default)]
-pub(crate) struct Backlog {
-    /// An estimate of what is staged and not yet taken by a round.
-    bytes: AtomicUsize,
-    /// Held for a round. With the engine's lease, it makes for only ever one writer of chunks.
-    folding: Mutex<()>,
+#[cfg(test)]
+thread_local! {
+    pub(crate) static LARGEST_STEP_BYTES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
 fn round_bytes(engine: &Engine) -> usize {
     (engine.working_memory() / 16).clamp(64 << 10, 16 << 20)
 }
 
+fn is_full(tx: &Transaction) -> bool {
+    tx.size_bytes() >= STEP_BYTES
+}
+
+fn backlog(engine: &Engine) -> &Backlog {
+    &TimeSeries::of(engine).backlog
+}
+
+fn relaxed(engine: &Engine) -> Store {
+    Store::new(engine.scope().with_durability(Durability::Relaxed))
+}
+
 /// Tells the job that `tx` stages an entry of this weight.
-pub(crate) fn announce(tx: &Transaction, weight: usize, points_per_series: usize) {
-    let cost = weight + ENTRY_COST_BYTES;
-    let waiting = TimeSeries::of(tx.engine()).backlog.bytes.fetch_add(cost, Relaxed) + cost;
+pub(crate) fn announce(tx: &Transaction, bucket: Id, weight: usize, points_per_series: usize) {
+    let waiting = backlog(tx.engine()).add(bucket, weight + ENTRY_COST_BYTES);
     let delay = match points_per_series {
         _ if waiting >= round_bytes(tx.engine()) => Duration::ZERO,
         chunks::TINY_POINTS.. => FOLD_BULK_AFTER,
@@ -65,39 +81,49 @@ pub(crate) fn hurry(tx: &Transaction) {
     tx.wake_on_commit(JOB, tx.now());
 }
 
-/// Slows a writer down while folding lags, by making it help or wait.
-pub(crate) fn keep_up(scope: &Scope) -> Result<()> {
+/// Slows a writer down while the folding of its bucket lags, by making it help or wait. It fails only
+/// if that bucket lags and cannot be folded.
+pub(crate) fn keep_up_with(scope: &Scope, bucket: Id) -> Result<()> {
     let engine = scope.engine();
-    let lags = || {
-        TimeSeries::of(engine).backlog.bytes.load(Relaxed) > MAX_ROUNDS_BEHIND * round_bytes(engine)
-    };
+    let lags = || backlog(engine).lags(bucket, MAX_ROUNDS_BEHIND * round_bytes(engine));
     if scope.transaction().is_some() && lags() {
         // Folding commits, which an open transaction may be holding up. It can only give way.
         std::thread::sleep(Duration::from_millis(5));
     }
     while scope.transaction().is_none() && lags() {
-        let _only_folder = TimeSeries::of(engine).backlog.folding.lock();
-        if lags() {
-            match engine.for_jobs()?.map(|folder| round_of_each_bucket(&folder)) {
-                None | Some(Err(Error::Engine(EngineError::LeaseLost))) => wait_for_folder(engine)?,
-                Some(outcome) => drop(outcome?),
+        let folded = backlog(engine).as_only_folder(bucket, || {
+            if !lags() {
+                return Ok(false);
             }
+            backlog(engine).check(bucket, engine.now())?;
+            round(&engine.for_jobs()?.ok_or(EngineError::LeaseLost)?, bucket)
+        });
+        match folded {
+            Err(Error::Engine(EngineError::LeaseLost)) => return wait_for_folder(engine, bucket),
+            outcome => _ = outcome?,
         }
     }
     Ok(())
 }
 
-/// Another server folds, so only the queues themselves tell how far it lags.
-fn wait_for_folder(engine: &Engine) -> Result<()> {
-    let store = Store::new(engine.scope());
-    for bucket in store.snapshot()?.all_buckets()? {
-        if Head::read(&store, &bucket)?.more {
-            engine.wake(JOB, engine.now());
-            std::thread::sleep(WAIT_FOR_FOLDER);
-            return Ok(());
-        }
+/// The same for a writer of any buckets. One that cannot be folded is reported, and passed over.
+pub(crate) fn keep_up(scope: &Scope) -> Result<()> {
+    for bucket in backlog(scope.engine()).buckets() {
+        bucket_failure(keep_up_with(scope, bucket))?;
     }
-    TimeSeries::of(engine).backlog.bytes.store(0, Relaxed);
+    Ok(())
+}
+
+/// Another server folds, so only the queue itself tells how far it lags.
+fn wait_for_folder(engine: &Engine, bucket: Id) -> Result<()> {
+    for _ in 0..MOST_WAITS_FOR_FOLDER {
+        if !Head::read(&relaxed(engine), bucket)?.more {
+            backlog(engine).forget_sizes();
+            break;
+        }
+        engine.wake(JOB, engine.now());
+        std::thread::sleep(WAIT_FOR_FOLDER);
+    }
     Ok(())
 }
 
@@ -109,47 +135,107 @@ impl Job for FoldJob {
     }
 
     fn run(&mut self, engine: &Engine) -> trefoil_engine::Result<Next> {
-        Ok(if round(engine).map_err(Error::into_engine)? { Next::Now } else { Next::WhenWoken })
+        let pass = round_of_each_bucket(engine).map_err(Error::into_engine)?;
+        Ok(match pass {
+            Pass { more: true, .. } => Next::Now,
+            Pass { failure: Some(_), .. } => Next::At(engine.now().plus(RETRY_AFTER)),
+            _ => Next::WhenWoken,
+        })
     }
 }
 
-/// One round for each bucket. True if it left entries behind.
-pub(crate) fn round(engine: &Engine) -> Result<bool> {
-    let _only_folder = TimeSeries::of(engine).backlog.folding.lock();
-    engine.for_jobs()?.map_or(Ok(false), |folder| round_of_each_bucket(&folder))
+/// Folds until nothing is staged in `only` that bucket, or in any. A bucket that fails is reported
+/// once the others are done.
+pub(crate) fn drain(engine: &Engine, only: Option<Id>) -> Result<Option<Error>> {
+    let Some(folder) = &engine.for_jobs()? else { return Ok(None) };
+    let mut failure = None;
+    for bucket in only.map_or_else(|| buckets(folder), |bucket| Ok(vec![bucket]))? {
+        let rounds = || -> Result<()> {
+            while backlog(folder).as_only_folder(bucket, || round(folder, bucket))? {}
+            Ok(())
+        };
+        failure = failure.or(bucket_failure(rounds())?);
+    }
+    Ok(failure)
 }
 
-/// Recuts the chunks of every bucket to fill pages.
+/// Recuts the chunks of every bucket to fill pages. A bucket that fails stays as it is.
 pub(crate) fn pack(engine: &Engine) -> Result<()> {
-    let _only_folder = TimeSeries::of(engine).backlog.folding.lock();
-    let store = Store::new(engine.scope().with_durability(Durability::Relaxed));
-    let buckets = store.snapshot()?.all_buckets()?;
-    buckets.iter().try_for_each(|bucket| packing::apply(&store, bucket.id))
+    for bucket in buckets(engine)? {
+        let packed =
+            backlog(engine).as_only_folder(bucket, || packing::apply(&relaxed(engine), bucket));
+        if let Some(error) = bucket_failure(packed)? {
+            tracing::warn!(%bucket, %error, "the chunks of a bucket could not be recut");
+        }
+    }
+    Ok(())
 }
 
-fn round_of_each_bucket(engine: &Engine) -> Result<bool> {
-    let store = Store::new(engine.scope().with_durability(Durability::Relaxed));
-    let backlog = &TimeSeries::of(engine).backlog.bytes;
-    let expected = backlog.load(Relaxed);
-    let (mut more, mut taken, mut failure) = (false, 0, None);
-    let buckets = store.snapshot()?.all_buckets()?;
-    let ids: HashSet<_> = buckets.iter().map(|bucket| bucket.id.0).collect();
+fn buckets(engine: &Engine) -> Result<Vec<Id>> {
+    Ok(relaxed(engine).snapshot()?.all_buckets()?.iter().map(|bucket| bucket.id).collect())
+}
+
+/// Tells a failure of one bucket from one that ends the work on all.
+fn bucket_failure<T>(outcome: Result<T>) -> Result<Option<Error>> {
+    match outcome {
+        Err(error) if ends_all_folding(&error) => Err(error),
+        outcome => Ok(outcome.err()),
+    }
+}
+
+fn ends_all_folding(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Engine(
+            EngineError::LeaseLost | EngineError::Closed | EngineError::Unreachable { .. }
+        )
+    )
+}
+
+/// What one round of each bucket came to.
+#[derive(Default)]
+struct Pass {
+    /// Whether a bucket that works has entries left.
+    more: bool,
+    failure: Option<Error>,
+}
+
+fn round_of_each_bucket(engine: &Engine) -> Result<Pass> {
+    let (buckets, mut pass) = (buckets(engine)?, Pass::default());
+    let ids: HashSet<_> = buckets.iter().map(|bucket| bucket.0).collect();
     TimeSeries::of(engine).staged.retain(|id| ids.contains(&id));
     for bucket in buckets {
-        let folded = Head::read(&store, &bucket).and_then(|head| {
-            (more, taken) = (more || head.more, taken + head.cost);
-            backlog.update(Relaxed, Relaxed, |bytes| bytes.saturating_sub(head.cost));
-            head.fold(&store, bucket.id)
-        });
-        // One damaged bucket must not stop the others.
-        failure = failure.or(folded.err());
+        let folded = backlog(engine)
+            .check(bucket, engine.now())
+            .and_then(|()| backlog(engine).as_only_folder(bucket, || round(engine, bucket)));
+        pass.more |= matches!(folded, Ok(true));
+        pass.failure = pass.failure.or(bucket_failure(folded)?);
     }
-    if !more {
-        // The rest was announced by transactions that never committed.
-        backlog
-            .update(Relaxed, Relaxed, |bytes| bytes.saturating_sub(expected.saturating_sub(taken)));
+    backlog(engine).retain(|bucket| ids.contains(&bucket.0));
+    Ok(pass)
+}
+
+/// One round, by the bucket's only folder, whose outcome is reported. True if it left entries behind.
+fn round(engine: &Engine, bucket: Id) -> Result<bool> {
+    let fold = || -> Result<bool> {
+        let (store, expected) = (relaxed(engine), backlog(engine).bytes(bucket));
+        let head = Head::read(&store, bucket)?;
+        // If the queue ends short of what was announced, the rest never committed.
+        let (more, taken) =
+            (head.more, if head.more { head.cost } else { head.cost.max(expected) });
+        backlog(engine).take(bucket, taken);
+        head.fold(&store, bucket).inspect_err(|_| _ = backlog(engine).add(bucket, taken))?;
+        Ok(more)
+    };
+    let outcome = catch_unwind(AssertUnwindSafe(fold)).unwrap_or_else(|_| {
+        Err(EngineError::front_end(io::Error::other("folding panicked")).into())
+    });
+    let failure = outcome.as_ref().err();
+    if !failure.is_some_and(ends_all_folding) {
+        backlog(engine).note(bucket, failure.map(|error| (error.clone(), engine.now())));
+        engine.report_job(JOB, bucket.0, failure.map(Error::to_string));
     }
-    failure.map_or(Ok(more), Err)
+    outcome
 }
 
 /// The entries that one round takes from a queue: some writes, or one delete.
@@ -163,9 +249,9 @@ struct Head {
 }
 
 impl Head {
-    fn read(store: &Store, bucket: &Bucket) -> Result<Self> {
+    fn read(store: &Store, bucket: Id) -> Result<Self> {
         let mut entries =
-            store.scope.read()?.scan(&queue::range(bucket.id.0), Direction::Ascending)?;
+            store.scope.read()?.scan(&queue::range(bucket.0), Direction::Ascending)?;
         let mut head = Self::default();
         while let Some((key, entry)) = entries.next()? {
             let deletion = Deletion::decode(entry)?;
@@ -185,6 +271,7 @@ impl Head {
     fn fold(self, store: &Store, bucket: Id) -> Result<()> {
         match &self.deletion {
             _ if self.keys.is_empty() => return Ok(()),
+            Some(request) if request.asks_for_upkeep => upkeep::finish(store, bucket, request)?,
             Some(deletion) => removal::apply(store, bucket, deletion)?,
             None => points::apply(store, bucket, &self.points)?,
         }
@@ -206,7 +293,7 @@ impl Head {
 
 /// Runs `step`, each time in a new transaction and with the place that it last reached, until it
 /// returns none or the bucket is gone.
-fn in_steps<Place>(
+pub(crate) fn in_steps<Place>(
     store: &Store,
     bucket: Id,
     mut place: Place,
@@ -215,7 +302,10 @@ fn in_steps<Place>(
     while let Some(reached) = store.statement(|snapshot| match snapshot.find_bucket(bucket)? {
         Some(bucket) => {
             snapshot.tx.makes_room();
-            step(&snapshot.tx, &bucket, &place)
+            let reached = step(&snapshot.tx, &bucket, &place);
+            #[cfg(test)]
+            LARGEST_STEP_BYTES.set(LARGEST_STEP_BYTES.get().max(snapshot.tx.size_bytes()));
+            reached
         }
         None => Ok(None),
     })? {

@@ -4,25 +4,40 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use trefoil_engine::{Direction, Key, KeyRange, Transaction};
 
-use super::{STEP_BYTES, chunks, in_steps};
+use super::{STEP_BYTES, chunks, in_steps, is_full};
 use crate::encoding::Reader;
 use crate::layout::{ColumnRecord, Keys, SeriesRecord, encode_number};
-use crate::staged::{Field, Staged, StagedSeries};
+use crate::staged::{Field, Staged};
 use crate::{
     Block, Bucket, Id, Predicate, Result, SeriesKey, Store, TimeRange, TimeSeries, delete,
 };
 
+/// How many points of a column are stored before the transaction's size is looked at again.
+const PIECE_POINTS: usize = 1 << 16;
+
+/// The first point that is still to be folded.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    series: usize,
+    column: usize,
+    point: usize,
+}
+
 pub(super) fn apply(store: &Store, bucket: Id, staged: &Staged) -> Result<()> {
     let series: Vec<_> =
         staged.select(Keys(bucket.0), TimeRange::ALL, &Predicate::ALL).into_iter().collect();
-    in_steps(store, bucket, 0, |tx, bucket, &done| {
+    // Kept between steps, since one series can take many.
+    let (mut decoded, mut columns) = (None, Vec::new());
+    in_steps(store, bucket, Progress::default(), |tx, bucket, &(mut next)| {
         let mut step = Step::begin(tx, bucket)?;
-        let mut next = done;
-        while let Some((key, series)) = series.get(next).filter(|_| tx.size_bytes() < STEP_BYTES) {
-            step.fold_series(key, series, staged.columns(series, |_| true)?)?;
-            next += 1;
+        while let Some((key, series)) = series.get(next.series).filter(|_| !is_full(tx)) {
+            if decoded != Some(next.series) {
+                columns = staged.columns(series, |_| true)?.into_iter().collect();
+                decoded = Some(next.series);
+            }
+            next = step.fold_series(key, &series.key, &columns, next)?;
         }
-        step.end().map(|()| (next < series.len()).then_some(next))
+        step.end().map(|()| (next.series < series.len()).then_some(next))
     })
 }
 
@@ -47,50 +62,70 @@ impl<'a> Step<'a> {
         self.first_id + self.new_series.len() as u64
     }
 
+    /// Folds a series from `next` on, until it ends or the transaction is full, and says what is next then.
     fn fold_series(
         &mut self,
         key: &Key,
-        series: &StagedSeries,
-        columns: BTreeMap<Field, Block>,
-    ) -> Result<()> {
+        series: &SeriesKey,
+        columns: &[(Field, Block)],
+        mut next: Progress,
+    ) -> Result<Progress> {
         let mut record = match self.tx.get(key)? {
             Some(stored) => SeriesRecord::decode(&stored)?,
-            None => self.new_record(key, &series.key)?,
+            None => self.new_record(key, series)?,
         };
         let mut next_number =
             record.columns.iter().map(|column| column.number + 1).max().unwrap_or(0);
-        for ((field, field_type), block) in columns {
-            let Some(extent) = block.extent() else { continue };
-            let found = record
-                .columns
-                .binary_search_by(|it| (&it.field, it.field_type).cmp(&(&field, field_type)));
-            let place = found.unwrap_or_else(|place| {
-                record
-                    .columns
-                    .insert(place, ColumnRecord { field, field_type, number: next_number, extent });
-                next_number += 1;
-                place
-            });
-            let column = &mut record.columns[place];
-            let mut done = 0;
-            while let Some(&time) = block.times.get(done) {
-                let partition = self.partition(time)?;
-                let points = block.slice(block.positions(partition));
-                done += points.len();
-                let occupied = found
-                    .is_ok()
-                    .then(|| column.extent.intersect(partition))
-                    .filter(|it| !it.is_empty());
-                chunks::insert(
-                    self.tx,
-                    &self.bucket.keys().chunks(partition, record.id, column.number),
-                    &points,
-                    occupied,
-                )?;
+        while let Some((field, block)) = columns.get(next.column) {
+            next.point +=
+                self.fold_piece(&mut record, &mut next_number, field, block, next.point)?;
+            if next.point == block.len() {
+                next = Progress { column: next.column + 1, point: 0, ..next };
             }
-            column.extent = column.extent.hull(extent);
+            if is_full(self.tx) {
+                break;
+            }
         }
-        Ok(self.tx.put(key, record.encode())?)
+        self.tx.put(key, record.encode())?;
+        if next.column == columns.len() {
+            next = Progress { series: next.series + 1, ..Progress::default() };
+        }
+        Ok(next)
+    }
+
+    /// Stores some points of `block` from `first` on, all in one partition, and returns how many.
+    fn fold_piece(
+        &mut self,
+        record: &mut SeriesRecord,
+        next_number: &mut u64,
+        (field, field_type): &Field,
+        block: &Block,
+        first: usize,
+    ) -> Result<usize> {
+        let time = block.times[first];
+        let partition = self.partition(time)?;
+        let end = block.positions(partition).end.min(first + PIECE_POINTS);
+        let points = block.slice(block.up_to_text(first..end, STEP_BYTES));
+        let found = record
+            .columns
+            .binary_search_by(|it| (&it.field, it.field_type).cmp(&(field, *field_type)));
+        let place = found.unwrap_or_else(|place| {
+            let (field, extent) = (field.clone(), TimeRange::inclusive(time, time));
+            let column =
+                ColumnRecord { field, field_type: *field_type, number: *next_number, extent };
+            record.columns.insert(place, column);
+            *next_number += 1;
+            place
+        });
+        let column = &mut record.columns[place];
+        let occupied =
+            found.is_ok().then(|| column.extent.intersect(partition)).filter(|it| !it.is_empty());
+        let prefix = self.bucket.keys().chunks(partition, record.id, column.number);
+        let stored = chunks::insert(self.tx, &prefix, &points, occupied)?;
+        if let Some(&last) = points.times[..stored].last() {
+            column.extent = column.extent.hull(TimeRange::inclusive(time, last));
+        }
+        Ok(stored)
     }
 
     fn new_record(&mut self, key: &Key, series: &SeriesKey) -> Result<SeriesRecord> {

@@ -3,7 +3,7 @@
 
 use trefoil_engine::{Direction, Key, Transaction};
 
-use super::{STEP_BYTES, chunks, in_steps};
+use super::{chunks, in_steps, is_full};
 use crate::chunk::Chunk;
 use crate::layout::{ColumnRecord, Keys, SeriesRecord, times_from};
 use crate::read::{Chunks, Records};
@@ -18,16 +18,16 @@ pub(super) fn apply(store: &Store, bucket: Id, deletion: &Deletion) -> Result<()
     let mut records = Records::select(&listing, keys, &deletion.predicate)?;
     loop {
         const SERIES_AT_ONCE: usize = 4096;
-        let batch: Vec<(Key, SeriesRecord)> =
-            records.by_ref().take(SERIES_AT_ONCE).collect::<Result<_>>()?;
+        let batch = records.by_ref().take(SERIES_AT_ONCE).map(|found| Ok(found?.0));
+        let batch: Vec<Key> = batch.collect::<Result<_>>()?;
         if batch.is_empty() {
             break;
         }
-        in_steps(store, bucket, 0, |tx, _, &done| {
+        in_steps(store, bucket, (0, 0), |tx, _, &(done, mut first_column)| {
             let removal = Removal { tx, keys, deletion, partitions: &partitions };
-            for (place, (key, _)) in batch.iter().enumerate().skip(done) {
-                if !removal.of_series(key)? {
-                    return Ok(Some(place));
+            for (place, key) in batch.iter().enumerate().skip(done) {
+                if let Some(column) = removal.of_series(key, std::mem::take(&mut first_column))? {
+                    return Ok(Some((place, column)));
                 }
             }
             Ok(None)
@@ -36,9 +36,15 @@ pub(super) fn apply(store: &Store, bucket: Id, deletion: &Deletion) -> Result<()
     if deletion.predicate.decide(&|_| None) != Some(true) {
         return Ok(());
     }
-    in_steps(store, bucket, (), |tx, _, ()| {
-        let mut emptied = partitions.iter().filter(|partition| deletion.range.covers(**partition));
-        emptied.try_for_each(|partition| tx.delete(&keys.partitions().with(partition.start)))?;
+    in_steps(store, bucket, 0, |tx, _, &done| {
+        for (place, partition) in partitions.iter().enumerate().skip(done) {
+            if is_full(tx) {
+                return Ok(Some(place));
+            }
+            if deletion.range.covers(*partition) {
+                tx.delete(&keys.partitions().with(partition.start))?;
+            }
+        }
         Ok(None)
     })
 }
@@ -51,27 +57,27 @@ struct Removal<'a> {
 }
 
 impl Removal<'_> {
-    fn is_full(&self) -> bool {
-        self.tx.size_bytes() >= STEP_BYTES
-    }
-
-    /// False if the transaction filled up first, and the series must be visited again.
-    fn of_series(&self, key: &Key) -> Result<bool> {
-        let Some(stored) = self.tx.get(key)? else { return Ok(true) };
+    /// Passes over the columns before `first_column`. If the transaction fills up, it returns the
+    /// column to go on from.
+    fn of_series(&self, key: &Key, first_column: usize) -> Result<Option<usize>> {
+        let Some(stored) = self.tx.get(key)? else { return Ok(None) };
         let mut record = SeriesRecord::decode(&stored)?;
-        let mut changed = false;
-        for mut column in std::mem::take(&mut record.columns) {
+        let (mut changed, mut unfinished) = (false, None);
+        let columns = record.columns.split_off(first_column.min(record.columns.len()));
+        for mut column in columns {
             let is_hit = column.extent.overlaps(self.deletion.range)
                 && self.deletion.predicate.holds(&record.key, &column.field);
-            if is_hit && !self.is_full() {
+            if is_hit && !is_full(self.tx) {
                 changed = true;
                 self.of_column(record.id, &column)?;
                 let Some(extent) = self.extent(record.id, &column)? else { continue };
                 column.extent = extent;
             }
+            if is_hit && is_full(self.tx) {
+                unfinished.get_or_insert(record.columns.len());
+            }
             record.columns.push(column);
         }
-        let finished = !self.is_full();
         if record.columns.is_empty() {
             let entries = self.keys.tag_entries(&record.key, record.id);
             entries
@@ -80,7 +86,7 @@ impl Removal<'_> {
         } else if changed {
             self.tx.put(key, record.encode())?;
         }
-        Ok(finished)
+        Ok(unfinished)
     }
 
     fn of_column(&self, series: u64, column: &ColumnRecord) -> Result<()> {
@@ -89,7 +95,10 @@ impl Removal<'_> {
             let prefix = self.keys.chunks(*partition, series, column.number);
             let mut entries =
                 self.tx.scan(&times_from(&prefix, range.start), Direction::Ascending)?;
-            while let Some((key, bytes)) = entries.next()?.filter(|_| !self.is_full()) {
+            while let Some((key, bytes)) = entries.next()? {
+                if is_full(self.tx) {
+                    return Ok(());
+                }
                 let chunk = Chunk::open(bytes)?;
                 if !chunk.extent.overlaps(range) {
                     break;

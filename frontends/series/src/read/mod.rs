@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use aggregate::{Aggregate, WindowValue};
 pub(crate) use chunks::Chunks;
 pub use column::{Blocks, Column};
-pub(crate) use records::{Records, through_next_part};
+pub(crate) use records::{Records, declared_measurements, through_next_part};
 use trefoil_engine::rights::Right;
 use trefoil_engine::{Key, Transaction};
 

@@ -231,7 +231,7 @@ fn measurements(
 }
 
 /// The same among measurements with a field, which include those that are only staged.
-pub(super) fn declared_measurements(
+pub(crate) fn declared_measurements(
     tx: &Transaction,
     keys: Keys,
     predicate: &Predicate,

@@ -27,6 +27,9 @@ const DELETE: u8 = 2;
 pub(crate) struct Deletion {
     pub(crate) range: TimeRange,
     pub(crate) predicate: Predicate,
+    /// Set on an entry that deletes no point, and asks for [upkeep](crate::upkeep).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) asks_for_upkeep: bool,
 }
 
 impl Deletion {
@@ -68,7 +71,7 @@ impl Staged {
     /// Returns the weight of the entry's points. After an error nothing here may be used.
     pub(crate) fn push(&mut self, entry: &[u8]) -> Result<usize> {
         if let Some(deletion) = Deletion::decode(entry)? {
-            self.deletes.push(deletion.into());
+            self.deletes.extend((!deletion.asks_for_upkeep).then(|| deletion.into()));
             return Ok(0);
         }
         let number = self.points.len();

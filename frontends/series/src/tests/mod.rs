@@ -1,5 +1,6 @@
 //! Tests of the model as a whole, on an engine whose clock and jobs move only when told to.
 
+mod bounded;
 mod folding;
 mod lifecycle;
 mod tasks;

@@ -3,7 +3,8 @@
 //! 1. The index is committed as not ready. Writers guard the catalog entry, so from then on every
 //!    commit keeps the index up.
 //! 2. The existing records are indexed in batches. Each is locked, so a batch that raced with a
-//!    writer runs again and never adds entries for a value that has gone.
+//!    writer runs again and never adds entries for a value that has gone. A batch can end
+//!    inside a record: its entries are added in order, and a writer keeps up those on both sides.
 //! 3. The index is marked ready.
 
 use std::marker::PhantomData;
@@ -20,6 +21,8 @@ const JOB: &str = "index builds";
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 const BATCH_RECORDS: usize = 1000;
 const BATCH_BYTES: usize = 2 << 20;
+/// A batch that begins inside a record must work out all its entries again, so it ends there later.
+const LARGEST_BATCH_BYTES: usize = 16 << 20;
 
 /// A kind of object whose records can be indexed.
 pub trait Indexed: Definition {
@@ -64,18 +67,25 @@ pub fn finish<D: Indexed>(scope: &Scope, index: ObjectId) -> Result<(), D::Error
 
 /// The job that finishes the builds which a crash or a close cut short.
 pub fn resume_builds<D: Indexed>() -> Box<dyn Job> {
-    Box::new(Resume::<D> { builds: None })
+    Box::new(Resume::<D> { builds: None, failing: Vec::new() })
 }
 
 struct Build<D> {
     index: ObjectId,
-    last_indexed: Option<Vec<u8>>,
+    reached: Option<Progress>,
     kind: PhantomData<D>,
+}
+
+/// Where a batch ended.
+struct Progress {
+    record: Vec<u8>,
+    /// The last entry added, if the record has more.
+    entry: Option<Key>,
 }
 
 impl<D: Indexed> Build<D> {
     fn new(index: ObjectId) -> Self {
-        Self { index, last_indexed: None, kind: PhantomData }
+        Self { index, reached: None, kind: PhantomData }
     }
 
     /// Commits one batch, or the end of the build. Returns whether the index is ready.
@@ -92,8 +102,8 @@ impl<D: Indexed> Build<D> {
             .with_durability(Durability::Relaxed)
             .write(|tx| self.index_batch(tx, scope.transaction().is_some()))
         {
-            Ok(Some(last_indexed)) => {
-                self.last_indexed = Some(last_indexed);
+            Ok(Some(progress)) => {
+                self.reached = Some(progress);
                 Ok(false)
             }
             Ok(None) => Ok(scope
@@ -114,12 +124,12 @@ impl<D: Indexed> Build<D> {
         found.ok_or_else(|| Error::NotFound { kind: "index", name: self.index.to_string() })
     }
 
-    /// Returns the last key indexed, unless the records have ended.
+    /// Returns where it ended, unless the records have ended.
     fn index_batch(
         &self,
         tx: &Transaction,
         is_uncommitted: bool,
-    ) -> Result<Option<Vec<u8>>, D::Error> {
+    ) -> Result<Option<Progress>, D::Error> {
         let (object, position) = self.find(tx)?;
         let index = &object.indexes[position];
         if index.ready {
@@ -130,23 +140,35 @@ impl<D: Indexed> Build<D> {
             // Other writers cannot see this index yet, so any write of theirs must fail the build.
             tx.guard_range(&range);
         }
-        if let Some(key) = &self.last_indexed {
-            range = range.after(key, Direction::Ascending);
-        }
-        let size_limit = tx.size_bytes() + BATCH_BYTES;
+        range = match &self.reached {
+            Some(Progress { record, entry: None }) => range.after(record, Direction::Ascending),
+            Some(Progress { record, .. }) => KeyRange::new(&record[..], range.end()),
+            None => range,
+        };
+        let size_before = tx.size_bytes();
         let mut records = tx.scan(&range, Direction::Ascending)?;
         for _ in 0..BATCH_RECORDS {
             let Some((key, value)) = records.next()? else { return Ok(None) };
             tx.lock(key)?;
             // Making way for a unique entry reclaims an expired record, which may be one still to come.
             if !index.unique || tx.get(key)?.is_some() {
-                index.update(tx, key, Vec::new(), D::entries(tx, &object, index, key, value)?)?;
+                let mut entries = D::entries(tx, &object, index, key, value)?;
+                entries.sort_unstable();
+                entries.dedup();
+                let begun = self.reached.as_ref().filter(|reached| reached.record == key);
+                let last_added = begun.and_then(|reached| reached.entry.as_ref());
+                for entry in entries.into_iter().filter(|entry| Some(entry) > last_added) {
+                    index.add(tx, key, entry.clone())?;
+                    if tx.size_bytes() >= size_before + LARGEST_BATCH_BYTES {
+                        return Ok(Some(Progress { record: key.to_vec(), entry: Some(entry) }));
+                    }
+                }
             }
-            if tx.size_bytes() >= size_limit {
+            if tx.size_bytes() >= size_before + BATCH_BYTES {
                 break;
             }
         }
-        Ok(Some(records.current().0.to_vec()))
+        Ok(Some(Progress { record: records.current().0.to_vec(), entry: None }))
     }
 
     fn mark_ready(&self, tx: &Transaction) -> Result<()> {
@@ -170,6 +192,8 @@ impl<D: Indexed> Build<D> {
 struct Resume<D> {
     /// Listed on the first run after each waking.
     builds: Option<Vec<Build<D>>>,
+    /// Those that could be neither finished nor dropped.
+    failing: Vec<ObjectId>,
 }
 
 impl<D: Indexed> Job for Resume<D> {
@@ -185,20 +209,33 @@ impl<D: Indexed> Job for Resume<D> {
                 let objects = catalog::list::<D>(&scope.read()?, &[])?;
                 let unfinished =
                     objects.iter().flat_map(|object| &object.indexes).filter(|index| !index.ready);
-                self.builds.insert(unfinished.map(|index| Build::new(index.id)).collect())
+                let unfinished: Vec<_> = unfinished.map(|index| index.id).collect();
+                for settled in self.failing.drain(..).filter(|id| !unfinished.contains(id)) {
+                    engine.report_job(JOB, settled, None);
+                }
+                self.builds.insert(unfinished.into_iter().map(Build::new).collect())
             }
         };
         let Some(mut build) = builds.pop() else {
             self.builds = None;
-            return Ok(Next::WhenWoken);
+            return Ok(match self.failing.is_empty() {
+                true => Next::WhenWoken,
+                false => Next::At(engine.now().plus(RETRY_AFTER)),
+            });
         };
+        let (index, mut failure) = (build.index, None);
         match build.step(&scope) {
             Ok(true) => {}
             Ok(false) => builds.push(build),
-            Err(error) => {
-                tracing::warn!(index = %build.index, %error, "an unfinished index could not be built")
-            }
+            Err(error) => match scope.read().and_then(|tx| build.find(&tx)) {
+                Err(Error::NotFound { .. }) => {
+                    tracing::warn!(%index, %error, "an unfinished index could not be built, and was dropped");
+                }
+                _ => failure = Some(error.to_string()),
+            },
         }
+        self.failing.extend(failure.is_some().then_some(index));
+        engine.report_job(JOB, index, failure);
         Ok(Next::Now)
     }
 }

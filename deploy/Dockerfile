@@ -1,4 +1,4 @@
-# A sample, which has not been built. From the repository's root:
+# A sample. The tests check its build context, but build no image. From the repository's root:
 #   docker build -f deploy/Dockerfile -t trefoil .
 FROM rust:1-trixie AS build
 WORKDIR /source

@@ -70,7 +70,7 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def _vacant(password: str) -> Iterator[Cluster]:
+def vacant(password: str) -> Iterator[Cluster]:
     with tempfile.TemporaryDirectory(prefix="trefoil-postgres-") as folder:
         shutil.chown(folder, OWNER or os.geteuid())
         cluster = Cluster(pathlib.Path(folder), password)
@@ -82,7 +82,7 @@ def _vacant(password: str) -> Iterator[Cluster]:
 
 @contextlib.contextmanager
 def running(*settings: str) -> Iterator[Cluster]:
-    with _vacant(secrets.token_hex(12)) as cluster:
+    with vacant(secrets.token_hex(12)) as cluster:
         login = ("-U", USER, "--auth=password", "--pwfile", cluster.write("password", cluster.password))
         cluster.run("initdb", "-D", cluster.data, "--no-sync", "--no-locale", "--encoding=UTF8", *login)
         cluster.start(*settings)
@@ -91,7 +91,7 @@ def running(*settings: str) -> Iterator[Cluster]:
 
 @contextlib.contextmanager
 def synchronous_standby(primary: Cluster) -> Iterator[Cluster]:
-    with _vacant(primary.password) as standby:
+    with vacant(primary.password) as standby:
         copy = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync")
         standby.run("pg_basebackup", "-d", primary.url(), "-D", standby.data, *copy)
         standby.start()

@@ -7,7 +7,7 @@ import urllib.parse
 
 import cluster
 import pytest
-from pymongo import MongoClient
+from pymongo import MongoClient, errors
 
 WAITING_FOR_STANDBY = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
@@ -49,6 +49,29 @@ def test_a_retry_is_not_acknowledged_until_the_standby_has_the_first_try(serve, 
             primary.crash()
             standby.run("pg_ctl", "promote", "--wait", "-D", standby.data)
             assert client.test.counters.find_one()["n"] == 1
+
+
+def test_a_commit_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(serve):
+    cancel = WAITING_FOR_STANDBY.replace("count(*)", "pg_cancel_backend(pid)")
+    with (
+        # With this, PostgreSQL would not even warn.
+        cluster.running("client_min_messages=error") as primary,
+        cluster.synchronous_standby(primary) as standby,
+        serve(primary.url()) as server,
+        MongoClient("127.0.0.1", server.mongo_port, retryWrites=False, w="majority") as client,
+        concurrent.futures.ThreadPoolExecutor() as threads,
+    ):
+        client.test.notes.insert_one({})
+        standby.crash()
+        write = threads.submit(client.test.notes.insert_one, {})
+        wait_for_a_stalled_commit(primary, write)
+        # A background job's commit may be ahead of it.
+        while not write.done():
+            primary.sql(cancel)
+        with pytest.raises(errors.PyMongoError, match="standby was cancelled"):
+            write.result()
+        standby.start()
+        assert client.test.notes.insert_one({}).acknowledged
 
 
 def test_a_server_stops_though_a_commit_waits_for_a_standby(serve):

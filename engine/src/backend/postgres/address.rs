@@ -11,6 +11,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::environment::Environment;
 use super::hosts::Hosts;
 use super::pool::describe;
 use crate::{Error, Result, location};
@@ -28,7 +29,7 @@ pub(super) struct Address {
 }
 
 impl Address {
-    pub(super) fn parse(url: &str) -> Result<Self> {
+    pub(super) fn parse(url: &str, environment: Environment<'_>) -> Result<Self> {
         let shown = location::shown(url);
         let invalid = |detail: String| Error::BadLocation { location: shown.clone(), detail };
         if !location::is_unambiguous(url) {
@@ -58,14 +59,22 @@ impl Address {
         if schema.starts_with("pg_") {
             return Err(invalid("schemas that begin with pg_ are PostgreSQL's own".into()));
         }
-        let config = format!("{base}?{}", others.join("&")).parse();
+        let config = environment.complete_url(base, &others).parse();
         let mut config: Config = config.map_err(|cause| invalid(describe(&cause)))?;
+        environment.complete_login(&mut config);
         let uses_tls = match mode.as_deref() {
-            None => root_file.is_some() || !is_on_this_machine(&config),
             Some("disable") => false,
             Some("require" | "verify-ca" | "verify-full") => true,
             Some(_) => return Err(invalid("sslmode is verify-full or disable".into())),
+            None if root_file.is_some() => true,
+            // libpq passes over PGSSLMODE here too.
+            None if is_unix_socket(&config) => false,
+            None => {
+                environment.wants_tls().map_err(invalid)?.unwrap_or(!is_on_this_machine(&config))
+            }
         };
+        environment.refuse_unsupported(uses_tls).map_err(invalid)?;
+        let root_file = root_file.or_else(|| environment.get("PGSSLROOTCERT"));
         config.ssl_mode(if uses_tls { SslMode::Require } else { SslMode::Disable });
         fill_in_defaults(&mut config);
         let hosts = Hosts::of(&config).map_err(|detail| invalid(detail.into()))?;
@@ -73,6 +82,11 @@ impl Address {
         let tls = roots.and_then(tls).map_err(invalid)?;
         Ok(Self { hosts, tls, schema, shown })
     }
+}
+
+fn is_unix_socket(config: &Config) -> bool {
+    config.get_hostaddrs().is_empty()
+        && !config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)))
 }
 
 fn is_on_this_machine(config: &Config) -> bool {
@@ -90,9 +104,6 @@ fn is_on_this_machine(config: &Config) -> bool {
 fn fill_in_defaults(config: &mut Config) {
     // Of several hosts, that is the primary.
     config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-    if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-        config.password(password);
-    }
     if config.get_application_name().is_none() {
         config.application_name("trefoil");
     }
@@ -129,4 +140,63 @@ fn tls(roots: RootCertStore) -> Result<MakeRustlsConnect, String> {
         .with_safe_default_protocol_versions()
         .map_err(|cause| cause.to_string())?;
     Ok(MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The settings of each host. `variables` are spelt `NAME=value`, with spaces between.
+    fn parse(url: &str, variables: &str) -> Result<Vec<Config>> {
+        let variable = |name: &str| {
+            variables
+                .split(' ')
+                .find_map(|it| Some(it.strip_prefix(name)?.strip_prefix('=')?.into()))
+        };
+        let address = Address::parse(&format!("postgres://{url}"), Environment(&variable))?;
+        Ok(address.hosts.in_turn().map(|(_, host)| host.clone()).collect())
+    }
+
+    #[test]
+    fn a_variable_means_what_its_part_of_the_url_would() {
+        for (url, variables, whole) in [
+            ("", "PGHOST=localhost PGPORT=7 PGUSER=u PGDATABASE=d", "u@localhost:7/d"),
+            ("/d", "PGHOST=/run/pg,::1 PGPORT=7,8", "%2Frun%2Fpg:7,[::1]:8/d"),
+            ("u@[::1]", "PGPORT=7 PGPASSWORD=a&b PGUSER=v PGHOST=other", "u:a%26b@[::1]:7"),
+            ("u:p@localhost:6/d", "PGPORT=7 PGPASSWORD=q PGDATABASE=e", "u:p@localhost:6/d"),
+            ("localhost,[::1]", "PGPORT=7", "localhost,[::1]"),
+            ("localhost", "PGCHANNELBINDING=require", "localhost?channel_binding=require"),
+            ("localhost", "PGOPTIONS=-crole=a&b", "localhost?options=-crole%3Da%26b"),
+            ("localhost?application_name=a", "PGAPPNAME=b", "localhost?application_name=a"),
+            (
+                "localhost",
+                "PGSSLMODE=prefer PGSSLCRL=x PGSERVICE= PGGSSENCMODE=disable",
+                "localhost",
+            ),
+            ("localhost?sslmode=disable", "PGSSLMODE=require", "localhost"),
+            ("%2Frun%2Fpg", "PGSSLMODE=require", "%2Frun%2Fpg"),
+            ("db.example", "PGSSLMODE=disable", "db.example?sslmode=disable"),
+        ] {
+            assert!(parse(url, variables).unwrap() == parse(whole, "").unwrap(), "{variables}");
+        }
+    }
+
+    #[test]
+    fn no_variable_that_asks_for_protection_is_passed_over() {
+        for (url, variables, complaint) in [
+            ("localhost", "PGSSLMODE=require PGSSLROOTCERT=absent.pem", "absent.pem"),
+            ("localhost", "PGREQUIRESSL=1 PGSSLROOTCERT=absent.pem", "absent.pem"),
+            ("db.example", "PGSSLMODE=prefer PGSSLROOTCERT=absent.pem", "absent.pem"),
+            ("localhost?sslrootcert=own.pem", "PGSSLMODE=disable PGSSLROOTCERT=x", "own.pem"),
+            ("localhost", "PGSSLMODE=verify_full", "PGSSLMODE"),
+            ("db.example", "PGSSLCRL=revoked.pem", "PGSSLCRL"),
+            ("db.example", "PGSSLMINPROTOCOLVERSION=TLSv1.3", "PGSSLMINPROTOCOLVERSION"),
+            ("localhost", "PGREQUIREAUTH=scram-sha-256", "PGREQUIREAUTH"),
+            ("localhost", "PGGSSENCMODE=require", "PGGSSENCMODE"),
+            ("localhost", "PGSERVICE=fleet", "PGSERVICE"),
+        ] {
+            let message = parse(url, variables).unwrap_err().to_string();
+            assert!(message.contains(complaint), "{variables}: {message}");
+        }
+    }
 }

@@ -169,8 +169,10 @@ impl Store {
         has_company: bool,
     ) -> Result<Result<Vec<Row>>, Failure> {
         let mut connection = pool.take().await?;
-        let (commit, read) =
-            (connection.prepare(COMMIT).await?, connection.prepare(READ_LANES).await?);
+        let (commit, read) = (
+            connection.prepare(COMMIT, parameters.len()).await?,
+            connection.prepare(READ_LANES, 0).await?,
+        );
         let asked = Instant::now();
         // Those who lose to this group retry from a reading that holds it, taken in the same round trip.
         let lanes =

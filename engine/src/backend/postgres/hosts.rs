@@ -3,7 +3,7 @@
 //! The driver would go through them itself, but waits without end for one that takes the connection
 //! and then says nothing, as a frozen PostgreSQL does.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, LoadBalanceHosts};
@@ -12,6 +12,7 @@ const DEFAULT_PORT: u16 = 5432;
 
 pub(super) struct Hosts {
     each: Vec<Config>,
+    have_answered: Vec<AtomicBool>,
     /// Where the next search begins.
     first: AtomicUsize,
     are_balanced: bool,
@@ -31,7 +32,8 @@ impl Hosts {
         let are_balanced = all.get_load_balance_hosts() == LoadBalanceHosts::Random;
         let first = if are_balanced { getrandom::u32().unwrap_or(0) as usize % count } else { 0 };
         let each = (0..count).map(|place| only(all, place)).collect();
-        Ok(Self { each, first: first.into(), are_balanced })
+        let have_answered = (0..count).map(|_| false.into()).collect();
+        Ok(Self { each, have_answered, first: first.into(), are_balanced })
     }
 
     /// Each host with its place, beginning where the last search left off.
@@ -40,7 +42,12 @@ impl Hosts {
         (first..first + count).map(move |step| (step % count, &self.each[step % count]))
     }
 
+    pub(super) fn has_answered(&self, place: usize) -> bool {
+        self.have_answered[place].load(Relaxed)
+    }
+
     pub(super) fn note_answer(&self, place: usize) {
+        self.have_answered[place].store(true, Relaxed);
         self.first.store(place + usize::from(self.are_balanced), Relaxed);
     }
 }

@@ -178,12 +178,13 @@ impl Store {
 
     /// Passes on its last alarms, and frees the lease and the history at once.
     pub(super) async fn leave(&self) -> Result<()> {
+        const LEAVE: &str = "WITH done AS (DELETE FROM servers WHERE id = $1) SELECT 1";
         let membership = &self.membership;
         membership.wants_lease.store(false, Relaxed);
         self.beat().await?;
         // No later heartbeat may bring it back.
         std::mem::forget(membership.beating.lock().await);
-        membership.pool.query("DELETE FROM servers WHERE id = $1", &[&&self.instance[..]]).await?;
+        membership.pool.query(LEAVE, &[&&self.instance[..]]).await?;
         // A command may not have lived to see a round of trimming.
         membership.pool.query(TRIM, &[&FORGOTTEN_AFTER]).await.map(drop)
     }

@@ -17,12 +17,14 @@
 mod address;
 mod catalog_cache;
 mod commits;
+mod environment;
 mod hosts;
 mod locks;
 mod lookups;
 mod membership;
 mod pages;
 mod pool;
+mod pooler;
 mod read_ahead;
 mod readings;
 mod runtime;
@@ -38,6 +40,7 @@ use parking_lot::Mutex;
 
 use self::address::Address;
 use self::commits::Referee;
+use self::environment::Environment;
 use self::locks::LockSpace;
 use self::membership::Membership;
 use self::pool::Pool;
@@ -74,7 +77,8 @@ struct Store {
 
 impl Postgres {
     pub(crate) fn open(url: &str, create: bool) -> Result<Self> {
-        let address = Arc::new(Address::parse(url)?);
+        let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        let address = Arc::new(Address::parse(url, Environment(&variable))?);
         let this = Self(Arc::new(Store {
             runtime: Runtime::start()?,
             instance: super::new_instance()?,
@@ -103,7 +107,10 @@ impl Postgres {
     /// Runs SQL in the database's schema, for tests that play the part of time or of an operator.
     #[cfg(test)]
     pub(crate) fn execute(&self, sql: &'static str) -> Result<usize> {
-        self.0.call(None, |store| async move { Ok(store.pool.query(sql, &[]).await?.len()) })
+        self.0.call(None, |store| async move {
+            let run = async { Ok(store.pool.take().await?.client.query(sql, &[]).await?.len()) };
+            run.await.map_err(|failure: pool::Failure| failure.into_error(&store.pool.address))
+        })
     }
 }
 
@@ -189,7 +196,8 @@ impl Peers for Postgres {
     }
 
     fn skip_positions_through(&self, commit: u64) -> Result<()> {
-        const SKIP: &str = "UPDATE lanes SET stamp = greatest(stamp, $1) WHERE lane = 1";
+        const SKIP: &str =
+            "WITH done AS (UPDATE lanes SET stamp = greatest(stamp, $1) WHERE lane = 1) SELECT 1";
         let stamp = i64::try_from(commit).map_err(|_| Error::damaged("a position in a queue"))?;
         self.0.call(None, |store| async move { store.pool.query(SKIP, &[&stamp]).await.map(drop) })
     }

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::error::Error as _;
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -13,9 +15,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Config, Row, Statement};
+use tokio_postgres::{AsyncMessage, Client, Config, Row, Statement};
 
 use super::address::Address;
+use super::pooler;
 use crate::{Error, Result};
 
 /// How long a call waits for the store to come back, as from a restart or a failover.
@@ -30,12 +33,14 @@ const WARN_AFTER: Duration = Duration::from_secs(5);
 
 /// Every statement goes by an index whatever the statistics say, so one plan serves each for good.
 /// The keepalives free the sessions of a machine that is lost, which would otherwise stay for hours.
+/// Only a warning tells that a commit has not reached the standby, so none may be held back.
 const SETTINGS: &str = "
     SET default_transaction_isolation = 'read committed';
     SET plan_cache_mode = force_generic_plan;
     SET enable_seqscan = off;
     SET enable_bitmapscan = off;
     SET jit = off;
+    SET client_min_messages = warning;
     SET tcp_keepalives_idle = 10;
     SET tcp_keepalives_interval = 2;
     SET tcp_keepalives_count = 5;
@@ -47,6 +52,8 @@ pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 pub(super) enum Failure {
     /// The store said no, and the statement had no effect.
     Refused(Box<DbError>),
+    /// The connection has no session of its own, and the statement had no effect.
+    SharedSession,
     /// The statement may have run.
     Lost(String),
 }
@@ -54,6 +61,7 @@ pub(super) enum Failure {
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.as_db_error() {
+            Some(refusal) if pooler::is_sign(refusal.code()) => Self::SharedSession,
             Some(refusal) if refusal.parsed_severity() == Some(Severity::Error) => {
                 Self::Refused(refusal.clone().into())
             }
@@ -70,13 +78,18 @@ impl Failure {
             SqlState::T_R_SERIALIZATION_FAILURE,
             SqlState::T_R_DEADLOCK_DETECTED,
         ];
-        !matches!(self, Self::Refused(refusal) if !PASSING.contains(refusal.code()))
+        match self {
+            Self::Refused(refusal) => PASSING.contains(refusal.code()),
+            Self::SharedSession => false,
+            Self::Lost(_) => true,
+        }
     }
 
     pub(super) fn into_error(self, address: &Address) -> Error {
         let location = address.shown.clone();
         match self {
             Self::Lost(detail) => Error::Unreachable { location, detail },
+            Self::SharedSession => Error::BadLocation { location, detail: pooler::REFUSAL.into() },
             Self::Refused(refusal) => Error::Refused {
                 location,
                 code: refusal.code().code().to_owned(),
@@ -99,6 +112,10 @@ pub(super) struct Connection {
     pub(super) client: Client,
     prepared: HashMap<&'static str, Statement>,
     driver: JoinHandle<()>,
+    /// What its session is [marked](pooler) with.
+    mark: String,
+    /// Whether a commit has stopped waiting for the synchronous standby.
+    has_unreplicated_commit: Arc<AtomicBool>,
 }
 
 impl Connection {
@@ -107,34 +124,60 @@ impl Connection {
         let limit = (LONGEST_LOGIN / hosts.len() as u32).max(SHORTEST_LOGIN);
         let mut failure = Failure::Lost(String::new());
         for (place, host) in hosts {
-            match Self::log_in(address, host, limit).await {
+            match within(limit, Self::log_in(address, place, host)).await {
                 Ok(connection) => {
                     address.hosts.note_answer(place);
                     return Ok(connection);
                 }
+                Err(Failure::SharedSession) => return Err(Failure::SharedSession),
                 Err(latest) => failure = latest,
             }
         }
         Err(failure)
     }
 
-    async fn log_in(address: &Address, host: &Config, limit: Duration) -> Result<Self, Failure> {
-        within(limit, async {
-            let (client, socket) = host.connect(address.tls.clone()).await?;
-            // The client is told of the socket's failure too.
-            let driver = tokio::spawn(async { drop(socket.await) });
-            let connection = Self { client, prepared: HashMap::new(), driver };
-            let settings = format!("SET search_path = \"{}\"; {SETTINGS}", address.schema);
-            connection.client.batch_execute(&settings).await.map(|()| connection)
-        })
-        .await
+    async fn log_in(address: &Address, place: usize, host: &Config) -> Result<Self, Failure> {
+        let connection = Self::connect(address, host).await?;
+        if !address.hosts.has_answered(place) {
+            let second = Self::connect(address, host).await?;
+            if !pooler::probe([&connection.client, &second.client]).await? {
+                return Err(Failure::SharedSession);
+            }
+        }
+        let marking = pooler::marking(&connection.mark);
+        let settings = format!("SET search_path = \"{}\"; {marking}; {SETTINGS}", address.schema);
+        connection.client.batch_execute(&settings).await?;
+        Ok(connection)
     }
 
-    pub(super) async fn prepare(&mut self, sql: &'static str) -> Result<Statement, Failure> {
+    async fn connect(address: &Address, host: &Config) -> Result<Self, Failure> {
+        let mark = getrandom::u64().map_err(|cause| Failure::Lost(cause.to_string()))?;
+        let (client, mut socket) = host.connect(address.tls.clone()).await?;
+        let has_unreplicated_commit = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&has_unreplicated_commit);
+        // The client is told of the socket's failure too, and gets no answer before the notices ahead of it.
+        let driver = tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
+                if matches!(message, AsyncMessage::Notice(it) if is_cancelled_wait(&it)) {
+                    flag.store(true, Relaxed);
+                }
+            }
+        });
+        let (prepared, mark) = (HashMap::new(), format!("{mark:x}"));
+        Ok(Self { client, prepared, driver, mark, has_unreplicated_commit })
+    }
+
+    /// `sql` is a `SELECT` with so many parameters and no `OFFSET` at its end.
+    pub(super) async fn prepare(
+        &mut self,
+        sql: &'static str,
+        parameters: usize,
+    ) -> Result<Statement, Failure> {
         if let Some(statement) = self.prepared.get(sql) {
             return Ok(statement.clone());
         }
-        let statement = within(LONGEST_LOGIN, self.client.prepare(sql)).await?;
+        let guarded = pooler::guarded(sql, parameters);
+        let statement = within(LONGEST_LOGIN, self.client.prepare(&guarded)).await?;
         Ok(self.prepared.entry(sql).or_insert(statement).clone())
     }
 
@@ -144,15 +187,30 @@ impl Connection {
         statement: &Statement,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, Failure> {
-        let mut answer = pin!(self.client.query(statement, parameters));
-        if let Ok(rows) = timeout(WARN_AFTER, &mut answer).await {
-            return Ok(rows?);
+        let parameters = [parameters, &[&self.mark]].concat();
+        let mut answer = pin!(self.client.query(statement, &parameters));
+        let rows = match timeout(WARN_AFTER, &mut answer).await {
+            Ok(rows) => rows?,
+            Err(_) => {
+                tracing::warn!(
+                    "PostgreSQL is slow to answer; a commit waits for as long as a synchronous standby is away"
+                );
+                within(LONGEST_STATEMENT, answer).await?
+            }
+        };
+        if self.has_unreplicated_commit.load(Relaxed) {
+            let detail = "the wait for the synchronous standby was cancelled, so a failover may undo the commit";
+            return Err(Failure::Lost(detail.to_owned()));
         }
-        tracing::warn!(
-            "PostgreSQL is slow to answer; a commit waits for as long as a synchronous standby is away"
-        );
-        within(LONGEST_STATEMENT, answer).await
+        Ok(rows)
     }
+}
+
+/// After a cancelled wait PostgreSQL reports success, with this warning. It has no code of its own, and
+/// its text is translated.
+fn is_cancelled_wait(notice: &DbError) -> bool {
+    notice.parsed_severity() == Some(Severity::Warning)
+        && notice.routine() == Some("SyncRepWaitForLSN")
 }
 
 impl Drop for Connection {
@@ -163,10 +221,10 @@ impl Drop for Connection {
 
 async fn within<T>(
     limit: Duration,
-    work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    work: impl Future<Output = Result<T, impl Into<Failure>>>,
 ) -> Result<T, Failure> {
     let late = |_| Failure::Lost(format!("no answer in {} seconds", limit.as_secs()));
-    Ok(timeout(limit, work).await.map_err(late)??)
+    timeout(limit, work).await.map_err(late)?.map_err(Into::into)
 }
 
 pub(super) struct Pool {
@@ -202,7 +260,7 @@ impl Pool {
     ) -> Result<Vec<Row>, Failure> {
         let _place = self.places.acquire().await;
         let mut connection = self.take().await?;
-        let statement = connection.prepare(sql).await?;
+        let statement = connection.prepare(sql, parameters.len()).await?;
         let rows = connection.run(&statement, parameters).await?;
         self.put_back(connection);
         Ok(rows)

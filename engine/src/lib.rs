@@ -41,6 +41,7 @@
 
 pub mod abandon;
 mod backend;
+pub mod backup;
 pub mod catalog;
 pub mod check;
 mod clock;

@@ -8,11 +8,13 @@ use std::cmp::Ordering;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 
 use crate::backend::file::copy::Copy;
 use crate::backend::file::disk::RealDisk;
+use crate::backend::file::partial::files_ending_in;
 use crate::backend::{self, Backend, Change, Commit, Entries, Instance, Snapshot};
 use crate::{Direction, Durability, Error, KeyRange, Options, Result, location, queue};
 
@@ -21,6 +23,9 @@ const UNFINISHED: &[u8] = &[0xff];
 const BATCH_KEYS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
 const DIGEST_KEYS: usize = 1024;
+/// For this long, the keys gathered for a file wait for a second run.
+const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+const MEMORY_BYTES: usize = 64 << 20;
 
 pub(crate) fn check_finished(backend: &dyn Backend, place: &Path) -> Result<()> {
     if backend.begin(None, None)?.get(UNFINISHED)?.is_none() {
@@ -45,8 +50,9 @@ pub(crate) fn to_store(source: &dyn Snapshot, url: &Path) -> Result<()> {
 pub(crate) fn to_file(source: &dyn Snapshot, file: &Path) -> Result<()> {
     Copy::check_vacant(file)?;
     let partial = file.with_added_extension("partial");
-    let gathered =
-        backend::file::open(Arc::new(RealDisk), &partial, &Options::new().memory_budget(64 << 20))?;
+    let options = Options::new().memory_budget(MEMORY_BYTES);
+    let gathered = backend::file::open(Arc::new(RealDisk), &partial, &options)?;
+    remove_abandoned_beside(file);
     let outcome = (|| {
         Transfer::begin(source, &*gathered, &partial)?.run()?;
         let (mut copy, whole) = (Copy::begin(file)?, gathered.begin(None, None)?);
@@ -55,6 +61,30 @@ pub(crate) fn to_file(source: &dyn Snapshot, file: &Path) -> Result<()> {
     })();
     outcome.and(gathered.close())?;
     fs::remove_file(&partial).map_err(|cause| Error::io(&partial, cause))
+}
+
+/// Removes what [`to_file`] gathered for other files in the same folder, once no run has come back for it.
+/// Backups are often named by their date, so the same one may never be run again.
+pub(crate) fn remove_abandoned_beside(file: &Path) {
+    let is_old = |path: &Path| {
+        let modified = path.metadata().and_then(|metadata| metadata.modified());
+        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR))
+    };
+    // Other programs use that ending too. One that is being written is in use, and does not open.
+    let is_unfinished = |path: &Path| -> Result<bool> {
+        let options = Options::new().create(false).memory_budget(MEMORY_BYTES);
+        let gathered = backend::file::open(Arc::new(RealDisk), path, &options)?;
+        let mark = gathered.begin(None, None).and_then(|snapshot| snapshot.get(UNFINISHED));
+        gathered.close()?;
+        Ok(mark?.is_some())
+    };
+    let Ok(file) = std::path::absolute(file) else { return };
+    for path in files_ending_in(".partial", file.parent().unwrap_or(&file)) {
+        if is_old(&path) && is_unfinished(&path).unwrap_or(false) && fs::remove_file(&path).is_ok()
+        {
+            tracing::warn!(path = %path.display(), "removed what an unfinished backup left");
+        }
+    }
 }
 
 struct Transfer<'a> {

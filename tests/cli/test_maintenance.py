@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+import os
 import re
+import resource
+import socket
 import subprocess
 
 import pytest
@@ -34,6 +37,36 @@ def test_a_served_file_is_backed_up(trefoil, serve, db, tmp_path):
     assert copy.stat().st_mode & 0o077 == 0
     assert count(trefoil, copy) == COUNT
     trefoil("check", copy)
+
+
+@pytest.mark.parametrize("command", ["backup", "salvage"])
+def test_the_copy_of_a_served_file_goes_where_its_caller_sees(trefoil, serve, binary, db, tmp_path, command):
+    folder = tmp_path / "mine"
+    folder.mkdir()
+    with serve(db) as server:
+        # The path leads to the folder only in the caller's process, and the server can write nothing so large.
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1 << 16, resource.RLIM_INFINITY))
+        subprocess.run([binary, command, db, "/proc/self/cwd/copy"], cwd=folder, check=True, timeout=60)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert count(trefoil, folder / "copy") == COUNT
+
+
+@pytest.mark.parametrize("who_dies", ["backup", "server"])
+def test_a_backup_that_is_killed_leaves_nothing(serve, binary, db, tmp_path, monkeypatch, who_dies):
+    folder = tmp_path / "copies"
+    folder.mkdir()
+    monkeypatch.chdir(tmp_path)
+    with serve(db), socket.socket(socket.AF_UNIX) as silent:
+        # In the server's place stands one that never answers, so the backup cannot end first.
+        os.unlink("db-served/socket")
+        silent.bind("db-served/socket")
+        silent.listen()
+        with subprocess.Popen([binary, "backup", db, folder / "copy"]) as backup, silent.accept()[0] as line:
+            # It asks for a snapshot, makes its file, and then asks for a page.
+            assert len(line.recv(6, socket.MSG_WAITALL)) == 6
+            if who_dies == "backup":
+                backup.kill()
+    assert backup.returncode != 0 and list(folder.iterdir()) == []
 
 
 @pytest.mark.parametrize("is_served", [False, True])

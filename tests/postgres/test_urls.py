@@ -1,5 +1,6 @@
 """The command line on a URL: moving up and down, TLS, and what is refused."""
 
+import os
 import subprocess
 import time
 import urllib.parse
@@ -37,12 +38,33 @@ def test_a_backup_that_is_killed_is_finished_by_the_same_command(trefoil, binary
     assert not back.exists()
     trefoil("backup", shared_database, back)
     assert not list(tmp_path.glob("back.*"))
+
+    # One that is never run again goes with a later backup into its folder.
+    kill_once(lambda: sum(it.stat().st_size for it in tmp_path.glob("old.partial*")) > 8e6, relay.url, tmp_path / "old")
+    trefoil("backup", file, tmp_path / "whole.partial")
+    (tmp_path / "other.partial").write_text("not Trefoil's")
+    assert (tmp_path / "old.partial").exists()
+    for path in tmp_path.glob("*.partial*"):
+        os.utime(path, (0, 0))
+    trefoil("backup", file, tmp_path / "new")
+    assert sorted(it.name for it in tmp_path.glob("*.partial*")) == ["other.partial", "whole.partial"]
     for database in (shared_database, back):
         assert trefoil("query", database, "--mongo", "db.notes.countDocuments()").stdout == "4999\n"
         assert trefoil("check", database).stdout.startswith("ok")
 
 
-def test_tls_trusts_only_the_named_authority(trefoil, tmp_path):
+def test_a_served_file_moves_up_with_its_callers_login(trefoil, serve, shared_database, tmp_path, monkeypatch):
+    file, store = tmp_path / "file", urllib.parse.urlsplit(shared_database)
+    trefoil("query", file, "--mongo", "db.notes.insertOne({})")
+    with serve(file):
+        login = {"HOST": store.hostname, "PORT": store.port, "USER": store.username, "PASSWORD": store.password}
+        for name, value in (login | {"DATABASE": "postgres"}).items():
+            monkeypatch.setenv(f"PG{name}", str(value))
+        trefoil("backup", file, f"postgres://?{store.query}")
+    assert trefoil("query", shared_database, "--mongo", "db.notes.countDocuments()").stdout == "1\n"
+
+
+def test_tls_trusts_only_the_named_authority(trefoil, shared_database, tmp_path, monkeypatch):
     def certificate(name):
         subject = ["-subj", "/CN=store", "-addext", "subjectAltName=IP:127.0.0.1"]
         subject += ["-addext", "basicConstraints=critical,CA:FALSE"]
@@ -63,6 +85,11 @@ def test_tls_trusts_only_the_named_authority(trefoil, tmp_path):
         assert attempt(f"sslmode=verify-full&sslrootcert={own}").stdout == "0\n"
         assert "certificate" in attempt(f"sslrootcert={other}").stderr
         assert "no encryption" in attempt("sslmode=disable").stderr
+
+        monkeypatch.setenv("PGSSLMODE", "require")
+        monkeypatch.setenv("PGSSLROOTCERT", str(own))
+        assert attempt("").stdout == "0\n"
+        assert "does not support TLS" in trefoil("check", shared_database, check=False).stderr
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ mod query;
 mod serve;
 #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
 mod shell;
+mod spreadsheet;
 mod text;
 
 use std::ffi::OsString;
@@ -87,6 +88,10 @@ impl Command {
 fn run_for_client(arguments: Vec<OsString>) -> Result<()> {
     match Command::try_parse_from(arguments)? {
         Command::Serve(_) => bail!("the file is in use by a server"),
+        // These write where their caller sees, so their own process runs them.
+        Command::Backup(_) | Command::Salvage(_) => {
+            bail!("the server is another version of Trefoil; use the same one")
+        }
         command => command.run(),
     }
 }

@@ -11,6 +11,8 @@
 //! server   done | failed MESSAGE
 //! ```
 //!
+//! A backup is the exception. Its client asks for a snapshot, and [writes the copy itself](trefoil_engine::backup).
+//!
 //! Each message is a tag, a length and that many bytes. Whoever connects acts as the file's owner, so
 //! the socket lies in a directory, `FILE-served`, that only the server's user may enter.
 
@@ -26,7 +28,7 @@ use std::rc::Rc;
 use std::thread;
 
 use anyhow::{Context, Result, bail};
-use trefoil_engine::Engine;
+use trefoil_engine::{Engine, backup};
 
 use crate::console;
 use crate::editor::{Complete, Typed};
@@ -38,6 +40,7 @@ const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const STACK_BYTES: usize = 32 << 20;
 
 const ARGUMENTS: u8 = b'a';
+const SNAPSHOT: u8 = b'b';
 const OUTPUT: u8 = b'o';
 const NOTE: u8 = b'n';
 const STATUS: u8 = b's';
@@ -129,7 +132,10 @@ fn answer(
     engine: Engine,
     run: fn(Vec<OsString>) -> Result<()>,
 ) -> io::Result<()> {
-    let (_, words) = receive(&stream)?;
+    let (tag, words) = receive(&stream)?;
+    if tag == SNAPSHOT {
+        return engine.lend_snapshot(stream);
+    }
     let mut words = words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned());
     let remote =
         Rc::new(Remote { stream, engine, directory: words.next().unwrap_or_default().into() });
@@ -235,6 +241,12 @@ impl Served {
         let maker = directory.symlink_metadata().ok()?.uid();
         let is_trusted = maker == 0 || maker == database.metadata().ok()?.uid();
         is_trusted.then(|| at_socket(&directory, UnixStream::connect).ok().map(Self))?
+    }
+
+    /// Copies a snapshot of the server's database to `destination`, as this process sees it.
+    pub(crate) fn back_up(self, destination: &Path) -> Result<()> {
+        send(&self.0, SNAPSHOT, &[])?;
+        Ok(backup::from_lender(self.0, destination)?)
     }
 
     /// Has the server run this process's command.

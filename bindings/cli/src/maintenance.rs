@@ -29,13 +29,13 @@ pub(crate) struct Backup {
 
 impl Backup {
     pub(crate) fn run(self) -> Result<()> {
-        let is_url = location::is_url(&self.destination);
-        let destination =
-            if is_url { self.destination.clone() } else { console::resolve(&self.destination) };
-        self.database.with_session(Options::new().create(false), |session| {
-            Ok(session.scope().engine().backup(&destination)?)
-        })?;
-        let size = if is_url { String::new() } else { format!(" ({})", size_of(&destination)?) };
+        let destination = &self.destination;
+        let outcome = self.database.with_session(Options::new().create(false), |session| {
+            Ok(session.scope().engine().backup(destination)?)
+        });
+        outcome.or_else(|error| error.downcast::<Served>()?.back_up(destination))?;
+        let is_url = location::is_url(destination);
+        let size = if is_url { String::new() } else { format!(" ({})", size_of(destination)?) };
         note!("wrote {}{size}", location::shown(&self.destination));
         Ok(())
     }
@@ -80,10 +80,8 @@ pub(crate) struct Salvage {
 impl Salvage {
     pub(crate) fn run(self) -> Result<()> {
         let options = with_front_ends(self.database.applied_to(Options::new()));
-        let (losses, check) = if let Some(engine) = console::served() {
-            (Vec::new(), salvage_served(&engine, &self.destination, options)?)
-        } else if let Some(server) = Served::find(&self.database.path) {
-            return Err(server.into());
+        let (losses, check) = if let Some(server) = Served::find(&self.database.path) {
+            (Vec::new(), salvage_served(server, &self.destination, options)?)
         } else {
             let report = salvage::run(&self.database.path, &self.destination, options)?;
             (report.losses, report.check)
@@ -107,16 +105,15 @@ impl Salvage {
 }
 
 /// A served file's bytes keep changing, so only what its server can read is copied.
-fn salvage_served(engine: &Engine, destination: &Path, options: Options) -> Result<check::Report> {
+fn salvage_served(server: Served, destination: &Path, options: Options) -> Result<check::Report> {
     location::require_file(destination, "salvage")?;
-    let destination = console::resolve(destination);
-    engine.backup(&destination).map_err(|error| match error {
-        Error::Damaged { .. } => {
+    server.back_up(destination).map_err(|error| match error.downcast_ref() {
+        Some(Error::Damaged { .. }) => {
             anyhow!("{error}; stop the server, and salvage can pass over that")
         }
-        other => other.into(),
+        _ => error,
     })?;
-    let copy = Engine::open(&destination, options.background_jobs(false))?;
+    let copy = Engine::open(destination, options.background_jobs(false))?;
     let report = check::mend(&copy)?;
     copy.close()?;
     Ok(report)

@@ -8,10 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tempfile::TempPath;
 
 use super::disk::{Disk, RealDisk};
 use super::merge::merge;
+use super::partial::Partial;
 use super::tree::{Progress, Tree};
 use crate::backend::Entries;
 use crate::backend::local::Overlay;
@@ -21,7 +21,7 @@ const CACHE_BYTES: usize = 8 << 20;
 
 pub(crate) struct Copy<'a> {
     destination: &'a Path,
-    partial: TempPath,
+    partial: Partial,
     tree: Tree,
     /// The copy's own commits must come after every position in its queues.
     sequence: u64,
@@ -39,13 +39,8 @@ impl<'a> Copy<'a> {
         Self::check_vacant(destination)?;
         let io_error = |cause| Error::io(destination, cause);
         let absolute = std::path::absolute(destination).map_err(io_error)?;
-        let (file, partial) = tempfile::Builder::new()
-            .prefix(absolute.file_name().unwrap_or_default())
-            .suffix(".partial")
-            .tempfile_in(absolute.parent().unwrap_or(&absolute))
-            .map_err(io_error)?
-            .into_parts();
-        let tree = Tree::create(Arc::new(file), destination, CACHE_BYTES)?;
+        let partial = Partial::create(absolute.parent().unwrap_or(&absolute)).map_err(io_error)?;
+        let tree = Tree::create(Arc::<fs::File>::clone(&partial.file), destination, CACHE_BYTES)?;
         Ok(Self { destination, partial, tree, sequence: 0 })
     }
 
@@ -72,9 +67,7 @@ impl<'a> Copy<'a> {
         self.tree
             .commit(|_| Ok(Some(Progress { sequence: self.sequence, ..Progress::default() })))?;
         self.tree.close()?;
-        self.partial
-            .persist_noclobber(self.destination)
-            .map_err(|failure| io_error(failure.error))?;
+        self.partial.persist(self.destination).map_err(io_error)?;
         RealDisk
             .canonical(self.destination)
             .and_then(|path| RealDisk.sync_directory_of(&path))

@@ -17,6 +17,7 @@ mod log;
 mod merge;
 mod packed;
 mod pages;
+pub(crate) mod partial;
 mod reader;
 mod recovery;
 mod repack;

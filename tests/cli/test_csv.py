@@ -145,9 +145,9 @@ def test_dotted_names_make_embedded_documents(load, ask):
     assert json.dumps(ask("mongo", "db.rain.find()")) == '[{"_id": 1, "at": {"x": 2, "y": {"z": 4}}, "No. of it": 3}]'
 
 
-def test_a_new_table_needs_a_key_and_warns_of_one_that_repeats(load):
+def test_a_new_table_needs_a_key_that_does_not_repeat(load):
     assert "--key" in load(CLEAN, "--table", "geo.rain", check=False).stderr
-    assert "1 row gave way" in load(CLEAN, "--table", "geo.rain", "--key", "Town").stderr
+    assert "would overwrite" in load(CLEAN, "--table", "geo.rain", "--key", "Town", check=False).stderr
 
 
 def test_times_that_are_numbers_need_their_unit(trefoil, db, load):

@@ -169,3 +169,57 @@ def test_pandas_gaps_are_gaps_and_never_open_ends(db):
     with pytest.raises(errors.InvalidError, match="missing time"):
         bucket.delete(TIMES[:0].min(), TIMES[:0].max())
     assert [list(it) for it in bucket.influxql("SELECT * FROM m")] == [["_measurement", "time", "a"]]
+
+
+def test_rows_that_would_overwrite_each_other_are_refused_across_batches(db, monkeypatch):
+    monkeypatch.setattr("trefoildb._frames.BATCH_ROWS", 2)
+    bucket = db.create_bucket("b")
+    with pytest.raises(errors.InvalidError, match=r"row 2 has the time and tags of row 0.*tags=\['room'\]"):
+        bucket.write_frame(FRAME, "air")
+    assert bucket.influxql("SELECT * FROM air").to_list() == []
+    bucket.write_frame(FRAME, "air", keep_last=True)
+    assert [it["room"] for it in bucket.influxql("SELECT room FROM air")] == ["b", "b"]
+
+    db.cql("CREATE TABLE k.t (at timestamp PRIMARY KEY, n int)")
+    # A table keeps milliseconds.
+    table, frame = db.table("k.t"), pandas.DataFrame({"at": pandas.to_datetime([0, 10**6, 1]), "n": range(3)})
+    with pytest.raises(errors.InvalidError, match="row 2 has the key of row 0, and would overwrite its n"):
+        table.write_frame(frame)
+    assert table.rows().to_list() == []
+    table.write_frame(frame, keep_last=True)
+    assert sorted(it["n"] for it in table.rows()) == [1, 2]
+
+
+def test_rows_past_retention_are_passed_over_and_counted(db):
+    bucket = db.create_bucket("b", retention=datetime.timedelta(days=1))
+    frame = pandas.DataFrame({"time": pandas.to_datetime(["1999-01-01", "2100-01-01"]), "temp": [1.5, 2.5]})
+    with pytest.warns(UserWarning, match="passed over 1 of 2 rows"):
+        assert bucket.write_frame(frame, "air") == 1
+    with pytest.raises(errors.InvalidError, match="beyond retention"):
+        bucket.write_frame(frame[:1], "air")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_integers_keep_every_bit_at_any_depth(db, seed):
+    pick = random.Random(seed)
+    shape = [pick.choice([list, dict]) for _ in range(1 + seed % 3)]
+
+    def value(levels):
+        if pick.random() < 0.2:
+            return None
+        if not levels:
+            return pick.randrange(2**62, 2**63) | 1
+        members = {name: value(levels[1:]) for name in pick.sample("abc", 2)}
+        return members if levels[0] is dict else list(members.values())
+
+    def integers(it):
+        if isinstance(it, dict):
+            it = [it[name] for name in sorted(it)]
+        if hasattr(it, "__len__"):
+            return [number for item in it for number in integers(item)]
+        return [] if it is None or it != it else [int(it)]  # noqa: PLR0124
+
+    values = [value(shape) for _ in range(10)]
+    db.collection("a.b").insert_many({"_id": n, "v": it} for n, it in enumerate(values))
+    assert integers(db.collection("a.b").find().to_pandas()["v"].to_list()) == integers(values)
+    assert integers(db.collection("a.b").find().to_polars()["v"].to_list()) == integers(values)

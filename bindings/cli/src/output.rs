@@ -6,7 +6,8 @@ use comfy_table::{Table, presets};
 use serde_json::{Map, Value};
 use trefoil_session::answers::Sink;
 
-use crate::text::{is_formula, visible};
+use crate::spreadsheet;
+use crate::text::visible;
 
 /// Tables and CSV need their columns before their first row, so this many rows are looked at together.
 const PAGE_ROWS: usize = 1000;
@@ -85,7 +86,7 @@ impl Output {
         match self.format {
             Format::Json => writeln!(self.stdout, "{value}"),
             Format::Table => writeln!(self.stdout, "{}", terminal_cell(value)),
-            Format::Csv => self.stdout.write_all(&csv_lines([vec![spreadsheet_cell(value)]])?),
+            Format::Csv => write_csv_line(&[spreadsheet_cell(value)], &mut self.stdout),
         }
     }
 
@@ -141,8 +142,8 @@ impl Output {
             writeln!(self.stdout)?;
         }
         if self.format == Format::Csv {
-            self.stdout
-                .write_all(&csv_lines(needs_header.then_some(header).into_iter().chain(rows))?)?;
+            let mut lines = needs_header.then_some(header).into_iter().chain(rows);
+            lines.try_for_each(|cells| write_csv_line(&cells, &mut self.stdout))?;
         } else {
             let mut table = Table::new();
             table.load_style(presets::UTF8_FULL_CONDENSED).set_header(header).add_rows(rows);
@@ -174,10 +175,10 @@ impl Sink for Output {
     }
 }
 
-fn csv_lines(rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    rows.into_iter().try_for_each(|row| writer.write_record(row))?;
-    writer.into_inner().map_err(csv::IntoInnerError::into_error)
+fn write_csv_line(cells: &[String], out: &mut impl Write) -> io::Result<()> {
+    let line = cells.join(",");
+    // Readers pass over an empty line.
+    writeln!(out, "{}", if line.is_empty() { "\"\"" } else { &line })
 }
 
 /// Prints a field to a line, and the fields of embedded documents under their paths.
@@ -232,11 +233,6 @@ fn terminal_cell(value: &Value) -> String {
     if value["$oid"].is_string() { format!("ObjectId('{text}')") } else { text }
 }
 
-/// Text that a spreadsheet would run as a formula gets a leading apostrophe. JSON output is exact.
 fn spreadsheet_cell(value: &Value) -> String {
-    match plain_text(value) {
-        _ if value.is_null() => String::new(),
-        text if is_formula(&text) => format!("'{text}"),
-        text => text,
-    }
+    if value.is_null() { String::new() } else { spreadsheet::cell(&plain_text(value)).into_owned() }
 }

@@ -27,10 +27,3 @@ pub(crate) fn excerpt(text: &str) -> String {
         .nth(60)
         .map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
 }
-
-/// Whether a spreadsheet would run `text`, unless an apostrophe is put before it.
-pub(crate) fn is_formula(text: &str) -> bool {
-    let starts_so =
-        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    starts_so && !text.parse().is_ok_and(f64::is_finite)
-}

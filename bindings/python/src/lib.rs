@@ -9,6 +9,7 @@ mod columns;
 mod database;
 mod documents;
 mod failure;
+mod overwrites;
 mod process;
 mod rows;
 mod scope;

@@ -5,12 +5,14 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use trefoil::series::Retention;
 use trefoil_rows::{Row, Value};
+use trefoil_session::overwrites;
 use trefoil_session::series::flux;
 use trefoil_session::series::model::{
     self, Batch, FieldValue, Point, Predicate, TimeRange, parse_lines,
 };
 
 use crate::failure::{Result, invalid};
+use crate::overwrites::{self as frames, Found};
 use crate::rows::Rows;
 use crate::scope::Scope;
 use crate::values::{FrameColumn, frame_rows, from_python, record};
@@ -69,7 +71,24 @@ impl Series {
         self.0.run(py, |scope| write(scope, bucket, &batch))
     }
 
-    /// The columns are the time, then `tags` tags, and then the fields.
+    /// The columns of each of `parts` are the time, then `tags` tags, and then `fields`.
+    fn first_overwrite(
+        &self,
+        measurement: &str,
+        parts: &Bound<'_, PyAny>,
+        tags: usize,
+        fields: Vec<String>,
+    ) -> Result<Option<Found>> {
+        let mut seen = overwrites::Points::new(fields);
+        let bad = frames::until_bad(
+            parts,
+            |row| point_of_row(measurement, &row, tags),
+            |number, point| point.map_or(Ok(()), |point| seen.add(number, &point)),
+        )?;
+        frames::found(parts.py().detach(|| seen.first_overwrite()), bad)
+    }
+
+    /// The columns are as above. Returns how many points it stored, and how many were too old, with a reason.
     fn write_frame(
         &self,
         py: Python<'_>,
@@ -78,24 +97,20 @@ impl Series {
         columns: Vec<FrameColumn<'_>>,
         tags: usize,
         first: usize,
-    ) -> Result<usize> {
+    ) -> Result<(usize, usize, String)> {
         let rows = frame_rows(columns, first)?;
         self.0.run(py, |scope| {
             let mut batch = Batch::new();
-            let mut push = |row: &Row| {
-                let Some(((_, time), rest)) = row.split_first() else { return Ok(()) };
-                let (tags, fields) = rest.split_at(tags.min(rest.len()));
-                if fields.iter().all(|(_, value)| is_missing(value)) {
-                    return Ok(());
-                }
-                let time = nanoseconds(time)?.ok_or_else(|| invalid("it has no time"))?;
-                Ok(batch.push(&point(measurement, tags, fields)?.time(time))?)
-            };
             for (row, number) in rows.iter().zip(first..) {
-                let pushed: Result<()> = push(row);
+                let pushed = point_of_row(measurement, row, tags)
+                    .and_then(|point| Ok(point.map_or(Ok(()), |point| batch.push(&point))?));
                 pushed.map_err(|failure| failure.at(format_args!("row {number}")))?;
             }
-            write(scope, bucket, &batch)
+            let session = scope.session();
+            Ok(match session.series().write_retained(&session.bucket(bucket)?, &batch)? {
+                Some(old) => (batch.len() - old.dropped, old.dropped, old.to_string()),
+                None => (batch.len(), 0, String::new()),
+            })
         })
     }
 
@@ -176,6 +191,17 @@ fn point_of(given: &Bound<'_, PyAny>) -> Result<Point> {
     }
     let measurement = measurement.ok_or_else(|| invalid("it has no measurement"))?;
     Ok(time.into_iter().fold(point(&measurement, &tags, &fields)?, Point::time))
+}
+
+/// A row of a frame: the time, then `tags` tags, and then the fields. Nothing if it has no value.
+fn point_of_row(measurement: &str, row: &Row, tags: usize) -> Result<Option<Point>> {
+    let Some(((_, time), rest)) = row.split_first() else { return Ok(None) };
+    let (tags, fields) = rest.split_at(tags.min(rest.len()));
+    if fields.iter().all(|(_, value)| is_missing(value)) {
+        return Ok(None);
+    }
+    let time = nanoseconds(time)?.ok_or_else(|| invalid("it has no time"))?;
+    Ok(Some(point(measurement, tags, fields)?.time(time)))
 }
 
 type Cell = (trefoil_rows::Name, Value);

@@ -4,13 +4,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySet, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use trefoil_rows::{Row, Value};
-use trefoil_session::Session;
 use trefoil_session::wide::names::quote_name;
 use trefoil_session::wide::{
     Outcome, Param, Prepared, Request, Spec, Type, from_neutral, neutral_rows,
 };
+use trefoil_session::{Session, overwrites};
 
 use crate::failure::{Failure, Result, invalid};
+use crate::overwrites::{self as frames, Found};
 use crate::rows::Rows;
 use crate::scope::Scope;
 use crate::values::{FrameColumn, frame_rows, from_python, helper, to_python};
@@ -48,13 +49,7 @@ impl Wide {
         columns: Vec<FrameColumn<'_>>,
         first: usize,
     ) -> Result<()> {
-        let values = |row: Row| {
-            let cell = |(_, value)| match value {
-                Value::UInt(number) => Value::Decimal(number.to_string().into()),
-                other => other,
-            };
-            Value::List(row.into_iter().map(cell).collect())
-        };
+        let values = |row| Value::List(cells_of(row).collect());
         let rows = Vec::from_iter(frame_rows(columns, first)?.into_iter().map(values));
         self.0.run(py, |scope| {
             let statement = scope.session().cql_statement(text, true)?;
@@ -67,6 +62,29 @@ impl Wide {
         })
     }
 
+    /// Each of `parts` has the columns of `table` that `names` lists.
+    fn first_overwrite(
+        &self,
+        table: &str,
+        names: Vec<String>,
+        parts: &Bound<'_, PyAny>,
+    ) -> Result<Option<Found>> {
+        let table = self.0.run(parts.py(), |scope| Ok(scope.session().table(table)?))?;
+        let columns = names.iter().map(|name| Ok(&table.columns[table.position(name)?]));
+        let columns: Vec<_> = columns.collect::<Result<_>>()?;
+        let mut seen = overwrites::Rows::new(&columns);
+        let encode = |row| {
+            let cells = cells_of(row).zip(&columns);
+            let encoded = cells.map(|(cell, column)| {
+                from_neutral(&column.ty, &cell)
+                    .map_err(|cause| Failure::from(cause).at(&column.name))
+            });
+            encoded.collect::<Result<Vec<_>>>()
+        };
+        let bad = frames::until_bad(parts, encode, |number, cells| seen.add(number, &cells))?;
+        frames::found(parts.py().detach(|| seen.first_overwrite()), bad)
+    }
+
     /// A table's name as CQL spells it, and the columns of its primary key.
     fn describe(&self, py: Python<'_>, name: &str) -> Result<(String, Vec<String>)> {
         self.0.run(py, |scope| {
@@ -75,6 +93,14 @@ impl Wide {
             Ok((name, table.primary_key().iter().map(|column| column.name.clone()).collect()))
         })
     }
+}
+
+/// CQL has no unsigned type, and a decimal fits whichever type has room for it.
+fn cells_of(row: Row) -> impl Iterator<Item = Value> {
+    row.into_iter().map(|(_, value)| match value {
+        Value::UInt(number) => Value::Decimal(number.to_string().into()),
+        other => other,
+    })
 }
 
 fn execute(session: &Session, statement: &Prepared, values: &Value) -> Result<Outcome> {

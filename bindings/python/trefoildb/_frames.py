@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 BATCH_ROWS = 10_000
 BATCH_BYTES = 4 << 20
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+# The numbers of two rows, the columns that differ, the likeliest of those to be a key, and whether they are static.
+Overwrite = tuple[int, int, list[str], str | None, bool]
 
 
 class FrameColumn(NamedTuple):
@@ -71,10 +73,10 @@ def refuse_mix(path: str, values: list[Any]) -> None:
 
 
 def pandas_of(table: pyarrow.Table) -> pandas.DataFrame:
-    """Integers with gaps stay integers. As floats, large ones would be rounded, and none would fit its field again."""
+    """Integers with gaps stay integers, at any depth. As floats, large ones would be rounded."""
     import pandas
 
-    pa, frame = arrow(), table.to_pandas()
+    pa, frame = arrow(), table.to_pandas(integer_object_nulls=True)
     nullable = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
     for name, cells in zip(table.column_names, table.columns, strict=True):
         if cells.null_count and cells.type in nullable:
@@ -121,6 +123,14 @@ def is_unnamed_index(name: str) -> bool:
 def time_columns(table: pyarrow.Table) -> list[str]:
     types = arrow().types
     return [it.name for it in table.schema if types.is_timestamp(it.type) or types.is_date(it.type)]
+
+
+def refusal(found: Overwrite, shared: str, remedy: str = "") -> InvalidError:
+    earlier, later, columns, *_ = found
+    return InvalidError(
+        f"row {later} has the {shared} of row {earlier}, and would overwrite its {', '.join(columns)}; "
+        f"give {remedy}keep_last=True to let later rows win; nothing was stored"
+    )
 
 
 def batches(table: pyarrow.Table) -> Iterator[tuple[list[FrameColumn], int]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
@@ -11,6 +12,8 @@ from ._results import Results
 from .errors import InvalidError
 
 if TYPE_CHECKING:
+    import pyarrow
+
     from ._database import Scope
 
 # A number is nanoseconds since 1970.
@@ -49,11 +52,21 @@ class Bucket:
         """Like `write`, for InfluxDB's line protocol."""
         return self._series().write_lines(self.name, lines if isinstance(lines, str) else "\n".join(lines), precision)
 
-    def write_frame(self, frame: Any, measurement: str, *, tags: Iterable[str] = (), time: str | None = None) -> int:
+    def write_frame(
+        self,
+        frame: Any,
+        measurement: str,
+        *,
+        tags: Iterable[str] = (),
+        time: str | None = None,
+        keep_last: bool = False,
+    ) -> int:
         """Writes a point for each row that has a value, and returns how many.
 
         `time` may be left out if one column, or the index, holds times. The columns that are not `tags`
-        become fields. Outside a transaction it commits in batches, and those before a failure stay.
+        become fields. Rows that would overwrite each other are refused, unless `keep_last` lets the later win.
+        Points past the bucket's retention are passed over with a warning, unless all are.
+        Outside a transaction it commits in batches, and those before a failure stay.
         """
         table = _frames.read(frame)
         # An empty result has no columns, or none with a type.
@@ -74,9 +87,27 @@ class Bucket:
             raise InvalidError("the frame has no column left for a field")
         if any(map(_frames.is_unnamed_index, fields)):
             raise InvalidError("the frame's index has no name; name it or drop it")
-        series, tag_count = self._series(), len(leading) - 1
-        batches = _frames.batches(table.select(leading + fields))
-        return sum(series.write_frame(self.name, measurement, part, tag_count, first) for part, first in batches)
+        table, tags = table.select(leading + fields), leading[1:]
+        if not keep_last:
+            self._refuse_overwrites(table, measurement, tags, fields)
+        return self._write_parts(table, measurement, len(tags))
+
+    def _refuse_overwrites(self, table: pyarrow.Table, measurement: str, tags: list[str], fields: list[str]) -> None:
+        if found := self._series().first_overwrite(measurement, _frames.batches(table), len(tags), fields):
+            _, _, _, likely, _ = found
+            remedy = f"tags={[*tags, likely]} if {likely}" if likely else "tags= if a column"
+            raise _frames.refusal(found, "time and tags", f"{remedy} tells the rows apart, or ")
+
+    def _write_parts(self, table: pyarrow.Table, measurement: str, tag_count: int) -> int:
+        series, stored, expired, reason = self._series(), 0, 0, ""
+        for part, first in _frames.batches(table):
+            new, old, cause = series.write_frame(self.name, measurement, part, tag_count, first)
+            stored, expired, reason = stored + new, expired + old, reason or cause
+        if expired and not stored:
+            raise InvalidError(f"no point is recent enough, so nothing was stored: {reason}")
+        if expired:
+            warnings.warn(f"passed over {expired} of {stored + expired} rows: {reason}", stacklevel=3)
+        return stored
 
     def influxql(
         self, statement: str, params: Mapping[str, Any] | None = None, *, timeout: datetime.timedelta = QUERY_TIMEOUT

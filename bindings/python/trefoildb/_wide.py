@@ -53,14 +53,20 @@ class Table:
         """Writes a row unless one has its key, and returns whether it did."""
         return next(self._scope.cql(self._insert(row, ttl, " IF NOT EXISTS"), list(row.values())))["[applied]"]
 
-    def write_frame(self, frame: Any, *, ttl: datetime.timedelta | None = None) -> int:
+    def write_frame(self, frame: Any, *, ttl: datetime.timedelta | None = None, keep_last: bool = False) -> int:
         """Inserts each row of a data frame, and returns how many.
 
+        Rows that would overwrite each other are refused, unless `keep_last` lets the later win.
         Outside a transaction it commits in batches, and those before a failure stay.
         """
         table, wide = _frames.read(frame), self._scope._models().wide
         if any(map(_frames.is_unnamed_index, table.column_names)):
             raise InvalidError("the frame's index has no name; name it or drop it")
+        # Without its whole key no row can be stored, and the statement says which column is missing.
+        needs_check = not keep_last and table.num_rows and set(self._key) <= set(table.column_names)
+        if needs_check and (found := wide.first_overwrite(self.name, table.column_names, _frames.batches(table))):
+            *_, is_static = found
+            raise _frames.refusal(found, "partition" if is_static else "key")
         for columns, first in _frames.batches(table):
             wide.cql_for_each(self._insert(table.column_names, ttl), columns, first)
         return table.num_rows

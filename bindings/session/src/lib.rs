@@ -10,6 +10,7 @@ pub mod browse;
 pub mod changes;
 #[cfg(feature = "documents")]
 pub mod documents;
+pub mod overwrites;
 #[cfg(feature = "series")]
 pub mod series;
 #[cfg(feature = "wide")]

@@ -31,6 +31,7 @@
 //! # Ok::<_, trefoil_series::Error>(())
 //! ```
 
+mod backfill;
 mod batch;
 mod block;
 mod buckets;

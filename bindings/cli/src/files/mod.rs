@@ -45,8 +45,13 @@ struct PlaceArguments {
 /// What is imported into, or exported.
 #[derive(Clone, Copy)]
 enum Place<'a> {
-    Collection { database: &'a str, name: &'a str },
+    Collection {
+        database: &'a str,
+        name: &'a str,
+    },
     Bucket(&'a str),
+    /// Those that an export of InfluxDB 1 names.
+    Buckets,
     Table(&'a str),
 }
 
@@ -72,6 +77,7 @@ impl Place<'_> {
         match self {
             Self::Collection { .. } => &[Json, JsonArray, Bson, Csv],
             Self::Bucket(_) => &[LineProtocol, AnnotatedCsv, Csv],
+            Self::Buckets => &[LineProtocol],
             Self::Table(_) => &[Csv, Json, JsonArray],
         }
     }
@@ -93,7 +99,7 @@ impl Place<'_> {
     fn item(self) -> &'static str {
         match self {
             Self::Collection { .. } => "document",
-            Self::Bucket(_) => "point",
+            Self::Bucket(_) | Self::Buckets => "point",
             Self::Table(_) => "row",
         }
     }

@@ -67,20 +67,51 @@ impl Value {
 
     /// Writes relaxed Extended JSON.
     pub fn to_json(&self) -> Result<serde_json::Value> {
-        Ok(self.to_bson()?.into_relaxed_extjson())
+        Ok(json_of(self.to_bson()?, false))
     }
 
     /// Writes Extended JSON that is relaxed, except where a reader would get another type or number.
+    /// It fails for a document that no JSON is read back as.
     pub fn to_exact_json(&self) -> Result<serde_json::Value> {
         match self {
-            Self::Doc(doc) => doc
-                .iter()
-                .map(|(name, value)| Ok((name.to_string(), value.to_exact_json()?)))
-                .collect(),
+            Self::Doc(doc) => {
+                let members =
+                    doc.iter().map(|(name, value)| Ok((name.to_string(), value.to_exact_json()?)));
+                let members: Vec<_> = members.collect::<Result<_>>()?;
+                let count = members.len();
+                let object: serde_json::Map<_, _> = members.into_iter().collect();
+                if object.len() < count {
+                    return Err(error!(code::BAD_VALUE, "JSON cannot hold a field's name twice"));
+                }
+                if let Some(name) = object.keys().find(|name| name.starts_with('$'))
+                    && !matches!(Bson::try_from(object.clone()), Ok(Bson::Document(_)))
+                {
+                    return Err(error!(code::BAD_VALUE, "JSON takes the field {name} for a type"));
+                }
+                Ok(object.into())
+            }
             Self::Array(items) => items.iter().map(Self::to_exact_json).collect(),
-            Self::Long(_) => Ok(self.to_bson()?.into_canonical_extjson()),
-            _ => self.to_json(),
+            _ => Ok(json_of(self.to_bson()?, true)),
         }
+    }
+}
+
+/// Relaxed Extended JSON. The `bson` crate would write every date after the year 9999 as that year's last.
+fn json_of(value: Bson, marks_longs: bool) -> serde_json::Value {
+    const YEAR_10000_MILLIS: i64 = 253_402_300_800_000;
+    match value {
+        Bson::Document(fields) => {
+            fields.into_iter().map(|(name, it)| (name, json_of(it, marks_longs))).collect()
+        }
+        Bson::Array(items) => items.into_iter().map(|item| json_of(item, marks_longs)).collect(),
+        Bson::JavaScriptCodeWithScope(it) => {
+            serde_json::json!({ "$code": it.code, "$scope": json_of(it.scope.into(), marks_longs) })
+        }
+        Bson::DateTime(date) if date.timestamp_millis() >= YEAR_10000_MILLIS => {
+            value.into_canonical_extjson()
+        }
+        Bson::Int64(_) if marks_longs => value.into_canonical_extjson(),
+        _ => value.into_relaxed_extjson(),
     }
 }
 

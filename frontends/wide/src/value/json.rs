@@ -83,17 +83,29 @@ fn read<'a, T: serde::Deserialize<'a>>(json: &'a str, expected: &str) -> Result<
         .map_err(|cause| invalid!("expected {expected} in {}: {cause}", excerpt(json)))
 }
 
-/// A value as JSON text.
+/// A value as JSON text. As in Cassandra, NaN and the infinities are null.
 pub fn format(ty: &Type, value: Option<&Value>) -> Result<String> {
+    spell(ty, value, false)
+}
+
+/// Like [`format`], but NaN and the infinities are strings, which [`parse`] reads back.
+pub fn format_exactly(ty: &Type, value: Option<&Value>) -> Result<String> {
+    spell(ty, value, true)
+}
+
+fn spell(ty: &Type, value: Option<&Value>, is_exact: bool) -> Result<String> {
     let Some(value) = value else { return Ok("null".into()) };
     let part = |parts: &[Option<Value>], position: usize| {
         ty.part(position).map_or(Ok(String::new()), |ty| {
-            format(ty, parts.get(position).and_then(Option::as_ref))
+            spell(ty, parts.get(position).and_then(Option::as_ref), is_exact)
         })
     };
     Ok(match ty {
         _ if value.is_empty() && ty.is_native() => string(&text::format(ty, value)),
-        Type::Float | Type::Double if !as_f64(value).is_finite() => "null".into(),
+        Type::Float | Type::Double if !as_f64(value).is_finite() => match is_exact {
+            true => string(&text::format(ty, value)),
+            false => "null".into(),
+        },
         _ if ty.is_number() || *ty == Type::Boolean => text::format(ty, value),
         Type::Timestamp => string(&temporal::format_timestamp(as_i64(value), ' ')),
         _ if ty.is_native() => string(&text::format(ty, value)),
@@ -107,14 +119,11 @@ pub fn format(ty: &Type, value: Option<&Value>) -> Result<String> {
             format!("{{{}}}", entries.collect::<Result<Vec<_>>>()?.join(", "))
         }
         Type::User(user) => {
-            let mut parts = composite::parts(ty, value)?;
-            parts.resize(user.fields.len(), None);
-            object(
-                user.fields
-                    .iter()
-                    .zip(&parts)
-                    .map(|(field, part)| (member_name(&field.name), &field.ty, part.as_ref())),
-            )?
+            let parts = composite::parts(ty, value)?;
+            let members = user.fields.iter().enumerate().map(|(position, field)| {
+                Ok(format!("{}: {}", string(&member_name(&field.name)), part(&parts, position)?))
+            });
+            format!("{{{}}}", members.collect::<Result<Vec<_>>>()?.join(", "))
         }
         _ => {
             let parts = composite::parts(ty, value)?;

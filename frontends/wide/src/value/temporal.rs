@@ -123,7 +123,9 @@ pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
     };
     // Cassandra takes `2024-2-9` only when a time follows.
     let days = parse_day(date, if time.is_empty() { 2 } else { 1 })?;
-    zone::to_utc(days.checked_mul(MILLIS_PER_DAY)?.checked_add(nanos / 1_000_000)?, zone.trim())
+    // The earliest day begins before the earliest timestamp.
+    let millis = i128::from(days) * i128::from(MILLIS_PER_DAY) + i128::from(nanos / 1_000_000);
+    zone::to_utc(millis.try_into().ok()?, zone.trim())
 }
 
 pub(super) fn format_date(days: i64) -> String {

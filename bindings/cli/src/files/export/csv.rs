@@ -1,11 +1,12 @@
 //! Writes CSV, either safe to open in a spreadsheet or raw. Raw CSV quotes all text, which tells it from
-//! numbers, and an empty string from no value.
+//! numbers. Both quote an empty string, which tells it from no value.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use crate::console::note;
-use crate::text::{counted, is_formula};
+use crate::spreadsheet::{guarded, needs_quotes, quoted};
+use crate::text::counted;
 
 #[derive(Clone)]
 pub(super) enum Cell<'a> {
@@ -19,43 +20,53 @@ pub(super) struct CsvWriter<W> {
     out: W,
     is_raw: bool,
     formulas: u64,
+    /// The latest row of names.
+    header: Vec<String>,
 }
 
 impl<W: Write> CsvWriter<W> {
     pub(super) fn new(out: W, is_raw: bool) -> Self {
-        Self { out, is_raw, formulas: 0 }
+        Self { out, is_raw, formulas: 0, header: Vec::new() }
     }
 
     pub(super) fn names<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
-        self.row(
-            names
-                .into_iter()
-                .map(|name| if name.is_empty() { Cell::Empty } else { Cell::Other(name.into()) }),
-        )
+        let names: Vec<_> = names.into_iter().collect();
+        self.header = names.iter().map(|&name| name.to_owned()).collect();
+        let cell =
+            |name: &'a str| if name.is_empty() { Cell::Empty } else { Cell::Other(name.into()) };
+        self.line(names.into_iter().map(cell), false)
     }
 
     pub(super) fn row<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> io::Result<()> {
-        for (at, cell) in cells.into_iter().enumerate() {
+        let cells: Vec<_> = cells.into_iter().collect();
+        // Without quotes, an import would take it for the header of a second file.
+        let repeats_header = cells.len() == self.header.len()
+            && cells.iter().zip(&self.header).all(|it| matches!(it, (Cell::Text(a), b) if a == b));
+        self.line(cells.into_iter(), self.is_raw || repeats_header)
+    }
+
+    fn line<'a>(
+        &mut self,
+        cells: impl Iterator<Item = Cell<'a>>,
+        quotes_text: bool,
+    ) -> io::Result<()> {
+        for (at, cell) in cells.enumerate() {
             self.out.write_all(if at > 0 { b"," } else { b"" })?;
             match cell {
                 Cell::Empty => {}
-                Cell::Text(text) => self.cell(&text, self.is_raw)?,
+                Cell::Text(text) => self.cell(&text, quotes_text)?,
                 Cell::Other(text) => self.cell(&text, false)?,
             }
         }
         self.out.write_all(b"\n")
     }
 
-    fn cell(&mut self, text: &str, needs_quotes: bool) -> io::Result<()> {
-        let is_guarded = !self.is_raw && is_formula(text);
-        self.formulas += u64::from(is_guarded);
-        let guard = if is_guarded { "'" } else { "" };
-        // A spreadsheet may split at a semicolon or a tab too, and take what follows for a formula.
-        if needs_quotes || text.is_empty() || text.contains([',', ';', '\t', '"', '\r', '\n']) {
-            write!(self.out, "\"{guard}{}\"", text.replace('"', "\"\""))
-        } else {
-            write!(self.out, "{guard}{text}")
-        }
+    fn cell(&mut self, text: &str, wants_quotes: bool) -> io::Result<()> {
+        let spelt = if self.is_raw { text.into() } else { guarded(text) };
+        self.formulas += u64::from(spelt.len() > text.len());
+        let spelt =
+            if wants_quotes || needs_quotes(&spelt) { quoted(&spelt).into() } else { spelt };
+        self.out.write_all(spelt.as_bytes())
     }
 
     pub(super) fn finish(self) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value as Json;
 use trefoil_session::Session;
 use trefoil_session::documents::{Doc, Text, Value};
@@ -40,12 +40,12 @@ pub(super) fn write(
             }
             write_csv(&places, documents()?.map(fields), CsvWriter::new(out, is_raw))
         }
-        _ => write_json(
-            documents()?.map(|document| Ok(Value::from(document?).to_exact_json()?)),
-            format,
-            out,
-        ),
+        _ => write_json(documents()?.map(|document| exact_json(&document?.into())), format, out),
     }
+}
+
+fn exact_json(value: &Value) -> Result<Json> {
+    value.to_exact_json().map_err(|cause| anyhow!("{cause}; give --format bson"))
 }
 
 type Fields = Vec<(String, Cell<'static>)>;
@@ -97,7 +97,7 @@ fn raw_cells(document: &Doc) -> Result<Fields> {
         Value::String(text) if !is_json_in_quotes(&text) => {
             anyhow::Ok(Cell::Text(text.to_string().into()))
         }
-        other => Ok(Cell::Other(other.to_exact_json()?.to_string().into())),
+        other => Ok(Cell::Other(exact_json(&other)?.to_string().into())),
     };
     document.iter().map(|(name, value)| Ok((name.to_string(), cell(value)?))).collect()
 }

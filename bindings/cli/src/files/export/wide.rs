@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Result, bail};
 use trefoil_session::Session;
 use trefoil_session::wide::names::quote_name;
-use trefoil_session::wide::value::{as_f64, json, text};
+use trefoil_session::wide::value::{json, text};
 use trefoil_session::wide::{Outcome, Request, Spec, Type, Value};
 
 use super::csv::{Cell, CsvWriter};
@@ -54,12 +54,7 @@ fn cell(ty: &Type, value: Option<Value>) -> Result<Cell<'static>> {
 /// As `SELECT JSON` spells a row, except that NaN and the infinities are strings and not null.
 fn object(columns: &[Spec], row: &[Option<Value>]) -> Result<String> {
     let members = columns.iter().zip(row).map(|(Spec { name, ty, .. }, value)| {
-        let spelt = match (ty, value) {
-            (Type::Float | Type::Double, Some(it)) if !it.is_empty() && !as_f64(it).is_finite() => {
-                format!("\"{}\"", text::format(ty, it))
-            }
-            _ => json::format(ty, value.as_ref())?,
-        };
+        let spelt = json::format_exactly(ty, value.as_ref())?;
         Ok(format!("{}: {spelt}", serde_json::Value::from(json::member_name(name))))
     });
     Ok(format!("{{{}}}", members.collect::<Result<Vec<_>>>()?.join(", ")))

@@ -15,7 +15,7 @@ use regex::Regex;
 use trefoil_session::series::model::{self, FieldType, Point, Precision};
 
 use super::batches::Item;
-
+use super::csv::guards::Guards;
 use super::csv::records::{self, Record};
 use super::input::utf8;
 use super::series::{field_value, nanoseconds};
@@ -40,6 +40,7 @@ pub(super) fn read(
     input: impl Read,
     separator: u8,
     precision: Precision,
+    is_raw: bool,
 ) -> impl Iterator<Item = Item<Point>> {
     let mut reader = Reader {
         annotations: HashMap::new(),
@@ -47,6 +48,7 @@ pub(super) fn read(
         has_begun: false,
         is_padded: false,
         precision,
+        guards: Guards::new(is_raw),
     };
     records::read(input, separator)
         .filter_map(move |item| item.and_then(|record| reader.take(&record)).found())
@@ -80,6 +82,7 @@ struct Reader {
     /// Whether a space follows each separator.
     is_padded: bool,
     precision: Precision,
+    guards: Guards,
 }
 
 impl Reader {
@@ -100,6 +103,7 @@ impl Reader {
             if self.is_padded {
                 cells.iter_mut().for_each(|cell| *cell = cell.trim_start());
             }
+            cells.iter_mut().for_each(|cell| *cell = self.guards.remove(cell).unwrap_or(cell));
             match &self.columns {
                 Some(columns) => return point(columns, &cells, self.precision),
                 None => self.columns = Some(self.header(&cells)?),

@@ -47,6 +47,17 @@ pub(super) fn store_all<T>(
     items: impl Iterator<Item = Item<T>>,
     store: impl Fn(&Session, &[T]) -> Result<()>,
 ) -> Result<u64, Stop> {
+    store_some(session, items, |session, contents| {
+        store(session, contents).map(|()| contents.len())
+    })
+}
+
+/// Like [`store_all`], for a `store` that may pass over items, and says how many it has stored.
+pub(super) fn store_some<T>(
+    session: &Session,
+    items: impl Iterator<Item = Item<T>>,
+    store: impl Fn(&Session, &[T]) -> Result<usize>,
+) -> Result<u64, Stop> {
     // Closing the file syncs every batch, but a served file stays open.
     let is_served = crate::console::served().is_some();
     let durability = if is_served { Durability::Synced } else { Durability::Relaxed };
@@ -84,13 +95,15 @@ impl<T> Batch<T> {
     }
 
     /// A failed batch left nothing behind, so it is stored again item by item, up to the bad one.
-    fn flush(&mut self, commit: impl Fn(&[T]) -> Result<()>) -> Result<u64, Stop> {
-        if self.contents.is_empty() || commit(&self.contents).is_ok() {
-            self.stored += self.contents.len() as u64;
+    fn flush(&mut self, commit: impl Fn(&[T]) -> Result<usize>) -> Result<u64, Stop> {
+        if !self.contents.is_empty()
+            && let Ok(count) = commit(&self.contents)
+        {
+            self.stored += count as u64;
         } else {
             for (&position, content) in self.positions.iter().zip(self.contents.chunks(1)) {
-                commit(content).map_err(|cause| Stop { position, cause, stored: self.stored })?;
-                self.stored += 1;
+                let stop = |cause| Stop { position, cause, stored: self.stored };
+                self.stored += commit(content).map_err(stop)? as u64;
             }
         }
         self.positions.clear();

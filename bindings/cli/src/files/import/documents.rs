@@ -135,6 +135,8 @@ fn value(kind: Kind, text: &str) -> Result<Value> {
     let integer = |number: i64| i32::try_from(number).map_or(Value::Long(number), Value::Int);
     let value = match kind {
         Kind::Text => Some(text.into()),
+        // A field may be a string in one document and a number in the next.
+        _ if text.trim().is_empty() => Some(text.into()),
         Kind::Boolean => text.parse().ok().map(Value::Bool),
         Kind::Integer => text.parse().ok().map(integer),
         Kind::Float => text.parse().ok().map(Value::Double),

@@ -9,7 +9,7 @@ use super::LONGEST_ITEM_BYTES;
 use super::batches::Item;
 use super::input::utf8;
 
-/// Yields the text of each point. Blank lines and comments are passed over.
+/// Yields the text of each point and comment.
 pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Item<String>> {
     let mut lines_read = 0;
     let items = std::iter::from_fn(move || {
@@ -17,9 +17,7 @@ pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Item<String>
         let content = next_point(&mut input, &mut lines_read).transpose()?;
         Some(Item { position, bytes: content.as_ref().map_or(0, String::len), content })
     });
-    items.filter(|item| {
-        !item.content.as_ref().is_ok_and(|text| text.is_empty() || text.starts_with('#'))
-    })
+    items.filter(|item| !item.content.as_ref().is_ok_and(String::is_empty))
 }
 
 fn next_point(input: &mut impl BufRead, lines_read: &mut u64) -> Result<Option<String>> {

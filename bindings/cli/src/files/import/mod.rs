@@ -16,6 +16,9 @@ mod input;
 mod json;
 #[cfg(feature = "series")]
 mod line_protocol;
+mod overwrites;
+#[cfg(feature = "series")]
+mod policies;
 #[cfg(feature = "series")]
 mod series;
 #[cfg(feature = "wide")]
@@ -52,6 +55,10 @@ pub(crate) struct Import {
     #[command(flatten)]
     place: PlaceArguments,
 
+    /// A bucket for each database and retention policy in an export of InfluxDB 1
+    #[arg(long, group = "PlaceArguments")]
+    buckets: bool,
+
     /// What the file holds, if its name does not show it
     #[arg(long, value_enum)]
     format: Option<FileFormat>,
@@ -65,8 +72,12 @@ pub(crate) struct Import {
     org: Option<String>,
 
     /// The primary key of a new table: its partition column, then any clustering columns
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', conflicts_with_all = ["collection", "bucket"])]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', conflicts_with_all = ["collection", "bucket", "buckets"])]
     key: Vec<String>,
+
+    /// Let the later win where two rows of the file have one key, or one time and the same tags
+    #[arg(long, conflicts_with = "collection")]
+    keep_last: bool,
 
     /// Read what export --raw wrote: a quoted cell is text, and nothing is tidied
     #[arg(long, help_heading = "CSV")]
@@ -96,7 +107,7 @@ struct PointColumns {
 
 impl Import {
     pub(crate) fn run(self) -> Result<()> {
-        let place = self.place.place()?;
+        let place = if self.buckets { Place::Buckets } else { self.place.place()? };
         let format = self.format(place)?;
         let file = self.input.path.display();
         self.input.check().with_context(|| file.to_string())?;
@@ -151,7 +162,9 @@ impl Import {
                 documents::load(self, session, database, name, format)
             }
             #[cfg(feature = "series")]
-            Place::Bucket(name) => series::load(self, session, name, format),
+            Place::Bucket(name) => series::load(self, session, Some(name), format),
+            #[cfg(feature = "series")]
+            Place::Buckets => series::load(self, session, None, format),
             #[cfg(feature = "wide")]
             Place::Table(name) => wide::load(self, session, name, format),
             #[allow(unreachable_patterns, reason = "a build may have any of the models")]

@@ -1,28 +1,32 @@
 //! Files into a bucket.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use anyhow::{Context, Result, bail, ensure};
 use trefoil_session::Session;
+use trefoil_session::overwrites;
 use trefoil_session::series::model::{
-    self, Batch, Bucket, FieldType, FieldValue, Point, Precision, Predicate, TimeRange,
+    self, Batch, Bucket, FieldType, FieldValue, Point, Precision, Predicate, Rejection, TimeRange,
 };
 
-use super::batches::{Item, store_all};
+use super::batches::{Item, store_some};
 use super::csv::{Column, CsvOptions, Kind, Known, Row, Sheet, spelling};
 use super::input::{Stream, peek};
+use super::overwrites::{longer_flag, refuse, until_bad};
+use super::policies::Policies;
 use super::{Import, PointColumns, annotated_csv, line_protocol};
 use crate::console::note;
 use crate::files::FileFormat;
-use crate::text::excerpt;
+use crate::text::{counted, excerpt};
 
 /// Today's time in seconds, milliseconds or microseconds, which in nanoseconds is early 1970.
 const MISREAD_TIMES: std::ops::Range<i64> = 100_000_000..10_000_000_000_000_000;
 
+/// Without a bucket's name, the file is an export of InfluxDB 1, and gives the names.
 pub(super) fn load(
     import: &Import,
     session: &Session,
-    name: &str,
+    name: Option<&str>,
     format: FileFormat,
 ) -> Result<u64> {
     let precision: Option<Precision> = import.precision.as_deref().map(str::parse).transpose()?;
@@ -38,30 +42,57 @@ pub(super) fn load(
         Some(name) => series.claim_organization(name)?,
         None => session.organization()?,
     };
-    let bucket = series.ensure_bucket(&organization, name)?;
-    let loader = Loader { session, bucket, precision, may_be_misread: precision.is_none().into() };
+    let loader = Loader {
+        session,
+        precision,
+        may_be_misread: precision.is_none().into(),
+        first_expired: OnceCell::new(),
+    };
+    let bucket = || {
+        let name = name.context("this is annotated CSV, which takes --bucket")?;
+        anyhow::Ok(series.ensure_bucket(&organization, name)?)
+    };
     if let Some(separator) = separator {
         let has_no_flag =
             import.csv == CsvOptions::default() && import.points == PointColumns::default();
         ensure!(has_no_flag, "this is annotated CSV, which takes no flag for plain CSV");
-        loader.points(annotated_csv::read(text, separator, precision.unwrap_or_default()))
+        let points =
+            annotated_csv::read(text, separator, precision.unwrap_or_default(), import.raw);
+        loader.points(&bucket()?, points)
     } else if format == FileFormat::Csv {
         loader.may_be_misread.set(false);
-        loader.csv(import, text)
+        loader.csv(&bucket()?, import, text)
     } else {
-        loader.lines(text)
+        loader.lines(Policies::new(session.series(), organization.clone(), name), text)
     }
 }
 
 struct Loader<'a> {
     session: &'a Session,
-    bucket: Bucket,
     precision: Option<Precision>,
     may_be_misread: Cell<bool>,
+    first_expired: OnceCell<Rejection>,
 }
 
 impl Loader<'_> {
-    fn write(&self, inside: &Session, batch: &Batch) -> Result<()> {
+    /// Stores `items` through [`Self::write`], and tells how many were past their bucket's retention.
+    fn store<T>(
+        &self,
+        items: impl Iterator<Item = Item<T>>,
+        write: impl Fn(&Session, &[T]) -> Result<usize>,
+    ) -> Result<u64> {
+        let mut read = 0;
+        let stored = store_some(self.session, items.inspect(|_| read += 1), write)?;
+        if let Some(first) = self.first_expired.get() {
+            // Then the times are more likely misread than old.
+            ensure!(stored > 0, "no point is recent enough, so nothing was stored: {first}");
+            note!("passed over {}, such as this: {first}", counted(read - stored, "expired point"));
+        }
+        Ok(stored)
+    }
+
+    /// Gives the number of points stored.
+    fn write(&self, inside: &Session, bucket: &Bucket, batch: &Batch) -> Result<usize> {
         if self.may_be_misread.take()
             && let Some(time) = batch.first_time().filter(|time| MISREAD_TIMES.contains(time))
         {
@@ -70,33 +101,46 @@ impl Loader<'_> {
             );
         }
         self.session.series().keep_up()?;
-        Ok(inside.series().write(&self.bucket, batch)?)
+        let Some(expired) = inside.series().write_retained(bucket, batch)? else {
+            return Ok(batch.len());
+        };
+        let stored = batch.len() - expired.dropped;
+        self.first_expired.get_or_init(|| expired);
+        Ok(stored)
     }
 
-    fn lines(&self, text: Stream) -> Result<u64> {
-        Ok(store_all(self.session, line_protocol::read(text), |inside, lines| {
-            let parsed =
-                model::parse_lines(lines.join("\n").as_bytes(), self.precision.unwrap_or_default());
-            if let Some(error) = parsed.errors.first() {
-                bail!("unable to parse '{}': {}", error.text, error.cause);
-            }
-            self.write(inside, &parsed.batch)
-        })?)
+    fn lines(&self, mut policies: Policies, text: Stream) -> Result<u64> {
+        let lines = line_protocol::read(text)
+            .filter_map(|item| item.and_then(|text| policies.route(text)).found());
+        let stored = self.store(lines, |inside, lines| {
+            lines.chunk_by(|one, next| one.bucket.id == next.bucket.id).try_fold(0, |sum, lines| {
+                let texts: Vec<_> = lines.iter().map(|line| line.text.as_str()).collect();
+                let parsed = model::parse_lines(
+                    texts.join("\n").as_bytes(),
+                    self.precision.unwrap_or_default(),
+                );
+                if let Some(error) = parsed.errors.first() {
+                    bail!("unable to parse '{}': {}", error.text, error.cause);
+                }
+                Ok(sum + self.write(inside, &lines[0].bucket, &parsed.batch)?)
+            })
+        })?;
+        policies.finish().map(|()| stored)
     }
 
-    fn points(&self, points: impl Iterator<Item = Item<Point>>) -> Result<u64> {
-        Ok(store_all(self.session, points, |inside, points| {
+    fn points(&self, bucket: &Bucket, points: impl Iterator<Item = Item<Point>>) -> Result<u64> {
+        self.store(points, |inside, points| {
             let mut batch = Batch::new();
             points.iter().try_for_each(|point| batch.push(point))?;
-            self.write(inside, &batch)
-        })?)
+            self.write(inside, bucket, &batch)
+        })
     }
 
-    fn csv(&self, import: &Import, text: Stream) -> Result<u64> {
+    fn csv(&self, bucket: &Bucket, import: &Import, text: Stream) -> Result<u64> {
         let flags = &import.points;
         let measurement = flags.measurement.as_deref().or(import.input.stem()).unwrap_or_default();
         // A later file follows the names, tags and types that an earlier one gave the measurement.
-        let reader = self.session.series().snapshot()?.read(&self.bucket)?;
+        let reader = self.session.series().snapshot()?.read(bucket)?;
         let fields = reader.fields(measurement)?;
         let mut tags = reader.tag_keys(TimeRange::ALL, &Predicate::measurement(measurement))?;
         tags.retain(|tag| fields.iter().all(|(field, _)| field != tag));
@@ -136,7 +180,18 @@ impl Loader<'_> {
             "no column is left to be a field"
         );
         let point = |row| self.point(measurement, &sheet.columns, &roles, &row);
-        self.points(sheet.rows()?.filter_map(|item| item.and_then(point).found()))
+        let points = || anyhow::Ok(sheet.rows()?.filter_map(|item| item.and_then(point).found()));
+        if !import.keep_last {
+            let fields =
+                sheet.columns.iter().zip(&roles).filter(|it| matches!(it.1, Role::Field(_)));
+            let mut seen = overwrites::Points::new(fields.map(|(column, _)| column.name.clone()));
+            until_bad(points()?).try_for_each(|(line, point)| seen.add(line, &point))?;
+            if let Some(found) = seen.first_overwrite()? {
+                let remedy = longer_flag("--tag-columns", &flags.tag_columns, &found);
+                refuse(&found, "time and tags", Some(remedy))?;
+            }
+        }
+        self.points(bucket, points()?)
     }
 
     /// Nothing for a row whose fields are all empty.
@@ -158,7 +213,9 @@ impl Loader<'_> {
                     point.time(nanoseconds(text, self.precision).with_context(|| name.clone())?)
                 }
                 (Role::Tag, Some(text)) => point.tag(name, text),
-                (Role::Field(ty), Some(text)) => {
+                (Role::Field(ty), Some(text))
+                    if *ty == FieldType::String || !text.trim().is_empty() =>
+                {
                     has_field = true;
                     point.field(name, field_value(*ty, text).with_context(|| name.clone())?)
                 }

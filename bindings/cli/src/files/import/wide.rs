@@ -2,16 +2,18 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
-use trefoil_session::Session;
-use trefoil_session::wide::names::quote_name;
-use trefoil_session::wide::{Importer, Outcome, Param, Request, Table, Type, parse_name, value};
+use trefoil_engine::Options;
+use trefoil_session::wide::names::{quote_name, unquote_name};
+use trefoil_session::wide::{Importer, Param, Request, Table, Type, Value, parse_name, value};
+use trefoil_session::{Session, overwrites};
 
-use super::batches::store_all;
-use super::csv::{Kind, Known, Sheet, plain_name};
+use super::batches::{Item, store_all};
+use super::csv::{Kind, Known, Row, Sheet, plain_name};
+use super::overwrites::{longer_flag, refuse, until_bad};
 use super::{Import, json};
 use crate::console::note;
 use crate::files::FileFormat;
-use crate::text::{counted, visible};
+use crate::text::visible;
 
 pub(super) fn load(
     import: &Import,
@@ -32,27 +34,37 @@ pub(super) fn load(
             let mut sheet =
                 Sheet::open(import, import.input.text()?, &Known::All(columns.collect()))?;
             sheet.survey()?;
-            store_rows(session, table, &sheet)
+            check_rows(import, &table, &sheet, false)?;
+            store_rows(import, session, table, &sheet)
         }
         (Err(_), FileFormat::Csv) => into_new_table(import, session, &keyspace, &name),
         (table, _) => {
-            table.context("JSON needs a table that exists")?;
-            let insert = session.cql_statement(&format!("INSERT INTO {name} JSON ?"), true)?;
-            Ok(store_all(
-                session,
-                json::read::<Box<RawValue>>(import.input.text()?),
-                |session, rows| {
-                    rows.iter().try_for_each(|row| {
-                        let request = Request {
-                            params: vec![Param::Value(value::text(row.get()))],
-                            ..Request::default()
-                        };
-                        Ok(session.run_cql(&insert, &request).map(drop)?)
-                    })
-                },
-            )?)
+            store_objects(import, session, &table.context("JSON needs a table that exists")?, &name)
         }
     }
+}
+
+fn store_objects(import: &Import, session: &Session, table: &Table, name: &str) -> Result<u64> {
+    let source = import.input.repeatable(import.input.text()?)?;
+    let objects = || anyhow::Ok(json::read::<Box<RawValue>>(source.text()?));
+    let cells = |object: Box<RawValue>| {
+        let mut cells = vec![None; table.columns.len()];
+        for (name, text) in value::json::members(object.get())? {
+            let at = table.position(&unquote_name(&name))?;
+            cells[at] = value::json::parse(&table.columns[at].ty, text)?;
+        }
+        Ok(cells)
+    };
+    let seen = overwrites::Rows::new(&table.columns.iter().collect::<Vec<_>>());
+    check(import, seen, objects()?.map(|item| item.and_then(cells)), false)?;
+
+    let insert = session.cql_statement(&format!("INSERT INTO {name} JSON ?"), true)?;
+    Ok(store_all(session, objects()?, |session, rows| {
+        rows.iter().try_for_each(|row| {
+            let params = vec![Param::Value(value::text(row.get()))];
+            Ok(session.run_cql(&insert, &Request { params, ..Request::default() }).map(drop)?)
+        })
+    })?)
 }
 
 fn has_key(table: &Table, wanted: &[String]) -> bool {
@@ -60,14 +72,62 @@ fn has_key(table: &Table, wanted: &[String]) -> bool {
     wanted.is_empty() || own.eq(wanted.iter().map(|name| plain_name(name)))
 }
 
-fn store_rows(session: &Session, table: Table, sheet: &Sheet) -> Result<u64> {
+/// The rows of `sheet`, where an empty string is no value unless its column holds text.
+fn rows(import: &Import, table: &Table, sheet: &Sheet) -> Result<impl Iterator<Item = Item<Row>>> {
+    let takes_blank = |name: &str| anyhow::Ok(table.columns[table.position(name)?].ty.is_text());
+    let takes_blank: Vec<_> =
+        sheet.columns.iter().map(|column| takes_blank(&column.name)).collect::<Result<_>>()?;
+    let is_raw = import.raw;
+    Ok(sheet.rows()?.map(move |item| {
+        item.and_then(|row| {
+            let cell = |(cell, takes_blank): (Option<String>, &bool)| {
+                cell.filter(|text| is_raw || *takes_blank || !text.trim().is_empty())
+            };
+            Ok(row.into_iter().zip(&takes_blank).map(cell).collect())
+        })
+    }))
+}
+
+fn store_rows(import: &Import, session: &Session, table: Table, sheet: &Sheet) -> Result<u64> {
     let header: Vec<_> = sheet.columns.iter().map(|column| column.name.clone()).collect();
-    let importer = Importer::new(session.scope(), table, &header)?;
-    Ok(store_all(
-        session,
-        sheet.rows()?,
-        |session, rows| Ok(session.import_rows(&importer, rows)?),
-    )?)
+    let importer = Importer::new(session.scope(), table.clone(), &header)?;
+    let rows = rows(import, &table, sheet)?;
+    Ok(store_all(session, rows, |session, rows| Ok(session.import_rows(&importer, rows)?))?)
+}
+
+fn check_rows(import: &Import, table: &Table, sheet: &Sheet, is_new: bool) -> Result<()> {
+    let columns = sheet.columns.iter().map(|it| Ok(&table.columns[table.position(&it.name)?]));
+    let columns: Vec<_> = columns.collect::<Result<_>>()?;
+    // Then no row can be stored, and the table says which column is missing.
+    if columns.iter().filter(|column| column.is_key()).count() < table.primary_key().len() {
+        return Ok(());
+    }
+    // Parsing makes `01` and `1` one key. A collection is compared as it is spelt.
+    let encode = |ty: &Type, text: String| match ty.is_native() && !ty.is_text() {
+        true => value::text::parse(ty, text.trim()),
+        false => Ok(text.into()),
+    };
+    let cells = |row: Row| {
+        let cells = row.into_iter().zip(&columns);
+        cells.map(|(text, it)| Ok(text.map(|text| encode(&it.ty, text)).transpose()?)).collect()
+    };
+    let rows = rows(import, table, sheet)?.map(|item| item.and_then(cells));
+    check(import, overwrites::Rows::new(&columns), rows, is_new)
+}
+
+fn check(
+    import: &Import,
+    mut seen: overwrites::Rows,
+    rows: impl Iterator<Item = Item<Vec<Option<Value>>>>,
+    is_new: bool,
+) -> Result<()> {
+    if import.keep_last {
+        return Ok(());
+    }
+    until_bad(rows).try_for_each(|(line, cells)| seen.add(line, &cells))?;
+    let Some(found) = seen.first_overwrite()? else { return Ok(()) };
+    let remedy = is_new.then(|| longer_flag("--key", &import.key, &found));
+    refuse(&found, if found.is_static { "partition" } else { "key" }, remedy)
 }
 
 fn into_new_table(import: &Import, session: &Session, keyspace: &str, name: &str) -> Result<u64> {
@@ -94,21 +154,17 @@ fn into_new_table(import: &Import, session: &Session, keyspace: &str, name: &str
     let script = format!(
         "CREATE KEYSPACE IF NOT EXISTS {keyspace} WITH replication = {replication}; CREATE TABLE {table}"
     );
+    // If the key is too short, no table may stay behind to stand in the way of a longer one.
+    let draft = Session::new(&trefoil_session::open(
+        trefoil_session::IN_MEMORY.as_ref(),
+        Options::new().background_jobs(false),
+    )?);
+    draft.run_cql_script(&script, |_| anyhow::Ok(()))?;
+    check_rows(import, &draft.table(name)?, &sheet, true)?;
+
     session.run_cql_script(&script, |_| anyhow::Ok(()))?;
     note!("created table {}", visible(&table));
-
-    let stored = store_rows(session, session.table(name)?, &sheet)?;
-    let count = session.cql_statement(&format!("SELECT count(*) FROM {name}"), false)?;
-    if let Outcome::Rows(mut rows) = session.run_cql(&count, &Request::default())?
-        && let Some([Some(kept)]) = rows.next().transpose()?.as_deref()
-        && let lost @ 1.. = stored.saturating_sub(value::as_i64(kept) as u64)
-    {
-        note!(
-            "warning: {} gave way to a later one with the same key; see --key",
-            counted(lost, "row")
-        );
-    }
-    Ok(stored)
+    store_rows(import, session, session.table(name)?, &sheet)
 }
 
 fn kind_of(ty: &Type) -> Kind {

@@ -56,7 +56,7 @@ impl Edges {
 }
 
 fn texts(cells: &[Option<Cell>]) -> impl Iterator<Item = &str> {
-    cells.iter().flatten().map(|cell| cell.text.trim())
+    cells.iter().flatten().map(|cell| cell.text.trim()).filter(|text| !text.is_empty())
 }
 
 fn is_value(text: &str) -> bool {

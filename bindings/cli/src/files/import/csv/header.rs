@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
-use csv::ByteRecord;
 
+use super::guards::Guards;
 use super::records::{self, Record};
 use super::{Column, CsvOptions, Kind, spelling};
 use crate::console::note;
@@ -65,7 +65,7 @@ enum Slot {
 pub(super) struct Header {
     pub(super) separator: u8,
     pub(super) line: u64,
-    pub(super) cells: ByteRecord,
+    pub(super) record: Record,
     /// Where the header has a space after each separator, that space is no part of any cell.
     pub(super) is_padded: bool,
     slots: Vec<Slot>,
@@ -83,6 +83,7 @@ impl Header {
         known: &Known,
         options: &CsvOptions,
         is_raw: bool,
+        guards: &Guards,
     ) -> Result<(Self, Vec<Column>)> {
         let mut start = Vec::new();
         text.take(HEAD_BYTES).read_to_end(&mut start)?;
@@ -111,7 +112,7 @@ impl Header {
             }
             (head, row)
         };
-        let (line, Record { cells, .. }) =
+        let (line, record @ Record { cells, .. }) =
             head.rows.get(row).context("no header is there; see --header-line")?;
         if row > 0 {
             note!(
@@ -124,12 +125,13 @@ impl Header {
         let mut header = Self {
             separator: head.separator,
             line: *line,
-            cells: cells.clone(),
+            record: record.clone(),
             is_padded,
             slots: Vec::new(),
         };
 
-        let used = header.name_columns(known, &names, options.skip_unknown_columns, is_raw)?;
+        let used =
+            header.name_columns(known, &names, options.skip_unknown_columns, is_raw, guards)?;
         Ok((header, used))
     }
 
@@ -139,8 +141,10 @@ impl Header {
         names: &Names,
         skips_unknown: bool,
         is_raw: bool,
+        guards: &Guards,
     ) -> Result<Vec<Column>> {
-        let spellings: Vec<&str> = self.cells.iter().map(utf8).collect::<Result<_>>()?;
+        let spelling = |cell| utf8(cell).map(|text| guards.remove(text).unwrap_or(text));
+        let spellings: Vec<&str> = self.record.cells.iter().map(spelling).collect::<Result<_>>()?;
         let exact: HashSet<&str> = spellings.iter().copied().collect();
         let (mut used, mut taken) = (Vec::new(), HashSet::new());
         for spelling in spellings {

@@ -8,6 +8,7 @@
 //! March. So the file is read twice, and what the first reading finds wrong is refused with nothing stored.
 
 mod edges;
+pub(super) mod guards;
 mod header;
 pub(super) mod records;
 pub(super) mod spelling;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
 use self::edges::Edges;
+use self::guards::Guards;
 use self::header::Header;
 pub(super) use self::header::{Known, plain_name};
 use self::records::Record;
@@ -128,12 +130,12 @@ impl Column {
     }
 }
 
-/// A value for each column, spelt plainly, or `None` for none.
+/// A value for each column, spelt plainly, or `None` for none. A blank in quotes is kept in a column of any kind.
 pub(super) type Row = Vec<Option<String>>;
 
 struct Cell {
     text: String,
-    /// It is in quotes, in a file where that makes it text.
+    /// It had an apostrophe before it, or is in quotes in a file where that makes it text.
     is_marked_text: bool,
 }
 
@@ -141,6 +143,7 @@ pub(super) struct Sheet<'a> {
     options: &'a CsvOptions,
     is_raw: bool,
     source: Repeatable<'a>,
+    guards: Guards,
     header: Header,
     pub(super) columns: Vec<Column>,
 }
@@ -150,8 +153,9 @@ impl<'a> Sheet<'a> {
     pub(super) fn open(import: &'a Import, text: Stream, known: &Known) -> Result<Self> {
         let (options, is_raw) = (&import.csv, import.raw);
         let source = import.input.repeatable(text)?;
-        let (header, columns) = Header::find(source.text()?, known, options, is_raw)?;
-        let mut sheet = Self { options, is_raw, source, header, columns };
+        let guards = Guards::new(is_raw);
+        let (header, columns) = Header::find(source.text()?, known, options, is_raw, &guards)?;
+        let mut sheet = Self { options, is_raw, source, guards, header, columns };
         for (name, kind) in &options.types {
             let at = sheet.position(name)?;
             ensure!(
@@ -207,7 +211,7 @@ impl<'a> Sheet<'a> {
             Kind::Json if is_marked_text && !is_json_in_quotes(&text) => {
                 serde_json::Value::from(text).to_string()
             }
-            _ if self.is_raw => text,
+            _ if self.is_raw || text.trim().is_empty() => text,
             kind => column.spelling.plain(kind, text.trim())?.unwrap_or(text),
         })
     }
@@ -222,17 +226,25 @@ impl<'a> Sheet<'a> {
 
     /// Nothing for an empty row, or for the header again, as joined files have it.
     fn cells_of(&self, record: &Record) -> Result<Option<Vec<Option<Cell>>>> {
-        if !self.is_raw && (record.is_blank() || record.cells == self.header.cells) {
+        // Where cells are quoted only when they need it, `""` is an empty string. Other writers mean no value.
+        let quotes_matter = record.cells.len() > 1
+            && record.is_quoted.contains(&true)
+            && self.header.record.quotes_sparingly()
+            && record.quotes_sparingly();
+        let is_empty_row = record.is_blank() && !quotes_matter;
+        if !self.is_raw && (is_empty_row || record.repeats(&self.header.record)) {
             return Ok(None);
         }
         let mut cells = Vec::with_capacity(self.columns.len());
         for (at, column) in self.header.places_in(record)?.zip(&self.columns) {
             let text = utf8(&record.cells[at]).with_context(|| column.name.clone())?;
             let text = if self.header.is_padded { text.trim_start() } else { text };
-            let is_marked_text = self.is_raw && record.is_quoted[at];
+            let unguarded = self.guards.remove(text);
+            let is_marked_text = unguarded.is_some() || self.is_raw && record.is_quoted[at];
             let content = if column.kind == Some(Kind::Text) { text } else { text.trim() };
-            let is_null =
-                content.is_empty() || self.options.nulls.iter().any(|null| null == text.trim());
+            let is_null = content.is_empty() && !(record.is_quoted[at] && quotes_matter)
+                || self.options.nulls.iter().any(|null| null == text.trim());
+            let text = unguarded.unwrap_or(text);
             cells.push(
                 (is_marked_text || !is_null)
                     .then(|| Cell { text: text.to_owned(), is_marked_text }),

@@ -9,7 +9,9 @@ use csv::{ByteRecord, ReaderBuilder};
 
 use crate::files::import::LONGEST_ITEM_BYTES;
 use crate::files::import::batches::Item;
+use crate::spreadsheet::needs_quotes;
 
+#[derive(Clone)]
 pub(crate) struct Record {
     pub(crate) cells: ByteRecord,
     pub(super) is_quoted: Vec<bool>,
@@ -18,6 +20,19 @@ pub(crate) struct Record {
 impl Record {
     pub(crate) fn is_blank(&self) -> bool {
         self.extent() == 0
+    }
+
+    /// Whether only the cells that need quotes have them.
+    pub(super) fn quotes_sparingly(&self) -> bool {
+        let mut quoted =
+            self.cells.iter().zip(&self.is_quoted).filter(|(_, is_quoted)| **is_quoted);
+        quoted.all(|(cell, _)| needs_quotes(&String::from_utf8_lossy(cell)))
+    }
+
+    /// Whether it is `header` again. An export quotes a row of data that has the same words.
+    pub(super) fn repeats(&self, header: &Self) -> bool {
+        self.cells == header.cells
+            && (self.is_quoted == header.is_quoted || self.is_quoted.contains(&false))
     }
 
     /// How many cells it has, less the blank ones at its end.

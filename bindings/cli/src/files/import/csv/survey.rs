@@ -101,6 +101,9 @@ impl Evidence {
             return;
         }
         let text = cell.text.trim();
+        if text.is_empty() && !cell.is_marked_text {
+            return;
+        }
         self.count += 1;
         self.has_code |= cell.is_marked_text;
         if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {

@@ -37,6 +37,11 @@ pub trait FrontEnd: Any + Send + Sync {
         Ok(None)
     }
 
+    /// Hears that `tx` has dropped an object, of any front end, that was in this [place](crate::rights).
+    fn removed(&self, _tx: &Transaction, _place: &[String]) -> Result<()> {
+        Ok(())
+    }
+
     /// Rewrites its data into the smallest form, however long that takes, before the file is packed.
     fn compact(&self, _engine: &Engine) -> Result<()> {
         Ok(())

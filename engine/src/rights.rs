@@ -23,13 +23,44 @@ pub enum Right {
     Read,
     /// Adding, changing and deleting data.
     Write,
-    /// Changing definitions, and passing on one's own rights.
+    /// Changing definitions.
     Admin,
+    /// Managing the accounts whose rights lie there, and passing on one's own rights.
+    Accounts,
+    /// Seeing recurring queries and their runs.
+    ReadTasks,
+    /// Storing, running and dropping recurring queries.
+    WriteTasks,
+    /// Making, renaming and dropping organizations.
+    Organizations,
+    /// Seeing the server's state and settings.
+    Monitor,
+    /// Changing the server's settings, and ending others' sessions.
+    Operate,
 }
 
 impl Right {
     /// Every right.
-    pub const ALL: [Self; 3] = [Self::Read, Self::Write, Self::Admin];
+    pub const ALL: [Self; 9] = [
+        Self::Read,
+        Self::Write,
+        Self::Admin,
+        Self::Accounts,
+        Self::ReadTasks,
+        Self::WriteTasks,
+        Self::Organizations,
+        Self::Monitor,
+        Self::Operate,
+    ];
+
+    /// Whether its holder may know of an object that it takes `to_change` to change.
+    fn reveals(self, to_change: Self) -> bool {
+        match to_change {
+            Self::Organizations => true,
+            Self::WriteTasks => matches!(self, Self::ReadTasks | Self::WriteTasks),
+            _ => matches!(self, Self::Read | Self::Write | Self::Admin),
+        }
+    }
 }
 
 impl Display for Right {
@@ -38,6 +69,12 @@ impl Display for Right {
             Self::Read => "read",
             Self::Write => "write",
             Self::Admin => "admin",
+            Self::Accounts => "accounts",
+            Self::ReadTasks => "read-tasks",
+            Self::WriteTasks => "write-tasks",
+            Self::Organizations => "organizations",
+            Self::Monitor => "monitor",
+            Self::Operate => "operate",
         })
     }
 }
@@ -83,9 +120,27 @@ impl Caller {
         })
     }
 
-    /// Whether they have any right on `place`, or on something in it.
+    /// Whether they have a right on the data or the definitions in `place`, or in a part of it.
     pub fn sees(&self, place: &[impl AsRef<str>]) -> bool {
-        self.grants.iter().any(|grant| grant.touches(place))
+        self.sees_object(Right::Admin, place)
+    }
+
+    /// Whether they may know of an object in `place` that it takes `to_change` to change.
+    pub(crate) fn sees_object(&self, to_change: Right, place: &[impl AsRef<str>]) -> bool {
+        self.grants.iter().any(|grant| grant.right.reveals(to_change) && grant.touches(place))
+    }
+
+    /// The same caller, with only those rights that `limit` gives too.
+    #[must_use]
+    pub fn limited_to(&self, limit: &BTreeSet<Grant>) -> Self {
+        let mut grants = BTreeSet::new();
+        for own in &self.grants {
+            for other in limit.iter().filter(|it| it.right == own.right && it.touches(&own.place)) {
+                let narrower = if own.place.len() > other.place.len() { own } else { other };
+                grants.insert(narrower.clone());
+            }
+        }
+        Self { account: self.account, name: self.name.clone(), grants }
     }
 
     /// Fails with [`Error::Denied`] unless they have `right` on `place`, which users know as `what`.

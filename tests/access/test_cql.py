@@ -25,9 +25,9 @@ NEEDS = {
         "CreateIndex": "CREATE INDEX ON mine.t (v)",
         "DropIndex": "DROP INDEX mine.i",
         "DropKeyspace": "DROP KEYSPACE mine",
-        "CreateKeyspace": "CREATE KEYSPACE mine WITH replication = {'class': 'SimpleStrategy'}",
     },
     "everything": {
+        "CreateKeyspace": "CREATE KEYSPACE mine WITH replication = {'class': 'SimpleStrategy'}",
         "Create": "CREATE ROLE made",
         "Alter": "ALTER ROLE made WITH PASSWORD = 'x'",
         "Permissions": "GRANT SELECT ON KEYSPACE theirs TO made",

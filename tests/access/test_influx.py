@@ -42,6 +42,15 @@ def test_every_route_needs_a_login(site, routes):
             assert site.http(method, path, token=token).status == 401, (method, path)
 
 
+def test_guessing_tokens_is_slowed_as_guessing_passwords_is(start):
+    site, started = start("--token", "right"), time.monotonic()
+    for number in range(20):
+        assert site.http("GET", "/api/v2/buckets", token=f"guess-{number}").status == 401
+    assert site.http("GET", "/api/v2/buckets", token="right").status == 200
+    # Ten are free. The right one waits too, so this holds however fast the machine is.
+    assert time.monotonic() - started >= 1
+
+
 def test_no_route_shows_or_changes_anything_without_the_right(site, routes):
     theirs = bucket_id(site, "theirs")
     permissions = [{"action": "read", "resource": {"type": "buckets", "id": theirs}}]
@@ -205,8 +214,8 @@ def test_tokens_are_managed_with_influxdbs_client(site):
 def test_an_organizations_token_stays_inside_it(site):
     org = make(site, "orgs", name="other")["id"]
     own = [{"action": it, "resource": {"type": "buckets", "orgID": org}} for it in ("read", "write")]
-    admin = {"action": "write", "resource": {"type": "orgs", "id": org}}
-    token = make(site, "authorizations", orgID=org, permissions=[*own, admin])["token"]
+    admin = [{"action": "write", "resource": {"type": it, "orgID": org}} for it in ("authorizations", "users")]
+    token = make(site, "authorizations", orgID=org, permissions=[*own, *admin])["token"]
     assert site.http("POST", "/api/v2/buckets", json={"name": "mine"}, token=token).json()["orgID"] == org
     assert "mine-data" not in site.http("GET", "/query", token=token, db="mine", q="SELECT * FROM m").text
     assert site.http("GET", "/query", token=token, org="home", db="mine", q="SELECT * FROM m").status == 404

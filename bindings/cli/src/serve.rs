@@ -70,6 +70,18 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "NAME", env = "TREFOIL_BUCKET")]
     bucket: Option<String>,
 
+    /// Show MongoDB clients a replica set of this name, for URLs that name one
+    #[arg(long, value_name = "NAME", requires = "advertise", env = "TREFOIL_REPLICA_SET")]
+    replica_set: Option<String>,
+
+    /// The address that the replica set tells every MongoDB client to dial
+    #[arg(long, value_name = "HOST:PORT", requires = "replica_set", env = "TREFOIL_ADVERTISE")]
+    advertise: Option<String>,
+
+    /// The data center that Cassandra clients see, in place of datacenter1
+    #[arg(long, value_name = "NAME", env = "TREFOIL_DATACENTER")]
+    datacenter: Option<String>,
+
     /// How long a Flux or InfluxQL query may run
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..), env = "TREFOIL_INFLUX_TIMEOUT")]
     influx_timeout: u64,
@@ -184,6 +196,11 @@ impl Serve {
         if let Some(chain) = &self.tls_cert {
             options = options.tls(chain, self.tls_key.as_ref().unwrap_or(chain));
         }
+        if let (Some(name), Some(address)) = (&self.replica_set, &self.advertise) {
+            options = options.replica_set(name, address);
+        }
+        let options =
+            self.datacenter.iter().fold(options, |options, name| options.datacenter(name));
         let options = self.token.iter().fold(options, |options, token| options.token(token));
         let options = self.org.iter().fold(options, |options, name| options.org(name));
         Ok(self.bucket.iter().fold(options, |options, name| options.bucket(name)))

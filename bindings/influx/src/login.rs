@@ -73,12 +73,8 @@ impl Request {
         let is_mistyped = self.is_console() && offer.is_some() && known.is_none();
         let identity = known.unwrap_or(Identity::Anonymous);
         let Some(session) = admit(&identity)?.filter(|_| !is_mistyped) else {
-            match offer {
-                Some(offer) if offer.has_name() => {
-                    host.note_wrong_password(Protocol::Influx, self.peer)
-                }
-                Some(_) => host.note_failed_login(Protocol::Influx, self.peer),
-                None => {}
+            if offer.is_some() {
+                host.note_wrong_password(Protocol::Influx, self.peer);
             }
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized access"));
         };

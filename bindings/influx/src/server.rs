@@ -120,17 +120,14 @@ impl Client {
         };
         let offer = Offer::of(&request);
         let is_slow = offer.as_ref().is_some_and(Offer::has_name);
+        let delay = offer.as_ref().map_or(Duration::ZERO, |_| self.host.password_delay(self.peer));
+        // Even a sleep of no time would wait for the timer's next tick.
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         let log_in = move || request.log_in(offer).map(|()| request);
-        let admitted = if is_slow {
-            // Even a sleep of no time would wait for the timer's next tick.
-            let delay = self.host.password_delay(self.peer);
-            if !delay.is_zero() {
-                tokio::time::sleep(delay).await;
-            }
-            spawn_blocking(log_in).await.map_err(|_| lost())?
-        } else {
-            log_in()
-        };
+        let admitted =
+            if is_slow { spawn_blocking(log_in).await.map_err(|_| lost())? } else { log_in() };
         // A refused body is still read, or the client would see a broken pipe and not the refusal.
         let body = read_body(body, admitted.is_ok(), self.patience()).await;
         let mut request = admitted?;

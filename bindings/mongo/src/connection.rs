@@ -50,7 +50,7 @@ impl Command<'_> {
     pub(crate) fn session_key(&self, lsid: &Value) -> Option<Vec<u8>> {
         let Value::Binary(_, id) = lsid.get("id") else { return None };
         (id.len() == SESSION_ID_BYTES)
-            .then(|| id.iter().copied().chain(self.account_bytes()).collect())
+            .then(|| id.iter().copied().chain(account_bytes(self.sender)).collect())
     }
 
     /// The key of the session that it was sent in.
@@ -59,12 +59,7 @@ impl Command<'_> {
     }
 
     pub(crate) fn owns_session(&self, key: &[u8]) -> bool {
-        key.iter().copied().skip(SESSION_ID_BYTES).eq(self.account_bytes())
-    }
-
-    fn account_bytes(&self) -> impl Iterator<Item = u8> {
-        let id = if let Identity::Stored(id, _) = self.sender { Some(id.get()) } else { None };
-        id.into_iter().flat_map(u64::to_be_bytes)
+        is_session_of(key, self.sender)
     }
 
     /// Whether it has a pipeline that writes.
@@ -73,6 +68,15 @@ impl Command<'_> {
             |stage: &Value| !stage.get("$out").is_missing() || !stage.get("$merge").is_missing();
         self.body.get("pipeline").as_list().iter().any(writes)
     }
+}
+
+pub(crate) fn is_session_of(key: &[u8], owner: &Identity) -> bool {
+    key.iter().copied().skip(SESSION_ID_BYTES).eq(account_bytes(owner))
+}
+
+fn account_bytes(owner: &Identity) -> impl Iterator<Item = u8> {
+    let id = if let Identity::Stored(id, _) = owner { Some(id.get()) } else { None };
+    id.into_iter().flat_map(u64::to_be_bytes)
 }
 
 pub(crate) fn serve(server: &Shared, socket: &Rc<Socket>) -> io::Result<()> {
@@ -189,7 +193,7 @@ impl Connection<'_> {
             let run = |session: &Session, command: Command<'_>| self.run(session, command, None);
             return self.server.snapshots.run(session, command, run);
         }
-        if body.contains("txnNumber") || body.contains("autocommit") {
+        if ["txnNumber", "autocommit", "startTransaction"].iter().any(|it| body.contains(it)) {
             let run =
                 |session: &Session, receipt: Option<&Receipt>| self.run(session, command, receipt);
             return self.server.sessions.run(session, command, run);

@@ -102,6 +102,11 @@ impl Sessions {
 
         let Some(autocommit) = options.flag("autocommit")? else {
             ensure!(
+                !options.is_set("startTransaction")?,
+                code::INVALID_OPTIONS,
+                "startTransaction needs autocommit: false"
+            );
+            ensure!(
                 WRITES.contains(&command.name),
                 50768,
                 "txnNumber needs a transaction or a retryable write, and {} is neither",

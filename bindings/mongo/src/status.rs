@@ -5,38 +5,38 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use trefoil_document::changes::cluster_time;
 use trefoil_document::mql::value::MAX_DOCUMENT_BYTES;
-use trefoil_document::mql::{Doc, Options, Result, Value, bail, code, doc, ensure};
+use trefoil_document::mql::{Doc, Options, Result, Value, bail, code, doc, ensure, error};
 use trefoil_document::{MAX_WRITE_BATCH, MONGODB_VERSION, command_names, is_generic_option};
 use trefoil_engine::Timestamp;
 use trefoil_server::Protocol;
 use trefoil_session::Session;
 use trefoil_session::access::{Model, Right, USER_COMMANDS};
 
-use crate::connection::{Command, Connection, OWN_COMMANDS, SESSION_ID_BYTES};
+use crate::connection::{Command, Connection, OWN_COMMANDS, SESSION_ID_BYTES, is_session_of};
 use crate::random_bytes;
 use crate::sessions::SESSION_MINUTES;
 use crate::wire::MAX_MESSAGE_BYTES;
 
 /// That of MongoDB 8.0.
 const WIRE_VERSION: i32 = 25;
-const REPLICA_SET: &str = "trefoil";
 
 /// The commands about the server, each with the right on all databases that it needs.
-const COMMANDS: [(&str, Option<Right>); 14] = [
+const COMMANDS: [(&str, Option<Right>); 15] = [
     ("startSession", None),
     ("endSessions", None),
     ("killSessions", None),
     ("refreshSessions", None),
     ("whatsmyuri", None),
     ("listCommands", None),
-    ("getParameter", Some(Right::Read)),
-    ("serverStatus", Some(Right::Read)),
-    ("getCmdLineOpts", Some(Right::Read)),
-    ("getLog", Some(Right::Read)),
-    ("replSetGetConfig", Some(Right::Read)),
-    ("replSetGetStatus", Some(Right::Read)),
-    ("killAllSessions", Some(Right::Admin)),
-    ("setParameter", Some(Right::Admin)),
+    ("isdbgrid", None),
+    ("getParameter", Some(Right::Monitor)),
+    ("serverStatus", Some(Right::Monitor)),
+    ("getCmdLineOpts", Some(Right::Monitor)),
+    ("getLog", Some(Right::Monitor)),
+    ("replSetGetConfig", Some(Right::Monitor)),
+    ("replSetGetStatus", Some(Right::Monitor)),
+    ("killAllSessions", Some(Right::Operate)),
+    ("setParameter", Some(Right::Operate)),
 ];
 
 pub(crate) fn is_hello(name: &str) -> bool {
@@ -52,11 +52,12 @@ fn list_commands() -> Doc {
 }
 
 impl Connection<'_> {
-    /// Drivers retry writes only on a replica set, and then dial the address that it lists. Only
-    /// over loopback is the address that the server sees sure to work for the client too, so
-    /// other clients are shown a standalone server, on which transactions work all the same.
+    /// Drivers offer no retries, and some no transactions, on a standalone server, and they leave the address
+    /// that they were given for the one that a replica set lists. A router has neither drawback, so the
+    /// server is one, unless it was told a set's name and its address.
     pub(crate) fn hello(&self, command: Command<'_>) -> Doc {
-        let me = self.sees_replica_set().then(|| Value::from(self.socket.known_address()));
+        let set = self.server.host.settings.replica_set.as_ref();
+        let me = set.map(|set| Value::from(set.address.as_str()));
         let (modern, asks_mechanisms) =
             (command.name == "hello", command.body.contains("saslSupportedMechs"));
         doc! {
@@ -64,7 +65,8 @@ impl Connection<'_> {
             "isWritablePrimary": modern.then_some(true),
             "ismaster": (!modern).then_some(true),
             "secondary": me.as_ref().map(|_| false),
-            "setName": me.as_ref().map(|_| REPLICA_SET),
+            "msg": set.is_none().then_some("isdbgrid"),
+            "setName": set.map(|set| set.name.as_str()),
             "setVersion": me.as_ref().map(|_| 1),
             "hosts": me.clone().map(|me| vec![me]),
             "primary": me.clone(),
@@ -82,17 +84,10 @@ impl Connection<'_> {
         }
     }
 
-    fn sees_replica_set(&self) -> bool {
-        self.socket.peer.ip().is_loopback()
-    }
-
-    /// Adds the logical clock that a replica set's replies carry. Every read sees all acknowledged
+    /// Adds the logical clock that a cluster's replies carry. Every read sees all acknowledged
     /// writes, so whatever time a client hands back for causal consistency has been reached.
     /// It is the time when the command `began`, so a change stream from then has the command's writes.
     pub(crate) fn with_times(&self, reply: Doc, began: Timestamp) -> Doc {
-        if !self.sees_replica_set() {
-            return reply;
-        }
         let time = cluster_time(began);
         let unsigned =
             doc! { "hash": Value::Binary(0, Bytes::from_static(&[0; 20])), "keyId": 0_i64 };
@@ -117,12 +112,12 @@ impl Connection<'_> {
         if let Some(Err(denied)) = needed.map(check) {
             return Some(Err(denied.into()));
         }
-        let member = || doc! { "_id": 0, "host": self.socket.known_address() };
         Some(match command.name {
             "startSession" => random_bytes::<16>().map(|id| {
                 doc! { "id": doc! { "id": Value::Binary(4, id.to_vec().into()) }, "timeoutMinutes": Value::count(SESSION_MINUTES) }
             }),
-            "endSessions" | "killSessions" | "killAllSessions" | "refreshSessions" => self.end_sessions(command),
+            "endSessions" | "killSessions" | "refreshSessions" => self.end_sessions(command),
+            "killAllSessions" => self.end_sessions_of_users(command),
             "getParameter" => self.get_parameters(command),
             "setParameter" => self.set_parameter(command),
             "serverStatus" => Ok(self.server_status()),
@@ -131,12 +126,27 @@ impl Connection<'_> {
             // The real arguments may hold a password.
             "getCmdLineOpts" => Ok(doc! { "argv": vec!["trefoil".into()], "parsed": Doc::new() }),
             "getLog" if command.body.get("getLog").as_str() == Some("startupWarnings") => Ok(doc! { "totalLinesWritten": 0, "log": Vec::new() }),
-            "replSetGetConfig" => Ok(doc! { "config": doc! { "_id": REPLICA_SET, "version": 1, "members": vec![member().into()] } }),
-            "replSetGetStatus" => {
-                let member = doc! { "_id": 0, "name": self.socket.known_address(), "health": 1.0, "state": 1, "stateStr": "PRIMARY", "self": true };
-                Ok(doc! { "set": REPLICA_SET, "date": self.now(), "myState": 1, "members": vec![member.into()] })
-            }
+            "isdbgrid" | "replSetGetConfig" | "replSetGetStatus" => self.topology(command.name),
             _ => return None,
+        })
+    }
+
+    /// The commands that only a router answers, or only a member of a replica set.
+    fn topology(&self, name: &str) -> Result<Doc> {
+        Ok(match (name, &self.server.host.settings.replica_set) {
+            ("isdbgrid", None) => doc! { "isdbgrid": 1, "hostname": self.socket.known_address() },
+            ("replSetGetConfig", Some(set)) => {
+                let members = vec![doc! { "_id": 0, "host": set.address.as_str() }.into()];
+                doc! { "config": doc! { "_id": set.name.as_str(), "version": 1, "members": members } }
+            }
+            ("replSetGetStatus", Some(set)) => {
+                let member = doc! { "_id": 0, "name": set.address.as_str(), "health": 1.0, "state": 1, "stateStr": "PRIMARY", "self": true };
+                doc! { "set": set.name.as_str(), "date": self.now(), "myState": 1, "members": vec![member.into()] }
+            }
+            (_, None) => bail!(code::COMMAND_NOT_FOUND, "{name} needs serve --replica-set"),
+            (_, Some(_)) => {
+                bail!(code::COMMAND_NOT_FOUND, "{name} is for routers, and this is a replica set")
+            }
         })
     }
 
@@ -159,21 +169,37 @@ impl Connection<'_> {
     }
 
     fn end_sessions(&self, command: Command<'_>) -> Result<Doc> {
-        let listed: Vec<_> = command
-            .options()
-            .required(command.name, Options::array)?
-            .iter()
-            .filter_map(|lsid| command.session_key(lsid))
-            .collect();
+        // Passing over a malformed id could leave an empty list, which means every session.
+        let key = |lsid: &Value| {
+            let malformed = || error!(code::TYPE_MISMATCH, "{lsid} is not the id of a session");
+            command.session_key(lsid).ok_or_else(malformed)
+        };
+        let listed = command.options().required(command.name, Options::array)?;
+        let listed = listed.iter().map(key).collect::<Result<Vec<_>>>()?;
         if command.name == "refreshSessions" {
             self.server.sessions.refresh(&listed);
             return Ok(Doc::new());
         }
         let ends = |key: &[u8]| match command.name {
-            "killAllSessions" => true,
             "killSessions" if listed.is_empty() => command.owns_session(key),
             _ => listed.iter().any(|listed| listed == key),
         };
+        self.server.sessions.end(&ends);
+        self.server.cursors.end_sessions(&ends);
+        Ok(Doc::new())
+    }
+
+    /// Ends the sessions of the users that are listed, or with an empty list everyone's.
+    fn end_sessions_of_users(&self, command: Command<'_>) -> Result<Doc> {
+        let users = command.options().required(command.name, Options::docs)?;
+        let mut owners = Vec::new();
+        for user in &users {
+            let options = Options::new(command.name, user).allow("user db")?;
+            let [name, database] = ["user", "db"].map(|it| options.required(it, Options::text));
+            owners.extend(self.server.host.gate.user_in(&name?, &database?)?);
+        }
+        let ends =
+            |key: &[u8]| users.is_empty() || owners.iter().any(|owner| is_session_of(key, owner));
         self.server.sessions.end(&ends);
         self.server.cursors.end_sessions(&ends);
         Ok(Doc::new())

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use trefoil_server::Settings;
+use trefoil_server::{ReplicaSet, Settings};
 
 /// How to serve a database. The names and defaults are those of `trefoil serve`.
 #[derive(Clone)]
@@ -21,6 +21,7 @@ pub struct ServeOptions {
     pub(crate) tls: Option<(PathBuf, PathBuf)>,
     pub(crate) org: Option<String>,
     pub(crate) bucket: Option<String>,
+    pub(crate) datacenter: Option<String>,
     pub(crate) influx_timeout: Duration,
     pub(crate) settings: Settings,
 }
@@ -38,6 +39,7 @@ impl Default for ServeOptions {
             tls: None,
             org: None,
             bucket: None,
+            datacenter: None,
             influx_timeout: Duration::from_secs(60),
             settings: Settings::default(),
         }
@@ -103,6 +105,20 @@ impl ServeOptions {
     /// A bucket to make, if it is not there.
     pub fn bucket(self, name: &str) -> Self {
         Self { bucket: Some(name.into()), ..self }
+    }
+
+    /// Shows MongoDB clients a replica set of this name, and no router. They then leave the address that they
+    /// were given for `advertise`, a `host:port` by which each of them must reach this server.
+    pub fn replica_set(mut self, name: &str, advertise: &str) -> Self {
+        // Drivers compare addresses in lower case.
+        let address = advertise.to_ascii_lowercase();
+        self.settings.replica_set = Some(ReplicaSet { name: name.into(), address });
+        self
+    }
+
+    /// The data center that Cassandra clients see; `datacenter1` by default.
+    pub fn datacenter(self, name: &str) -> Self {
+        Self { datacenter: Some(name.into()), ..self }
     }
 
     /// How long a Flux or InfluxQL query may run; a minute by default.

@@ -17,7 +17,14 @@ impl Plan {
         let ServeOptions { user, token, settings, .. } = &options;
         let lacks_part =
             |(name, password): &(String, String)| name.is_empty() || password.is_empty();
+        let set = settings.replica_set.as_ref();
         for (is_wrong, fault) in [
+            (set.is_some_and(|set| set.name.is_empty()), "the replica set needs a name"),
+            (
+                set.is_some_and(|set| !is_host_and_port(&set.address)),
+                "the advertised address must be HOST:PORT, such as db.example.org:27017",
+            ),
+            (options.datacenter.as_deref() == Some(""), "the data center needs a name"),
             (user.as_ref().is_some_and(lacks_part), "the user needs a name and a password"),
             (token.as_deref() == Some(""), "the token is empty"),
             (settings.max_connections == 0, "max_connections must be above 0"),
@@ -61,6 +68,7 @@ impl Plan {
             },
             #[cfg(feature = "wide")]
             cql: {
+                self.0.datacenter.iter().for_each(|name| session.set_datacenter(name));
                 let listener = self.listen("Cassandra", self.0.cql_port)?;
                 trefoil_cassandra::Server::new(host.clone()).serve(listener)?
             },
@@ -76,7 +84,9 @@ impl Plan {
             tracing::warn!("passwords and data cross the network unencrypted; see --tls-cert");
         }
         let gate = token.iter().fold(gate, |gate, token| gate.with_token(token));
-        Ok(user.iter().try_fold(gate, |gate, (name, password)| gate.with_user(name, password))?)
+        let gate = user.iter().try_fold(gate, |gate, (name, word)| gate.with_user(name, word))?;
+        gate.record()?;
+        Ok(gate)
     }
 
     fn listen(&self, protocol: &'static str, port: u16) -> Result<TcpListener, Error> {
@@ -96,6 +106,18 @@ impl Plan {
         }
         Ok(session.in_organization(Some(&organization.id.to_string())))
     }
+}
+
+/// Whether a client could dial `address`.
+fn is_host_and_port(address: &str) -> bool {
+    if let Ok(socket) = address.parse::<SocketAddr>() {
+        return socket.port() != 0 && !socket.ip().is_unspecified();
+    }
+    let Some((host, port)) = address.split_once(':') else { return false };
+    let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+    let is_port = port.bytes().all(|byte| byte.is_ascii_digit())
+        && port.parse::<u16>().is_ok_and(|port| port != 0);
+    !host.is_empty() && host.bytes().all(is_in_name) && is_port
 }
 
 #[cfg(test)]
@@ -122,6 +144,18 @@ mod tests {
             assert!(passes(bare(), true) && passes(bare().allow_anonymous(true), false));
             assert!(passes(bare().token("t").user("a", "b"), false));
             assert_eq!(Plan::new(bare()).unwrap().is_open(), is_local);
+        }
+    }
+
+    #[test]
+    fn an_advertised_address_is_one_that_a_client_can_dial() {
+        let passes = |address| Plan::new(ServeOptions::new().replica_set("rs0", address)).is_ok();
+        for address in ["db:27017", "Db-1.example.org:1", "127.0.0.1:27017", "[::1]:27017"] {
+            assert!(passes(address), "{address}");
+        }
+        for address in ["", "db", ":1", "db:0", "db:+1", "db:70000", "0.0.0.0:1", "::1:1", "a,b:1"]
+        {
+            assert!(!passes(address), "{address}");
         }
     }
 

@@ -1,6 +1,6 @@
-//! Slows down an address that keeps sending wrong passwords, since each is a guess and costs a slow hash.
+//! Slows down an address that keeps sending wrong passwords or tokens, since each is a guess.
 //!
-//! A failure puts its address in debt, which time pays off. Every password from an address that owes
+//! A failure puts its address in debt, which time pays off. Every login from an address that owes
 //! more than a little waits, the right one too, or a quick answer would give it away.
 
 use std::collections::BTreeMap;
@@ -32,19 +32,15 @@ impl Debts {
 }
 
 impl Host {
-    /// How long to wait before checking a password from `peer`.
+    /// How long to wait before checking a password or a token from `peer`.
     pub fn password_delay(&self, peer: SocketAddr) -> Duration {
         self.debts.delay(peer.ip(), Instant::now())
     }
 
-    /// Records a wrong password. Its check must have waited, or the debt could grow without end.
+    /// Records a wrong password or token. Its check must have waited, or the debt could grow without end.
+    /// The log leaves the name out, since people type passwords there.
     pub fn note_wrong_password(&self, protocol: Protocol, peer: SocketAddr) {
         self.debts.add(peer.ip(), Instant::now());
-        self.note_failed_login(protocol, peer);
-    }
-
-    /// Counts and logs a wrong password or token. The name is left out, since people type passwords there.
-    pub fn note_failed_login(&self, protocol: Protocol, peer: SocketAddr) {
         self.counts(protocol).failed_logins.inc();
         tracing::warn!(protocol = protocol.name(), %peer, "a login failed");
     }

@@ -69,6 +69,17 @@ pub struct Settings {
     pub slow_request: Duration,
     /// Whether a client without a login may call the server by a name other than loopback's.
     pub any_host_name: bool,
+    /// The replica set that MongoDB clients see, in place of a router.
+    pub replica_set: Option<ReplicaSet>,
+}
+
+/// A MongoDB replica set whose one member is this server.
+#[derive(Clone)]
+pub struct ReplicaSet {
+    /// What URLs call it.
+    pub name: String,
+    /// The `host:port` that every client is told to dial.
+    pub address: String,
 }
 
 impl Default for Settings {
@@ -79,6 +90,7 @@ impl Default for Settings {
             client_timeout: Duration::from_secs(60),
             slow_request: Duration::from_secs(1),
             any_host_name: false,
+            replica_set: None,
         }
     }
 }

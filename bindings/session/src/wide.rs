@@ -6,7 +6,7 @@ pub use trefoil_cql::{
     BatchKind, CQL_VERSION, Error, Importer, Outcome, Page, Param, Prepared, Request, Result, Rows,
     SchemaChange, Shape, Spec, StatementId, Values, parse_name,
 };
-use trefoil_cql::{Control, Cql};
+use trefoil_cql::{Control, Cql, Node};
 use trefoil_engine::{Durability, Options, TransactionOptions};
 pub use trefoil_wide::{Table, Type, Value, names, value};
 use trefoil_wide::{Wide, invalid, require};
@@ -23,7 +23,7 @@ pub(crate) struct State {
 }
 
 pub(crate) fn register(options: Options) -> Options {
-    options.front_end(Wide).front_end(Cql::default())
+    options.front_end(Wide).front_end(Cql::default()).front_end(Node::default())
 }
 
 impl Session {
@@ -36,6 +36,13 @@ impl Session {
 
     fn keyspace(&self) -> Option<&str> {
         self.wide.keyspace.as_deref()
+    }
+
+    /// Names the data center that every client of this database sees, until it closes.
+    pub fn set_datacenter(&self, name: &str) {
+        if let Some(node) = self.scope.engine().front_end::<Node>() {
+            node.set_datacenter(name);
+        }
     }
 
     /// Makes a keyspace the one for names that give none.

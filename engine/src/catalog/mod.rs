@@ -67,7 +67,7 @@ fn read<D: Definition>(tx: &Transaction, key: &[u8]) -> Result<Option<Arc<Object
 }
 
 fn is_visible<D: Definition>(tx: &Transaction, object: &Object<D>) -> bool {
-    tx.caller().is_none_or(|caller| caller.sees(&object.place()))
+    tx.caller().is_none_or(|caller| caller.sees_object(D::TO_CHANGE, &object.place()))
 }
 
 fn check_may_change<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<()> {
@@ -162,7 +162,9 @@ pub fn truncate<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<A
 pub fn remove<D: Definition>(tx: &Transaction, object: &Object<D>) -> Result<()> {
     check_may_change(tx, object)?;
     tx.delete(&name_key::<D>(&object.name))?;
-    object.ids().try_for_each(|id| discard(tx, id))
+    object.ids().try_for_each(|id| discard(tx, id))?;
+    let place = object.place();
+    tx.engine().core.front_ends.iter().try_for_each(|front_end| front_end.removed(tx, &place))
 }
 
 pub(crate) fn new_id(tx: &Transaction) -> Result<ObjectId> {

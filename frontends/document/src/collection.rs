@@ -1,9 +1,10 @@
 //! The catalog's record of a collection or a view.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use trefoil_engine::rights::Right;
+use trefoil_engine::rights::{Grant, Right};
 use trefoil_engine::{Timestamp, Transaction, catalog};
 use trefoil_mql::{Collation, Doc, Error, Result, Text, Value, doc};
 
@@ -20,6 +21,8 @@ pub(crate) struct Definition {
     pub(crate) uuid: [u8; 16],
     pub(crate) collation: Collation,
     pub(crate) cap: Option<Cap>,
+    /// All that a view may read, if whoever stored it had limited rights.
+    pub(crate) author_rights: Option<BTreeSet<Grant>>,
 }
 
 /// The limits of a capped collection.
@@ -33,18 +36,21 @@ pub(crate) struct Cap {
 struct Stored {
     options: Doc,
     uuid: [u8; 16],
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author_rights: Option<BTreeSet<Grant>>,
 }
 
 impl From<Definition> for Stored {
     fn from(definition: Definition) -> Self {
-        Self { options: definition.options, uuid: definition.uuid }
+        let Definition { options, uuid, author_rights, .. } = definition;
+        Self { options, uuid, author_rights }
     }
 }
 
 impl TryFrom<Stored> for Definition {
     type Error = Error;
 
-    fn try_from(Stored { options, uuid }: Stored) -> Result<Self> {
+    fn try_from(Stored { options, uuid, author_rights }: Stored) -> Result<Self> {
         let limit = |name| {
             options
                 .get(name)
@@ -56,7 +62,7 @@ impl TryFrom<Stored> for Definition {
             .get("capped")
             .is_truthy()
             .then(|| Cap { bytes: limit("size"), documents: limit("max") });
-        Ok(Self { collation: stored_collation(&options)?, options, uuid, cap })
+        Ok(Self { collation: stored_collation(&options)?, options, uuid, cap, author_rights })
     }
 }
 
@@ -86,10 +92,17 @@ impl Definition {
     }
 }
 
+/// What the caller may read, to be kept with a view that they store.
+pub(crate) fn rights_to_read(tx: &Transaction) -> Option<BTreeSet<Grant>> {
+    Some(tx.caller()?.grants.iter().filter(|grant| grant.right == Right::Read).cloned().collect())
+}
+
 /// Makes a collection or a view from options that have been checked.
 pub(crate) fn create(tx: &Transaction, name: &Namespace, options: Doc) -> Result<Arc<Collection>> {
     name.check_creatable()?;
-    let definition = Definition::try_from(Stored { options, uuid: bson::Uuid::new().bytes() })?;
+    let author_rights = if options.contains("viewOn") { rights_to_read(tx) } else { None };
+    let uuid = bson::Uuid::new().bytes();
+    let definition = Definition::try_from(Stored { options, uuid, author_rights })?;
     let collection = catalog::create(tx, &name.parts(), definition)?;
     if collection.definition.cap.is_none() {
         return Ok(collection);

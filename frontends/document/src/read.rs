@@ -1,10 +1,12 @@
 //! Running a pipeline on a collection or a view. Every read is a pipeline: `find` is one too.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use trefoil_engine::Transaction;
+use trefoil_engine::rights::{Caller, Grant};
 use trefoil_mql::pipeline::{Collections, Pipeline, Rows, Stage, rows_needed, rows_of};
 use trefoil_mql::rows::{self, Condition, RowSource};
 use trefoil_mql::{Collation, Doc, Path, Result, Text, code, doc, ensure};
@@ -50,6 +52,22 @@ impl Reader {
         Ok(Self { nesting: self.nesting + 1, ..self.clone() })
     }
 
+    /// Gives up the rights that the author of a view lacked, so that it cannot borrow its reader's.
+    fn limit_to(&mut self, limit: &BTreeSet<Grant>, view: &str) {
+        let caller = match self.tx.caller() {
+            Some(reader) => Caller {
+                name: format!("{} or the author of view {view}", reader.name),
+                ..reader.limited_to(limit)
+            },
+            None => Caller {
+                account: None,
+                name: format!("the author of view {view}"),
+                grants: limit.clone(),
+            },
+        };
+        self.tx = self.tx.clone().for_caller(Some(Arc::new(caller)));
+    }
+
     fn find(&self, name: &str) -> Result<Option<Arc<Collection>>> {
         if name.is_empty() {
             Ok(None)
@@ -75,8 +93,23 @@ impl Reader {
                 "Cannot override a view's default collation"
             );
             let stages = Pipeline::parse_nested(stages.as_list(), &pipeline.context)?.stages;
+            let mut inner = self.nested()?;
+            let mut later = Vec::new();
+            if let Some(limit) = &view.definition.author_rights {
+                inner.limit_to(limit, &view.name.join("."));
+                // The reader's own stages keep the reader's rights, but an index can serve the leading ones.
+                let is_plain = |stage: &&Stage| {
+                    matches!(
+                        stage,
+                        Stage::Match(_) | Stage::Sort(_) | Stage::Skip(_) | Stage::Limit(_)
+                    )
+                };
+                let plain = pipeline.stages.iter().take_while(is_plain).count();
+                later = pipeline.stages.split_off(plain);
+            }
+            let later = Pipeline::of(later, &pipeline.context);
             pipeline.stages.splice(..0, stages);
-            return self.nested()?.run(self.find(&source)?, pipeline, hints);
+            return self.chain(inner.run(self.find(&source)?, pipeline, hints)?, later);
         }
         let input = match (collection, pipeline.stages.first()) {
             (Some(collection), Some(Stage::Statistics(name, options))) => {

@@ -135,7 +135,7 @@ macro_rules! catalog_kind {
 }
 pub(crate) use catalog_kind;
 
-catalog_kind!(OrganizationEntry, "organization", Admin, |it| [Id(it.id)]);
+catalog_kind!(OrganizationEntry, "organization", Organizations, |it| [Id(it.id)]);
 catalog_kind!(BucketEntry, "bucket", Admin, |it| [it.definition.organization, Id(it.id)]);
 
 fn own_name<D: Definition>(object: &Object<D>) -> String {
@@ -313,6 +313,11 @@ impl Store {
     pub fn drop_organization(&self, id: Id) -> Result<()> {
         self.statement(|snapshot| {
             let (owner, store) = (organization(snapshot.entry(id)?), snapshot.store());
+            // Buckets and tasks that the caller may not see would be left behind.
+            for right in [Right::Organizations, Right::Admin, Right::WriteTasks] {
+                let what = format_args!("organization {}", owner.name);
+                snapshot.tx.require(right, &[crate::FRONT_END, &id.to_string()], what)?;
+            }
             snapshot.buckets(&owner)?.iter().try_for_each(|bucket| store.drop_bucket(bucket.id))?;
             snapshot.tasks(&owner)?.iter().try_for_each(|(id, _)| store.drop_task(*id))?;
             snapshot.remove_entry::<OrganizationEntry>(id)

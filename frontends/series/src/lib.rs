@@ -80,7 +80,7 @@ pub use predicate::{Predicate, Subject};
 pub use read::{Aggregate, Blocks, Column, Reader, Scan, Series, WindowValue};
 pub use series_key::SeriesKey;
 pub use store::{Snapshot, Store};
-pub use tasks::{RunRecord, Schedule, TASKS_PLACE, Task, TaskRun, TaskRunner};
+pub use tasks::{Author, RunRecord, Schedule, Task, TaskRun, TaskRunner};
 pub use time::{Precision, TimeRange};
 pub use value::{FieldType, FieldValue};
 pub use write::{Rejection, RejectionCause};

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use trefoil_session::Session;
-use trefoil_session::access::{Account, Grant, Model, Right};
+use trefoil_session::access::{Account, Grant, LEVELS, Model, Right, rights_of_level};
 
 pub(super) const HELP: &str = "A PLACE is database:NAME, bucket:NAME, keyspace:NAME, table:KEYSPACE.NAME, org:NAME \
     (its buckets and tasks), database:*, bucket:*, keyspace:* or all.";
@@ -31,17 +31,19 @@ impl Rights {
     /// What the flags name, and `with_implied` the rights that are granted along with those.
     pub(super) fn grants(&self, session: &Session, with_implied: bool) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
-        for (right, places) in Right::ALL.into_iter().zip([&self.read, &self.write, &self.admin]) {
+        for (right, places) in LEVELS.into_iter().zip([&self.read, &self.write, &self.admin]) {
             for text in places {
                 let place = self.place(session, text)?;
-                let rights: &[Right] = match right {
-                    Right::Admin if with_implied => &Right::ALL,
+                let levels: &[Right] = match right {
+                    Right::Admin if with_implied => &LEVELS,
                     Right::Write if with_implied && text.starts_with("database:") => {
                         &[Right::Read, right]
                     }
                     _ => &[right],
                 };
-                grants.extend(Grant::each(rights, &place));
+                for &level in levels {
+                    grants.extend(Grant::each(&rights_of_level(level, &place), &place));
+                }
             }
         }
         Ok(grants)
@@ -82,9 +84,22 @@ impl Rights {
 
 /// An account's own rights, such as `read,write database:shop; read bucket:sensors`.
 pub(super) fn describe(session: &Session, account: &Account) -> String {
-    let described = account.rights().into_iter().map(|(place, rights)| {
-        let rights: Vec<String> = rights.iter().map(Right::to_string).collect();
-        format!("{} {}", rights.join(","), place_name(session, place))
+    let described = account.rights().into_iter().map(|(place, mut rights)| {
+        let mut names = Vec::new();
+        for level in LEVELS {
+            let whole = rights_of_level(level, place);
+            if whole.iter().all(|right| rights.contains(right)) {
+                rights.retain(|right| !whole.contains(right));
+                names.push(level.to_string());
+            }
+        }
+        // What is left is a part of a level, which a protocol's role or permission gave.
+        names.extend(rights.iter().map(|right| match right {
+            Right::Read | Right::Write => format!("{right}-data"),
+            Right::Admin => "definitions".into(),
+            _ => right.to_string(),
+        }));
+        format!("{} {}", names.join(","), place_name(session, place))
     });
     described.collect::<Vec<_>>().join("; ")
 }
@@ -102,9 +117,6 @@ fn place_name(session: &Session, place: &[String]) -> String {
             let org = session.organization().map_or(org.clone(), |it| it.name);
             return match rest {
                 [] => format!("org:{org}"),
-                [id, ..] if id == trefoil_session::series::model::TASKS_PLACE => {
-                    format!("tasks of org:{org}")
-                }
                 [id, ..] => format!(
                     "bucket:{} of org:{org}",
                     session.bucket(id).map_or(id.clone(), |it| it.name)

@@ -2,16 +2,18 @@
 //!
 //! | Permission | Right |
 //! |---|---|
-//! | `read` or `write` on `buckets` | the same, on one bucket, those of an organization, or all |
-//! | `read` or `write` on `tasks` | the same, on the tasks of an organization |
-//! | `write` on `orgs` | admin, on an organization or all |
+//! | `read` on `buckets` | read, on one bucket, those of an organization, or all |
+//! | `write` on `buckets` | write and admin, on the same |
+//! | `read` or `write` on `tasks` | read-tasks or write-tasks, on an organization or all |
+//! | `write` on `orgs` | organizations, on one or all |
+//! | `write` on `authorizations`, with `write` on `users` | accounts, on an organization or all |
 //! | any other | none: Trefoil has no such resource, or shows it to whoever has a right in it |
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use trefoil_session::Session;
 use trefoil_session::access::{Account, Entry, Grant, Kind, Right};
-use trefoil_session::series::model::{FRONT_END, TASKS_PLACE};
+use trefoil_session::series::model::FRONT_END;
 
 use super::parse_id;
 use super::tasks::Status;
@@ -33,7 +35,7 @@ struct Permission {
     resource: Resource,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Action {
     Read,
@@ -53,36 +55,40 @@ struct Resource {
 
 impl Permission {
     /// `session` is in the token's organization.
-    fn grants(&self, session: &Session) -> Result<Vec<Grant>> {
+    fn grants(&self, session: &Session, writes_users: bool) -> Result<Vec<Grant>> {
         let Resource { kind, id, name, org, org_id } = &self.resource;
         let (one, owner) =
             (id.as_deref().or(name.as_deref()), org_id.as_deref().or(org.as_deref()));
         let organization =
             |name| session.in_organization(name).organization().map(|it| it.id.to_string());
         let within = |name: Option<_>| name.map(|name| organization(Some(name))).transpose();
-        let right = match self.action {
-            Action::Read => Right::Read,
-            Action::Write => Right::Write,
+        let on_buckets: &[Right] = match self.action {
+            Action::Read => &[Right::Read],
+            Action::Write => &[Right::Write, Right::Admin],
         };
-        let (right, inner) = match (kind.as_str(), one) {
-            ("buckets", Some(one)) => {
+        let (rights, organization): (&[Right], _) = match (kind.as_str(), self.action, one) {
+            ("buckets", _, Some(one)) => {
                 let bucket = match (id, owner) {
                     (Some(id), None) => session.series().snapshot()?.bucket_by_id(parse_id(id)?)?,
                     _ => session.in_organization(owner).bucket(one)?,
                 };
-                return Ok(Grant::each(&[right], &bucket.place()));
+                return Ok(Grant::each(on_buckets, &bucket.place()));
             }
-            ("buckets", None) => (right, Vec::from_iter(within(owner)?)),
-            ("tasks", None) => (right, vec![organization(owner)?, TASKS_PLACE.into()]),
-            ("tasks", Some(_)) => {
+            ("buckets", _, None) => (on_buckets, owner),
+            ("tasks", Action::Read, None) => (&[Right::ReadTasks], owner),
+            ("tasks", Action::Write, None) => (&[Right::WriteTasks], owner),
+            ("tasks", _, Some(_)) => {
                 return Err(ApiError::invalid("a permission on one task is not supported"));
             }
-            ("orgs", _) if right == Right::Write => {
-                (Right::Admin, Vec::from_iter(within(one.or(owner))?))
+            // An organization lies in no other, so InfluxDB matches nothing to `orgID` alone.
+            ("orgs", Action::Write, _) if one.is_some() || owner.is_none() => {
+                (&[Right::Organizations], one)
             }
+            ("authorizations", Action::Write, None) if writes_users => (&[Right::Accounts], owner),
             _ => return Ok(Vec::new()),
         };
-        Ok(Grant::each(&[right], &[vec![FRONT_END.to_owned()], inner].concat()))
+        let place = [FRONT_END.to_owned()].into_iter().chain(within(organization)?);
+        Ok(Grant::each(rights, &Vec::from_iter(place)))
     }
 }
 
@@ -93,18 +99,26 @@ fn render(session: &Session, token: &Entry) -> Json {
             continue;
         }
         for right in rights {
-            let resource = match (right, place.get(1..).unwrap_or_default()) {
-                (Right::Admin, []) => json!({"type": "orgs"}),
-                (Right::Admin, [org]) => json!({"type": "orgs", "id": org}),
-                (Right::Admin, _) => continue,
-                (_, []) => json!({"type": "buckets"}),
-                (_, [org]) => json!({"type": "buckets", "orgID": org}),
-                (_, [org, tasks]) if tasks == TASKS_PLACE => json!({"type": "tasks", "orgID": org}),
-                (_, [org, id, ..]) => json!({"type": "buckets", "id": id, "orgID": org}),
+            let (action, kind) = match right {
+                Right::Read => ("read", "buckets"),
+                Right::Write => ("write", "buckets"),
+                Right::ReadTasks => ("read", "tasks"),
+                Right::WriteTasks => ("write", "tasks"),
+                Right::Organizations => ("write", "orgs"),
+                Right::Accounts if place.len() <= 2 => ("write", "authorizations"),
+                _ => continue,
             };
-            let action = if right == Right::Read { "read" } else { "write" };
+            let resource = match place.get(1..).unwrap_or_default() {
+                [] => json!({"type": kind}),
+                [org] if right == Right::Organizations => json!({"type": kind, "id": org}),
+                [org] => json!({"type": kind, "orgID": org}),
+                [org, id, ..] => json!({"type": kind, "id": id, "orgID": org}),
+            };
             permissions.push(json!({"action": action, "resource": resource}));
         }
+    }
+    if permissions.iter().any(|it| it["resource"]["type"] == "authorizations") {
+        permissions.push(json!({"action": "write", "resource": {"type": "users"}}));
     }
     let organization = session.in_organization(token.home.as_deref()).organization().ok();
     json!({
@@ -144,10 +158,12 @@ pub(super) fn create(request: &Request) -> Result<Json> {
     account.enabled = body.status != Some(Status::Inactive);
     account.description = body.description.unwrap_or_default();
     let permissions = body.permissions.filter(|permissions| !permissions.is_empty());
-    for permission in
-        permissions.ok_or_else(|| ApiError::invalid("an authorization needs permissions"))?
-    {
-        account.grant(&permission.grants(&session)?);
+    let permissions =
+        permissions.ok_or_else(|| ApiError::invalid("an authorization needs permissions"))?;
+    let writes_users =
+        permissions.iter().any(|it| it.action == Action::Write && it.resource.kind == "users");
+    for permission in permissions {
+        account.grant(&permission.grants(&session, writes_users)?);
     }
     let (token, secret) = session.accounts().create_token(&account)?;
     let mut json = render(&session, &token);

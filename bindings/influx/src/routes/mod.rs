@@ -87,6 +87,9 @@ pub(crate) fn dispatch(request: &Request, reply: &mut Reply) -> Result<()> {
         ("GET", ["tasks", id, "runs"]) => (ok, tasks::runs(request, parse_id(id)?)?),
         ("POST", ["tasks", id, "runs"]) => (created, tasks::run_now(request, parse_id(id)?)?),
         ("GET", ["tasks", id, "runs", run]) => (ok, tasks::run(request, parse_id(id)?, run)?),
+        ("POST", ["tasks", id, "runs", run, "retry"]) => {
+            (ok, tasks::retry(request, parse_id(id)?, run)?)
+        }
         ("GET", ["tasks", id, "logs"]) => (ok, tasks::logs(request, parse_id(id)?)?),
 
         (method, ["", "write" | "query"] | ["write" | "query" | "delete"]) => {

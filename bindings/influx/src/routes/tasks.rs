@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use trefoil_session::Session;
+use trefoil_session::access::Right;
 use trefoil_session::series::FLUX;
 use trefoil_session::series::flux::TaskOptions;
 use trefoil_session::series::model::{self, Id, Organization, RunRecord, Task};
@@ -45,6 +46,18 @@ fn find(session: &Session, id: Id) -> Result<(Organization, Task)> {
     Ok((snapshot.organization(&task.organization.to_string())?, task))
 }
 
+/// As in InfluxDB, the permission to write tasks does not let one read them.
+fn check_may_read(session: &Session, organization: &Organization) -> Result<()> {
+    let place = [model::FRONT_END, &organization.id.to_string()];
+    let what = format_args!("organization {}", organization.name);
+    Ok(session.scope().require(Right::ReadTasks, &place, what)?)
+}
+
+fn read(session: &Session, id: Id) -> Result<Task> {
+    let (organization, task) = find(session, id)?;
+    check_may_read(session, &organization).map(|()| task)
+}
+
 fn render(session: &Session, id: Id) -> Result<Json> {
     let (organization, task) = find(session, id)?;
     let options = TaskOptions::of(&session.series(), &organization, &task.text).ok();
@@ -81,6 +94,9 @@ pub(super) fn list(request: &Request) -> Result<Json> {
     };
     let mut items = Vec::new();
     for organization in organizations {
+        if check_may_read(&request.session, &organization).is_err() {
+            continue;
+        }
         for (id, _) in
             snapshot.tasks(&organization)?.into_iter().filter(|(_, task)| task.language == FLUX)
         {
@@ -92,6 +108,7 @@ pub(super) fn list(request: &Request) -> Result<Json> {
 }
 
 pub(super) fn get(request: &Request, id: Id) -> Result<Json> {
+    read(&request.session, id)?;
     render(&request.session, id)
 }
 
@@ -103,7 +120,24 @@ pub(super) fn create(request: &Request) -> Result<Json> {
     let mut task = Task::new(&organization, FLUX, &options.name, &script, options.schedule);
     (task.active, task.description) =
         (body.status != Some(Status::Inactive), body.description.unwrap_or_default());
+    task.set_author(session.author());
     render(&session, session.series().create_task(&task)?)
+}
+
+impl Body {
+    /// Whether the sender vouches for the script, and so becomes its author. Clients send the old script
+    /// back along with any other change, which must not lend it their rights or tie it to their token.
+    fn stores_script(&self, old: &Task, options: &TaskOptions) -> bool {
+        let keeps =
+            |given: &Option<String>, old: Option<&String>| given.is_none() || given.as_ref() == old;
+        let keeps_the_rest = keeps(&self.description, Some(&old.description))
+            && keeps(&self.name, Some(&old.name))
+            && keeps(&self.every, options.every.as_ref())
+            && keeps(&self.cron, options.cron.as_ref())
+            && keeps(&self.offset, options.offset.as_ref())
+            && self.status.is_none_or(|status| (status == Status::Active) == old.active);
+        self.flux.as_ref().is_some_and(|script| *script != old.text || keeps_the_rest)
+    }
 }
 
 /// The script is the truth about the name and schedule, so changing those rewrites its `option task`.
@@ -111,8 +145,9 @@ pub(super) fn update(request: &Request, id: Id) -> Result<Json> {
     let body: Body = request.json()?;
     request.session.atomically(|session| {
         let (store, (organization, old)) = (session.series(), find(session, id)?);
-        let mut script = body.flux.clone().unwrap_or(old.text);
+        let mut script = body.flux.clone().unwrap_or_else(|| old.text.clone());
         let mut options = TaskOptions::of(&store, &organization, &script)?;
+        let stores_script = body.stores_script(&old, &options);
         let (every, cron) = match (&body.every, &body.cron) {
             (None, None) => (&options.every, &options.cron),
             given => given,
@@ -134,6 +169,9 @@ pub(super) fn update(request: &Request, id: Id) -> Result<Json> {
             options = TaskOptions::of(&store, &organization, &script)?;
         }
         store.update_task(id, |task| {
+            if stores_script {
+                task.set_author(session.author());
+            }
             (task.name, task.text, task.schedule) =
                 (options.name.clone(), script.clone(), options.schedule.clone());
             task.active = body.status.map_or(task.active, |status| status == Status::Active);
@@ -169,7 +207,7 @@ fn render_run(task: Id, run: &RunRecord) -> Json {
 pub(super) fn runs(request: &Request, id: Id) -> Result<Json> {
     let bound = |name| request.parameter(name).map(super::parse_time).transpose();
     let (after, before) = (bound("afterTime")?, bound("beforeTime")?);
-    let mut runs = find(&request.session, id)?.1.runs;
+    let mut runs = read(&request.session, id)?.runs;
     runs.retain(|run| {
         after.is_none_or(|after| run.scheduled_for > after)
             && before.is_none_or(|before| run.scheduled_for < before)
@@ -178,20 +216,23 @@ pub(super) fn runs(request: &Request, id: Id) -> Result<Json> {
     Ok(json!({"runs": super::page(request, runs, 100)?.0}))
 }
 
-pub(super) fn run(request: &Request, id: Id, run_id: &str) -> Result<Json> {
-    let found = find(&request.session, id)?
-        .1
-        .runs
-        .iter()
-        .map(|run| render_run(id, run))
-        .find(|run| run["id"] == run_id);
+fn find_run(task: Task, run_id: &str) -> Result<RunRecord> {
+    let found = task.runs.into_iter().find(|run| format!("{:016x}", run.number) == run_id);
     Ok(found.ok_or(model::Error::NotFound { kind: "run", name: run_id.into() })?)
 }
 
+pub(super) fn run(request: &Request, id: Id, run_id: &str) -> Result<Json> {
+    Ok(render_run(id, &find_run(read(&request.session, id)?, run_id)?))
+}
+
+/// Runs the task again for the time of one of its runs.
+pub(super) fn retry(request: &Request, id: Id, run_id: &str) -> Result<Json> {
+    let earlier = find_run(find(&request.session, id)?.1, run_id)?;
+    Ok(render_run(id, &request.session.series().run_task(id, earlier.scheduled_for)?))
+}
+
 pub(super) fn logs(request: &Request, id: Id) -> Result<Json> {
-    Ok(
-        json!({"events": find(&request.session, id)?.1.runs.iter().map(log_event).collect::<Json>()}),
-    )
+    Ok(json!({"events": read(&request.session, id)?.runs.iter().map(log_event).collect::<Json>()}))
 }
 
 pub(super) fn run_now(request: &Request, id: Id) -> Result<Json> {

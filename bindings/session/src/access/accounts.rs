@@ -3,11 +3,11 @@
 //! ```text
 //! account ("user", name)                 hashed password, rights, roles
 //! account ("token", SHA-256 of secret)   rights
-//! latch ("logins")                       there since the first login was stored
 //! ```
 //!
 //! Whoever has every right manages all accounts. Anyone else manages those whose rights they hold
-//! themselves, with the admin right in each place, and may change their own password.
+//! themselves, with the right on accounts in each place, and may change their own password.
+//! Each protocol adds its original's rules.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,13 +18,18 @@ use serde::{Deserialize, Serialize};
 use trefoil_engine::catalog::{self, Definition, Object};
 use trefoil_engine::{Error as EngineError, ObjectId, Scope, Transaction};
 
+use super::latches::Latch;
 use super::password::sha256;
+use super::stored::Stored;
 use super::{Caller, EVERYWHERE, Error, Grant, Password, Result, Right, random_bytes};
 use crate::Session;
 
 pub(super) const FRONT_END: &str = "access";
-const LATCH: [&str; 1] = ["logins"];
+pub(super) const ADMIN_DATABASE: &str = "admin";
 const MAX_NAME_BYTES: usize = 256;
+
+/// Rights, each with the MongoDB role that gave it, if one did, so that roles can overlap.
+pub(super) type Held = BTreeSet<(Grant, Option<String>)>;
 
 /// The two kinds of account.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +51,7 @@ impl Kind {
 
 /// What is stored of a user or a token.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Account {
     /// Whether it may log in.
     pub enabled: bool,
@@ -57,8 +63,7 @@ pub struct Account {
     pub home: Option<String>,
     /// The users whose rights it has too.
     pub roles: BTreeSet<String>,
-    /// Each right with the MongoDB role that gave it, if one did, so that roles can overlap.
-    pub(super) grants: BTreeSet<(Grant, Option<String>)>,
+    pub(super) grants: Held,
 }
 
 impl Definition for Account {
@@ -67,20 +72,15 @@ impl Definition for Account {
     type Index = ();
 }
 
-/// It outlasts the last account, so that removing a login never opens the database to everyone.
-#[derive(Clone, Serialize, Deserialize)]
-struct Latch {}
-
-impl Definition for Latch {
-    const FRONT_END: &str = FRONT_END;
-    const KIND: &str = "latch";
-    type Index = ();
-}
-
 impl Account {
     /// An account that may log in, with no rights.
     pub fn new() -> Self {
         Self { enabled: true, ..Self::default() }
+    }
+
+    /// The MongoDB database that a user belongs to. Those that its commands did not make belong to `admin`.
+    pub fn database(&self) -> &str {
+        self.home.as_deref().unwrap_or(ADMIN_DATABASE)
     }
 
     /// Adds rights.
@@ -113,7 +113,7 @@ impl Account {
 
     fn is_within(&self, caller: &Caller) -> bool {
         let may_give = |grant: &Grant| {
-            caller.may(grant.right, &grant.place) && caller.may(Right::Admin, &grant.place)
+            caller.may(grant.right, &grant.place) && caller.may(Right::Accounts, &grant.place)
         };
         self.roles.is_empty() && self.grants.iter().all(|(grant, _)| may_give(grant))
     }
@@ -196,16 +196,15 @@ fn token_name(secret: &str) -> [String; 2] {
     [Kind::Token.name().into(), BASE64_URL_SAFE.encode(sha256(secret.as_bytes()))]
 }
 
-pub(super) fn has_had_logins(tx: &Transaction) -> Result<bool> {
-    Ok(catalog::get::<Latch>(tx, &LATCH)?.is_some())
-}
-
-/// The rights that a task runs with. Its author's removal stops it.
-#[cfg(feature = "series")]
-pub(crate) fn rights_of_author(tx: &Transaction, id: ObjectId) -> Result<Option<Arc<Caller>>> {
-    let tx = &tx.clone().for_caller(None);
-    let gone = || Error::Invalid("the account that stored the task is removed or disabled".into());
-    Entry::by_id(tx, id)?.filter(|entry| entry.enabled).ok_or_else(gone)?.caller(tx)
+/// Takes from every account its rights on `place` and on all that lies in it.
+pub(super) fn revoke_within(tx: &Transaction, place: &[String]) -> trefoil_engine::Result<()> {
+    let is_within = |(grant, _): &(Grant, Option<String>)| grant.place.starts_with(place);
+    for account in catalog::list::<Account>(tx, &[])? {
+        if account.definition.grants.iter().any(is_within) {
+            catalog::alter(tx, &account, |it| it.definition.grants.retain(|it| !is_within(it)))?;
+        }
+    }
+    Ok(())
 }
 
 /// The accounts, as one caller may see and change them.
@@ -318,16 +317,14 @@ impl Accounts {
         self.check(self.caller.is_none())?;
         self.scope.write(|tx| {
             catalog::list::<Account>(tx, &[])?.iter().try_for_each(|it| catalog::remove(tx, it))?;
-            Ok(catalog::list::<Latch>(tx, &[])?
-                .iter()
-                .try_for_each(|it| catalog::remove(tx, it))?)
+            Ok(Latch::Logins.set(tx, false)?)
         })
     }
 
     /// Fails for a caller who can manage no account at all.
     pub fn check_is_admin(&self) -> Result<()> {
         let is_admin =
-            |caller: &Arc<Caller>| caller.grants.iter().any(|it| it.right == Right::Admin);
+            |caller: &Arc<Caller>| caller.grants.iter().any(|it| it.right == Right::Accounts);
         self.check(self.caller.as_ref().is_none_or(is_admin))
     }
 
@@ -357,16 +354,17 @@ impl Accounts {
         self.caller.as_ref().is_none_or(|it| !account.grants.is_empty() && account.is_within(it))
     }
 
-    fn check(&self, is_allowed: bool) -> Result<()> {
+    pub(super) fn check(&self, is_allowed: bool) -> Result<()> {
         let Some(caller) = self.caller.as_ref().filter(|_| !is_allowed) else { return Ok(()) };
         let what = "all that the account may do".into();
-        Err(EngineError::Denied { caller: caller.name.clone(), right: Right::Admin, what }.into())
+        let right = Right::Accounts;
+        Err(EngineError::Denied { caller: caller.name.clone(), right, what }.into())
     }
 }
 
 fn latch(tx: &Transaction, account: &Account) -> Result<()> {
-    if account.enabled && !has_had_logins(tx)? {
-        catalog::create(tx, &LATCH, Latch {})?;
+    if account.enabled {
+        Latch::Logins.set(tx, true)?;
     }
     Ok(())
 }

@@ -30,22 +30,29 @@ impl Session {
         keyspace: Option<&str>,
     ) -> Result<Outcome> {
         let accounts = self.accounts();
+        // Cassandra's permissions on data give nothing on roles.
+        let is_superuser = self.scope.caller().is_none();
+        let is_own =
+            |name: &str| matches!(&self.identity, Identity::Stored(_, own) if **own == *name);
         let (done, lenient) = match statement {
             RoleStatement::Create { name, options, lenient } => {
-                accounts.check_is_admin()?;
+                accounts.check(is_superuser)?;
                 let mut account = Account::default();
                 setter(name, options)?(&mut account);
                 (accounts.create_user(name, &account).map(drop), *lenient)
             }
             RoleStatement::Alter { name, options, lenient } => {
+                let sets_flags = options.login.or(options.superuser).is_some();
+                accounts.check(is_superuser || is_own(name) && !sets_flags)?;
                 (accounts.change(Kind::User, name, setter(name, options)?).map(drop), *lenient)
             }
             RoleStatement::Drop { name, lenient } => {
-                let is_own = matches!(&self.identity, Identity::Stored(_, own) if **own == **name);
-                require!(!is_own, "a role cannot drop itself");
+                accounts.check(is_superuser)?;
+                require!(!is_own(name), "a role cannot drop itself");
                 (accounts.remove(Kind::User, name), *lenient)
             }
             RoleStatement::Membership { role, member, held } => {
+                accounts.check(is_superuser)?;
                 accounts.get(Kind::User, role)?;
                 let change = |it: &mut Account| {
                     _ = if *held { it.roles.insert(role.clone()) } else { it.roles.remove(role) };
@@ -54,18 +61,24 @@ impl Session {
             }
             RoleStatement::Permissions { rights, on, role, held } => {
                 let place = place(on, keyspace)?;
-                self.scope.require(Right::Admin, &place, resource_name(&place))?;
-                // A right outlives what it is on, and can still be revoked.
-                if *held {
-                    self.check_exists(&place)?;
+                for &right in [Right::Accounts].iter().chain(rights) {
+                    self.scope.require(right, &place, resource_name(&place))?;
                 }
                 let grants = Grant::each(rights, &place);
                 let change =
                     |it: &mut Account| if *held { it.grant(&grants) } else { it.revoke(&grants) };
-                (accounts.change(Kind::User, role, change).map(drop), false)
+                // One transaction, or a grant could slip in after the drop that should end it.
+                self.atomically(|session| {
+                    // The command line can give a right on a keyspace that is still to be made.
+                    if *held {
+                        session.check_exists(&place)?;
+                    }
+                    Ok::<_, CqlError>(session.accounts().change(Kind::User, role, change)?)
+                })?;
+                return Ok(Outcome::Done);
             }
             RoleStatement::ListUsers => {
-                let users = accounts.list(Kind::User)?.into_iter().filter(|user| user.enabled);
+                let users = self.roles_of(None)?.into_iter().filter(|user| user.enabled);
                 let rows =
                     users.map(|it| vec![text(&it.name()), boolean(it.is_superuser()), text("ALL")]);
                 return Ok(listing(
@@ -103,10 +116,18 @@ impl Session {
     /// One role followed by all that it holds, or every role that the caller may see.
     fn roles_of(&self, name: Option<&str>) -> Result<Vec<Entry>> {
         let accounts = self.accounts();
-        Ok(match name {
-            Some(name) => accounts.get(Kind::User, name)?.with_roles(&accounts.scope.read()?)?,
+        let tx = accounts.scope.read()?;
+        let visible = match self.scope.caller() {
             None => accounts.list(Kind::User)?,
-        })
+            Some(caller) => {
+                let own = caller.account.map(|id| Entry::by_id(&tx, id)).transpose()?.flatten();
+                own.map(|own| own.with_roles(&tx)).transpose()?.unwrap_or_default()
+            }
+        };
+        let Some(name) = name else { return Ok(visible) };
+        let is_visible = visible.iter().any(|role| role.name() == name);
+        accounts.check(is_visible || self.scope.caller().is_none())?;
+        Ok(accounts.get(Kind::User, name)?.with_roles(&tx)?)
     }
 
     fn list_roles(&self, of: Option<&str>, recursive: bool) -> Result<Outcome> {

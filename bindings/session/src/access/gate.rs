@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use trefoil_engine::{Engine, Transaction};
 
-use super::accounts::has_had_logins;
+use super::accounts::ADMIN_DATABASE;
+use super::latches::Latch;
 use super::password::{Keys, sha256};
 use super::{Caller, Entry, Grant, Identity, Mechanism, Password, Result, Right, random_bytes};
 use crate::Session;
@@ -82,7 +83,16 @@ impl Gate {
 
     /// Whether a user or a token has been stored, so that everything needs a login.
     pub fn has_stored_logins(&self) -> Result<bool> {
-        has_had_logins(&self.read()?)
+        Ok(Latch::Logins.is_set(&self.read()?)?)
+    }
+
+    /// Notes in the database which models this gate closes, for the tasks that were stored without a login.
+    pub fn record(&self) -> Result<()> {
+        self.engine.scope().write(|tx| {
+            tx.makes_room();
+            Latch::User.set(tx, self.user.is_some())?;
+            Ok(Latch::Token.set(tx, self.token_hash.is_some())?)
+        })
     }
 
     /// `session` with the rights that `identity` has now, or `None` if it must log in to reach `model`.
@@ -140,6 +150,15 @@ impl Gate {
         Ok(Some(identity))
     }
 
+    /// The user of this name, if it belongs to this MongoDB database.
+    pub fn user_in(&self, name: &str, database: &str) -> Result<Option<Identity>> {
+        if let Some((own, _)) = self.user.as_ref().filter(|(own, _)| **own == *name) {
+            return Ok((database == ADMIN_DATABASE).then(|| Identity::Configured(own.clone())));
+        }
+        let found = Entry::user(&self.read()?, name)?.filter(|user| user.database() == database);
+        Ok(found.map(|user| Identity::Stored(user.id(), name.into())))
+    }
+
     /// Begins a SCRAM login. A wrong name is answered like a right one, so names cannot be probed for.
     pub fn challenge(&self, name: &str, mechanism: Mechanism) -> Result<Challenge> {
         let found = match &self.user {
@@ -168,12 +187,16 @@ impl Gate {
     fn anonymous(&self) -> Option<Arc<Caller>> {
         (self.user.is_some() || self.token_hash.is_some()).then(|| {
             let models = [Model::Documents, Model::Series, Model::Wide].into_iter();
-            let open = models.filter(|&model| self.is_open_to(model));
-            let grants =
-                open.flat_map(|model| Grant::each(&Right::ALL, &[model.place()])).collect();
-            Arc::new(Caller { account: None, name: "a client without a login".into(), grants })
+            anonymous_caller(models.filter(|&model| self.is_open_to(model)))
         })
     }
+}
+
+/// A client without a login, with every right on the `open` models.
+pub(super) fn anonymous_caller(open: impl IntoIterator<Item = Model>) -> Arc<Caller> {
+    let grants = open.into_iter().flat_map(|model| Grant::each(&Right::ALL, &[model.place()]));
+    let name = "a client without a login".into();
+    Arc::new(Caller { account: None, name, grants: grants.collect() })
 }
 
 fn identity(entry: &Entry) -> Option<Identity> {

@@ -9,17 +9,23 @@
 //! them to wherever an object is looked up: see [`trefoil_engine::rights`].
 
 mod accounts;
+#[cfg(feature = "series")]
+mod authors;
 #[cfg(feature = "wide")]
 mod cql_roles;
 mod gate;
+mod latches;
+mod levels;
 #[cfg(feature = "documents")]
 pub(crate) mod mongo_users;
 mod password;
+mod stored;
 
 use std::sync::Arc;
 
 pub use accounts::{Account, Accounts, Entry, Kind};
 pub use gate::{Challenge, Gate, Model};
+pub use levels::{LEVELS, rights_of_level};
 #[cfg(feature = "documents")]
 pub use mongo_users::{USER_COMMANDS, mongo_roles};
 pub use password::{Mechanism, Password, random_bytes};
@@ -27,7 +33,7 @@ pub use trefoil_engine::rights::{Caller, Grant, Right};
 use trefoil_engine::{FrontEnd, ObjectId, Transaction};
 
 #[cfg(feature = "series")]
-pub(crate) use self::accounts::rights_of_author;
+pub(crate) use self::authors::rights_of_author;
 
 /// The place that holds everything.
 pub const EVERYWHERE: [&str; 0] = [];
@@ -87,5 +93,13 @@ impl FrontEnd for Access {
 
     fn explain(&self, _: &Transaction, key: &[u8], _: &[u8]) -> trefoil_engine::Result<String> {
         Ok(trefoil_engine::key::describe(key))
+    }
+
+    /// As in Cassandra, a right ends with its keyspace or table. MongoDB's roles go by name.
+    fn removed(&self, tx: &Transaction, place: &[String]) -> trefoil_engine::Result<()> {
+        if place.first().is_some_and(|model| model == Model::Wide.place()) {
+            accounts::revoke_within(&tx.clone().for_caller(None), place)?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,8 @@ use trefoil_document::is_generic_option;
 use trefoil_document::mql::{self, Doc, Options, Text, Value, bail, code, doc, ensure, error};
 use trefoil_engine::Error as EngineError;
 
-use super::Right::{Admin, Read, Write};
+use super::Right::{Accounts, Admin, Monitor, Operate, Read, Write};
+use super::accounts::{ADMIN_DATABASE, Held};
 use super::{Account, Entry, Error, Grant, Kind, Mechanism, Model, Password, Right};
 use crate::Session;
 
@@ -21,24 +22,23 @@ pub const USER_COMMANDS: [(&str, &str); 7] = [
     ("usersInfo", "showCredentials showPrivileges showCustomData showAuthenticationRestrictions"),
 ];
 
-const ADMIN_DATABASE: &str = "admin";
 const USER_EXISTS: i32 = 51003;
 
 /// Each role with its rights and how many parts of `documents/database` its place has. The widest come first.
-const ROLES: [(&str, &[Right], usize); 10] = [
+const ROLES: [(&str, &[Right], usize); 12] = [
     ("root", &Right::ALL, 0),
     ("readWriteAnyDatabase", &[Read, Write], 1),
     ("readAnyDatabase", &[Read], 1),
     ("dbAdminAnyDatabase", &[Admin], 1),
-    ("userAdminAnyDatabase", &[Admin], 1),
-    ("dbOwner", &Right::ALL, 2),
+    ("userAdminAnyDatabase", &[Accounts], 1),
+    ("clusterMonitor", &[Monitor], 1),
+    ("hostManager", &[Operate], 1),
+    ("dbOwner", &[Read, Write, Admin, Accounts], 2),
     ("readWrite", &[Read, Write], 2),
     ("read", &[Read], 2),
     ("dbAdmin", &[Admin], 2),
-    ("userAdmin", &[Admin], 2),
+    ("userAdmin", &[Accounts], 2),
 ];
-
-type Held = BTreeSet<(Grant, Option<String>)>;
 
 impl From<Error> for mql::Error {
     fn from(error: Error) -> Self {
@@ -57,39 +57,77 @@ pub(crate) fn run(session: &Session, database: &Text, command: &Doc) -> Option<m
     let (name, known) = USER_COMMANDS.iter().find(|it| it.0 == first)?;
     let options =
         Options::new(name, command).allow_also(known, |it| it == *name || is_generic_option(it));
-    Some(options.and_then(|options| answer(session, database, name, options)))
+    Some(options.and_then(|options| match *name {
+        "usersInfo" => users_info(session, database, options),
+        "dropAllUsersFromDatabase" => session.atomically(|it| drop_all(it, database, options)),
+        _ => session.atomically(|it| change_user(it, database, name, options)),
+    }))
 }
 
-fn answer(
+fn check_manages(session: &Session, database: &str) -> mql::Result<()> {
+    let place = [Model::Documents.place(), database];
+    Ok(session.scope.require(Accounts, &place, format_args!("database {database}"))?)
+}
+
+/// Every user, also those that the caller does not manage.
+fn all_users(session: &Session) -> mql::Result<Vec<Entry>> {
+    let owner = Session { scope: session.scope.clone().for_caller(None), ..session.clone() };
+    Ok(owner.accounts().list(Kind::User)?)
+}
+
+fn drop_all(session: &Session, database: &str, options: Options<'_>) -> mql::Result<Doc> {
+    let operand = options.get("dropAllUsersFromDatabase");
+    ensure!(
+        operand.as_str().is_none_or(|named| named == database),
+        code::BAD_VALUE,
+        "dropAllUsersFromDatabase takes 1, and acts on the database that it is sent to"
+    );
+    check_manages(session, database)?;
+    let mut count = 0;
+    for user in all_users(session)?.iter().filter(|user| user.database() == database) {
+        // A Cassandra role, or a user of buckets alone, is no user of MongoDB's.
+        if user.home.is_some() || !mongo_roles(user).as_list().is_empty() {
+            session.accounts().remove(Kind::User, &user.name())?;
+            count += 1;
+        }
+    }
+    Ok(doc! { "n": count })
+}
+
+fn change_user(
     session: &Session,
     database: &Text,
     name: &str,
     options: Options<'_>,
 ) -> mql::Result<Doc> {
     let accounts = session.accounts();
-    let is_at_home = |entry: &Entry| entry.home.as_deref().unwrap_or(ADMIN_DATABASE) == &**database;
-    if name == "usersInfo" {
-        return users_info(session, options, is_at_home);
-    }
-    if name == "dropAllUsersFromDatabase" {
-        accounts.check_is_admin()?;
-        return session.atomically(|session| {
-            let (accounts, mut count) = (session.accounts(), 0);
-            for entry in accounts.list(Kind::User)?.iter().filter(|entry| is_at_home(entry)) {
-                accounts.remove(Kind::User, &entry.name())?;
-                count += 1;
-            }
-            Ok(doc! { "n": count })
-        });
-    }
     let user = options.required(name, Options::text)?;
     let roles = options.array("roles")?.map(|roles| parse_roles(&roles, database)).transpose()?;
     let needed = || roles.clone().ok_or_else(|| error!(code::BAD_VALUE, "{name} needs 'roles'"));
+    if matches!(name, "grantRolesToUser" | "revokeRolesFromUser") {
+        accounts.check_is_admin()?;
+        for (grant, _) in roles.iter().flatten() {
+            session.scope.require(Accounts, &grant.place, "the role's database")?;
+        }
+    } else {
+        check_manages(session, database)?;
+    }
+    if name == "updateUser" && roles.is_some() {
+        // It takes away roles on any database.
+        session.scope.require(Accounts, &[Model::Documents.place()], "all databases")?;
+    }
+    if name != "createUser" {
+        let found = Entry::user(&accounts.scope.read()?, &user)?;
+        ensure!(
+            found.is_some_and(|found| found.database() == &**database),
+            code::USER_NOT_FOUND,
+            "User {user}@{database} not found"
+        );
+    }
     let change =
         |change: &dyn Fn(&mut Account)| accounts.change(Kind::User, &user, change).map(drop);
     match name {
         "createUser" => {
-            accounts.check_is_admin()?;
             let (password, home) = (password(&user, options)?, Some(database.to_string()));
             ensure!(password.is_some(), code::BAD_VALUE, "createUser needs 'pwd'");
             let account = Account { password, home, grants: needed()?, ..Account::new() };
@@ -195,25 +233,26 @@ pub fn mongo_roles(account: &Account) -> Value {
     roles.into_iter().map(|(database, role)| doc! { "role": role, "db": database }).collect()
 }
 
-fn users_info(
-    session: &Session,
-    options: Options<'_>,
-    is_at_home: impl Fn(&Entry) -> bool,
-) -> mql::Result<Doc> {
+fn users_info(session: &Session, database: &str, options: Options<'_>) -> mql::Result<Doc> {
     for option in ["showCredentials", "showPrivileges"] {
         ensure!(!options.is_set(option)?, code::COMMAND_NOT_SUPPORTED, "{option} is not supported");
     }
     let wanted = options.get("usersInfo");
     let is_wanted = |entry: &Entry| match &wanted {
         _ if wanted.get("forAllDBs").is_truthy() => true,
-        Value::String(_) | Value::Doc(_) | Value::Array(_) => {
-            let name = Value::from(entry.name());
-            wanted.as_list().iter().any(|it| *it == name || it.get("user") == name)
-        }
-        _ => is_at_home(entry),
+        Value::String(_) | Value::Doc(_) | Value::Array(_) => wanted.as_list().iter().any(|it| {
+            let name = it.get("user").present().unwrap_or_else(|| it.clone());
+            name == entry.name().into()
+                && it.get("db").as_str().unwrap_or(database) == entry.database()
+        }),
+        _ => entry.database() == database,
+    };
+    let may_see = |entry: &Entry| {
+        let is_own = session.scope.caller().is_some_and(|it| it.account == Some(entry.id()));
+        is_own || check_manages(session, entry.database()).is_ok()
     };
     let describe = |entry: &Entry| {
-        let (name, home) = (entry.name(), entry.home.as_deref().unwrap_or(ADMIN_DATABASE));
+        let (name, home) = (entry.name(), entry.database());
         let mechanisms = [(Mechanism::Sha1, "SCRAM-SHA-1"), (Mechanism::Sha256, "SCRAM-SHA-256")];
         let has_keys =
             |mechanism| entry.password.as_ref().is_some_and(|it| it.keys(mechanism).is_some());
@@ -221,6 +260,7 @@ fn users_info(
             mechanisms.into_iter().filter(|it| has_keys(it.0)).map(|it| it.1).collect();
         doc! { "_id": format!("{home}.{name}"), "user": name, "db": home, "roles": mongo_roles(entry), "mechanisms": mechanisms }
     };
-    let users = session.accounts().list(Kind::User)?;
-    Ok(doc! { "users": users.iter().filter(|it| is_wanted(it)).map(describe).collect::<Value>() })
+    let users = all_users(session)?;
+    let shown = users.iter().filter(|it| is_wanted(it) && may_see(it));
+    Ok(doc! { "users": shown.map(describe).collect::<Value>() })
 }

@@ -8,7 +8,7 @@ use trefoil_wide::{Error, Result, catalog, require};
 
 use super::{Effect, LONGEST_KEYSPACE_NAME, check_name};
 use crate::syntax::ast::{OptionValue, Options};
-use crate::system::DATA_CENTER;
+use crate::system::datacenter;
 
 const STRATEGY_PACKAGE: &str = "org.apache.cassandra.locator.";
 
@@ -31,7 +31,7 @@ pub(super) fn configure(tx: &Transaction, mut keyspace: Keyspace, options: &Opti
     for (name, value) in options {
         match (name.as_str(), value) {
             ("replication", OptionValue::Map(given)) => {
-                keyspace.replication = replication(given.clone())?
+                keyspace.replication = replication(tx, given.clone())?
             }
             ("durable_writes", OptionValue::Text(text)) => {
                 keyspace.durable_writes =
@@ -45,7 +45,10 @@ pub(super) fn configure(tx: &Transaction, mut keyspace: Keyspace, options: &Opti
     catalog::save_keyspace(tx, keyspace)
 }
 
-fn replication(mut settings: BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+fn replication(
+    tx: &Transaction,
+    mut settings: BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>> {
     let wrong = |message: String| Err(Error::Configuration(message));
     let class = settings.remove("class").unwrap_or_default();
     let class = class.trim_start_matches(STRATEGY_PACKAGE);
@@ -59,7 +62,7 @@ fn replication(mut settings: BTreeMap<String, String>) -> Result<BTreeMap<String
         }
         "NetworkTopologyStrategy" => {
             if let Some(factor) = settings.remove("replication_factor").or(settings.is_empty().then(|| "1".into())) {
-                settings.entry(DATA_CENTER.into()).or_insert(factor);
+                settings.entry(datacenter(tx)).or_insert(factor);
             }
         }
         _ => return wrong("replication needs the class SimpleStrategy, with only replication_factor, or NetworkTopologyStrategy".into()),

@@ -70,7 +70,7 @@ pub const PERMISSIONS: [(&str, Right); 6] = [
     ("DROP", Right::Admin),
     ("SELECT", Right::Read),
     ("MODIFY", Right::Write),
-    ("AUTHORIZE", Right::Admin),
+    ("AUTHORIZE", Right::Accounts),
 ];
 
 impl Parser<'_> {
@@ -160,6 +160,11 @@ impl Parser<'_> {
         }
         let rights = self.permissions(held)?;
         self.expect("on")?;
+        let is_on_tables = self.peek().is("all") && self.ahead(1).is("tables");
+        require!(
+            !(held && is_on_tables && rights.contains(&Right::Admin)),
+            "CREATE, ALTER and DROP on ALL TABLES would hold on the keyspace too: grant them ON KEYSPACE"
+        );
         let on = self.resource()?;
         self.expect(preposition)?;
         Ok(RoleStatement::Permissions { rights, on, role: self.role_name()?, held })
@@ -168,7 +173,7 @@ impl Parser<'_> {
     fn permissions(&mut self, is_grant: bool) -> Result<Vec<Right>> {
         if self.accept("all") {
             self.accept_any(&["permissions", "permission"]);
-            return Ok(Right::ALL.to_vec());
+            return Ok(PERMISSIONS.iter().map(|(_, right)| *right).collect());
         }
         let named = self.separated(",", |parser| {
             let found = PERMISSIONS.iter().find(|(name, _)| parser.accept(name));
@@ -182,7 +187,7 @@ impl Parser<'_> {
         let is_whole = |part: &(&str, Right)| !rights.contains(&part.1) || named.contains(&part);
         require!(
             !is_grant || PERMISSIONS.iter().all(is_whole),
-            "CREATE, ALTER, DROP and AUTHORIZE are one right in Trefoil: grant all four, or ALL"
+            "CREATE, ALTER and DROP are one right in Trefoil: grant all three, or ALL"
         );
         Ok(rights)
     }

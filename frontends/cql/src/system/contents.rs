@@ -10,7 +10,7 @@ use trefoil_wide::value::{self, composite, int, text};
 use trefoil_wide::{Result, Type, Value};
 use uuid::Uuid;
 
-use super::{CLUSTER, CQL_VERSION, DATA_CENTER, Outline, VIRTUAL, has_keyspace, outlines};
+use super::{CLUSTER, CQL_VERSION, Outline, VIRTUAL, datacenter, has_keyspace, outlines};
 use crate::Request;
 use crate::define::options::{self, text_map};
 
@@ -23,7 +23,7 @@ type Cells = Vec<(&'static str, Value)>;
 pub(super) fn rows(tx: &Transaction, request: &Request, table: &Schema) -> Result<Vec<Cells>> {
     let mut rows = Vec::new();
     match (table.keyspace.as_str(), table.name.as_str()) {
-        ("system", "local") => rows.push(local(request, &outlines(tx)?)),
+        ("system", "local") => rows.push(local(request, &datacenter(tx), &outlines(tx)?)),
         ("system_schema", name) => {
             for outline in outlines(tx)?.into_iter().filter(|it| it.keyspace.name != VIRTUAL) {
                 let keyspace = ("keyspace_name", text(&outline.keyspace.name));
@@ -44,7 +44,7 @@ fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> Value {
     composite::collection(&Type::list(Type::Text), &items)
 }
 
-fn local(request: &Request, outlines: &[Outline]) -> Cells {
+fn local(request: &Request, datacenter: &str, outlines: &[Outline]) -> Cells {
     let socket = request.address.unwrap_or(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
     let (address, port) = (value::text::address(socket.ip()), int(socket.port().into()));
     let stored = outlines.iter().filter(|outline| !has_keyspace(&outline.keyspace.name));
@@ -58,7 +58,7 @@ fn local(request: &Request, outlines: &[Outline]) -> Cells {
         ("broadcast_port", port.clone()),
         ("cluster_name", text(CLUSTER)),
         ("cql_version", text(CQL_VERSION)),
-        ("data_center", text(DATA_CENTER)),
+        ("data_center", text(datacenter)),
         ("host_id", value::uuid(HOST_ID)),
         ("listen_address", address.clone()),
         ("listen_port", port.clone()),

@@ -1,11 +1,14 @@
 //! The system keyspaces, through which drivers learn the cluster and the schema. Nothing in them is stored.
 
 mod contents;
+mod node;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 pub(crate) use contents::index_target;
+pub use node::Node;
+pub(crate) use node::datacenter;
 use trefoil_engine::Transaction;
 use trefoil_wide::schema::{IndexSpec, Keyspace, Schema};
 use trefoil_wide::{
@@ -18,8 +21,6 @@ use crate::{Request, define, syntax};
 /// The version of CQL that Cassandra 5 speaks.
 pub const CQL_VERSION: &str = "3.4.7";
 pub(crate) const CLUSTER: &str = "Trefoil";
-/// Cassandra's default, which drivers' examples name as the local one.
-pub(crate) const DATA_CENTER: &str = "datacenter1";
 /// As in Cassandra, `system_schema` does not list this keyspace.
 const VIRTUAL: &str = "system_virtual_schema";
 const KEYSPACES: [&str; 3] = ["system", "system_schema", VIRTUAL];

@@ -77,6 +77,7 @@ pub(super) fn create(call: &Call<'_>) -> Result<Reply> {
         INVALID_OPTIONS,
         "'capped' and 'size' must be given together"
     );
+    ensure!(size != Some(0), code::BAD_VALUE, "'size' must be above 0");
     let max = options.integer("max")?;
     ensure!(capped || max.is_none(), INVALID_OPTIONS, "'max' needs 'capped' and 'size'");
     let by_id = Value::from(doc! { "_id": 1 });
@@ -139,6 +140,11 @@ pub(super) fn modify(call: &Call<'_>) -> Result<Reply> {
     let (options, namespace) = (call.options(), call.namespace()?);
     let limit = |name| options.count(name).map(|limit| limit.map(Value::count));
     let cap = doc! { "size": limit("cappedSize")?, "max": limit("cappedMax")? };
+    ensure!(
+        options.count("cappedSize")? != Some(0),
+        code::BAD_VALUE,
+        "'cappedSize' must be above 0"
+    );
     let changes = settings(options, &call.context)?;
     let index_change = options.doc("index")?;
     let reply = call.request.scope.write(|tx| {
@@ -166,9 +172,18 @@ pub(super) fn modify(call: &Call<'_>) -> Result<Reply> {
                 Some(merged.get("validator")).filter(|validator| *validator != Doc::new().into()),
             );
         }
+        ensure!(
+            tx.caller().is_none() || changes.contains("pipeline") == changes.contains("viewOn"),
+            INVALID_OPTIONS,
+            "give both 'viewOn' and 'pipeline' to change a view"
+        );
         check_view(tx, &namespace, &merged)?;
-        let collection =
-            catalog::alter(tx, &collection, |collection| collection.definition.options = merged)?;
+        let collection = catalog::alter(tx, &collection, |collection| {
+            collection.definition.options = merged;
+            if changes.contains("pipeline") {
+                collection.definition.author_rights = collection::rights_to_read(tx);
+            }
+        })?;
         index_change
             .as_ref()
             .map_or(Ok(Doc::new()), |change| indexes::modify(tx, &collection, change))
@@ -195,6 +210,14 @@ pub(super) fn all_in(tx: &Transaction, database: &str) -> Result<Vec<Arc<Collect
 }
 
 pub(super) fn drop_database(call: &Call<'_>) -> Result<Reply> {
+    let operand = call.options().get("dropDatabase");
+    ensure!(
+        operand.as_whole() == Some(1),
+        if operand.is_number() { 5255100 } else { code::TYPE_MISMATCH },
+        "dropDatabase takes 1, not {operand}: it drops the database that it is sent to"
+    );
+    let is_admin = call.request.database == "admin";
+    ensure!(!is_admin, code::ILLEGAL_OPERATION, "the admin database cannot be dropped");
     call.request.scope.write(|tx| {
         let all = all_in(tx, call.request.database)?;
         all.iter().try_for_each(|collection| collection::remove(tx, collection))?;
@@ -211,6 +234,7 @@ pub(super) fn rename(call: &Call<'_>) -> Result<Reply> {
     ensure!(from != to, code::ILLEGAL_OPERATION, "Can't rename a collection to itself");
     to.check_creatable()?;
     for side in [&from, &to] {
+        side.check_holds_documents()?;
         check_right(call.request.scope.caller(), Right::Write, &side.database)?;
     }
     call.request.scope.write(|tx| {

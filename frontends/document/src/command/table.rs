@@ -112,7 +112,7 @@ const JAVASCRIPT: &str = "mapReduce mapreduce eval $eval group";
 const GEO: &str = "geoNear geoSearch";
 const SHARDING: &str = "enableSharding shardCollection reshardCollection unshardCollection addShard removeShard listShards \
     moveChunk moveRange moveCollection movePrimary split mergeChunks balancerStart balancerStop balancerStatus getShardMap \
-    getShardVersion shardingState flushRouterConfig addShardToZone updateZoneKeyRange refineCollectionShardKey isdbgrid";
+    getShardVersion shardingState flushRouterConfig addShardToZone updateZoneKeyRange refineCollectionShardKey";
 
 /// The names of the commands that [`execute`](super::execute) knows.
 pub fn command_names() -> impl Iterator<Item = &'static str> {

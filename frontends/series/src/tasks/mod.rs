@@ -4,9 +4,11 @@
 //! crash each scheduled time has been run exactly once. Times missed while the database was closed
 //! are made up, oldest first. A run that fails is recorded, and the task goes on to the next time.
 
+mod author;
 mod job;
 mod schedule;
 
+pub use author::Author;
 pub(crate) use job::TaskJob;
 pub use schedule::Schedule;
 use serde::{Deserialize, Serialize};
@@ -18,8 +20,6 @@ use crate::{Error, Id, Organization, Result, Snapshot, Store, TimeSeries};
 
 const JOB: &str = "series tasks";
 const RUNS_KEPT: usize = 10;
-/// In a right, what stands for an organization's tasks where a bucket's id would be.
-pub const TASKS_PLACE: &str = "tasks";
 
 /// Runs a task of one language. It must write only through the run's store. An error is its message.
 pub type TaskRunner = fn(&TaskRun) -> Result<(), String>;
@@ -52,12 +52,15 @@ pub struct Task {
     pub last_success: Option<i64>,
     /// Its latest ten runs, oldest first.
     pub runs: Vec<RunRecord>,
-    /// The account whose rights it runs with: the last with limited rights to have stored it.
+    /// Its author, if that is an account.
+    #[serde(default, rename = "author")]
+    account: Option<ObjectId>,
+    /// Its author otherwise.
     #[serde(default)]
-    author: Option<ObjectId>,
+    stored_by: Author,
 }
 
-catalog_kind!(Task, "task", Write, |it| [it.name[0].as_str(), TASKS_PLACE]);
+catalog_kind!(Task, "task", WriteTasks, |it| [it.name[0].as_str(), "tasks"]);
 
 impl Task {
     /// An active task, to be given to [`Store::create_task`].
@@ -81,8 +84,20 @@ impl Task {
             completed_through: 0,
             last_success: None,
             runs: Vec::new(),
-            author: None,
+            account: None,
+            stored_by: Author::Owner,
         }
+    }
+
+    /// Whoever last stored its script.
+    pub fn author(&self) -> Author {
+        self.account.map_or(self.stored_by, Author::Account)
+    }
+
+    /// Changes its author. A caller with limited rights who stores that change becomes the author instead.
+    pub fn set_author(&mut self, author: Author) {
+        self.account = if let Author::Account(id) = author { Some(id) } else { None };
+        self.stored_by = author;
     }
 
     /// The next scheduled time, and when to run for it.
@@ -128,11 +143,11 @@ impl TaskRun {
     /// The same run with the rights of the task's author, which `look_up` gives as they are now.
     pub fn as_author<E>(
         &self,
-        look_up: impl FnOnce(&Transaction, ObjectId) -> Result<Option<std::sync::Arc<Caller>>, E>,
+        look_up: impl FnOnce(&Transaction, Author) -> Result<Option<std::sync::Arc<Caller>>, E>,
     ) -> Result<Self, E> {
         let mut store = self.store.clone();
-        if let Some((author, tx)) = self.task.author.zip(self.store.scope.transaction()) {
-            store.scope = store.scope.for_caller(look_up(tx, author)?);
+        if let Some(tx) = self.store.scope.transaction() {
+            store.scope = store.scope.for_caller(look_up(tx, self.task.author())?);
         }
         Ok(Self {
             store,
@@ -144,8 +159,11 @@ impl TaskRun {
 }
 
 impl Snapshot {
-    fn author(&self) -> Option<ObjectId> {
-        self.tx.caller()?.account
+    /// Keeps a caller with limited rights from storing a script under another's name.
+    fn sign(&self, task: &mut Task) {
+        if let caller @ Some(_) = self.tx.caller() {
+            task.set_author(Author::of(caller));
+        }
     }
 
     /// The tasks of an organization in every language, oldest first.
@@ -176,8 +194,8 @@ impl Snapshot {
 
     /// Runs the task for `scheduled_for`, and stores it with the record of that run.
     fn run_task(&self, id: Id, task: Task, scheduled_for: i64) -> Result<RunRecord> {
-        let place = [crate::FRONT_END, &task.organization.to_string(), TASKS_PLACE];
-        self.tx.require(Right::Write, &place, format_args!("task {}", task.name))?;
+        let place = [crate::FRONT_END, &task.organization.to_string()];
+        self.tx.require(Right::WriteTasks, &place, format_args!("task {}", task.name))?;
         let engine = self.tx.engine();
         let runner = runner(engine, &task)
             .ok_or_else(|| Error::Invalid(format!("no runner for {}", task.language)))?;
@@ -220,27 +238,25 @@ impl Store {
     pub fn create_task(&self, task: &Task) -> Result<Id> {
         self.statement(|snapshot| {
             let now = snapshot.now();
-            snapshot.put_task(
-                None,
-                &Task {
-                    created_at: now,
-                    completed_through: now,
-                    author: snapshot.author(),
-                    ..task.clone()
-                },
-            )
+            let mut task = Task { created_at: now, completed_through: now, ..task.clone() };
+            snapshot.sign(&mut task);
+            snapshot.put_task(None, &task)
         })
     }
 
     /// Changes a task. One that is switched on again does not make up the times that it was off.
+    /// A `change` that stores a caller's script must [set the author](Task::set_author).
     pub fn update_task(&self, id: Id, change: impl Fn(&mut Task)) -> Result<Task> {
         self.statement(|snapshot| {
             let mut task = snapshot.task(id)?;
             if !task.active {
                 task.completed_through = snapshot.now();
             }
+            let author = task.author();
             change(&mut task);
-            task.author = snapshot.author().or(task.author);
+            if task.author() != author {
+                snapshot.sign(&mut task);
+            }
             snapshot.put_task(Some(id), &task).map(|_| task)
         })
     }

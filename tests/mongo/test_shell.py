@@ -50,3 +50,22 @@ def test_a_mistake_fails_with_advice(query, text, advice):
     result = query(text, check=False)
     assert result.returncode != 0
     assert advice in result.stderr
+
+
+def test_no_argument_makes_a_method_destroy_more_than_it_names(query):
+    query("db.other.insertOne({_id: 1}); db.quakes.createIndex({mag: 1})")
+    everything = "db.quakes.find(); db.quakes.getIndexes(); db.other.find()"
+    before = query(everything).stdout
+    for text, advice in [
+        ('db.dropDatabase("other")', "takes no argument"),
+        ('db.quakes.drop("mag_1")', "must be an object"),
+        ('db.quakes.dropIndex("*")', "dropIndexes()"),
+        ('db.quakes.renameCollection("other", {dropTarget: false})', "expected a boolean"),
+        ("db.quakes.deleteOne({}, {limit: 0})", "no option 'limit'"),
+        ("db.quakes.updateOne({}, {$set: {n: 1}}, {multi: true})", "no option 'multi'"),
+        ("db.quakes.bulkWrite([{deleteOne: {filter: {}, multi: true}}])", "no option 'multi'"),
+        ("db.quakes.updateMany(null, {$set: {n: 1}})", "needs a filter"),
+        ("db.quakes.findOneAndDelete()", "needs a filter"),
+    ]:
+        assert advice in query(text, check=False).stderr, text
+    assert query(everything).stdout == before

@@ -72,6 +72,12 @@ impl Namespace {
         Ok(())
     }
 
+    /// Refuses `system.views`, which is there only to be listed. Dumps leave out whatever it holds.
+    pub(crate) fn check_holds_documents(&self) -> Result<()> {
+        ensure!(self.collection != "system.views", INVALID_NAMESPACE, "{self} is reserved");
+        Ok(())
+    }
+
     pub(crate) fn parts(&self) -> [&str; 2] {
         [&self.database, &self.collection]
     }

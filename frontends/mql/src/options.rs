@@ -23,7 +23,7 @@ impl<'a> Options<'a> {
         Self::new(owner, doc).allow(known)
     }
 
-    /// Refuses every option that is not among the space-separated `known` names.
+    /// Refuses every option that is not among the space-separated `known` names, or is given twice.
     pub fn allow(self, known: &str) -> Result<Self> {
         self.allow_also(known, |_| false)
     }
@@ -31,13 +31,17 @@ impl<'a> Options<'a> {
     /// Like [`allow`](Self::allow), with a test for further names.
     pub fn allow_also(self, known: &str, also: impl Fn(&str) -> bool) -> Result<Self> {
         let known = || known.split_ascii_whitespace();
-        match self.doc.names().find(|&name| !also(name) && !known().any(|known| known == name)) {
-            None => Ok(self),
-            Some(name) => {
-                let (owner, hint) = (self.owner, suggestion(name, known()));
+        let (owner, mut seen) = (self.owner, 0_u64);
+        for name in self.doc.names().filter(|name| !also(name)) {
+            let Some(position) = known().position(|known| known == name) else {
+                let hint = suggestion(name, known());
                 bail!(code::UNKNOWN_FIELD, "BSON field '{owner}.{name}' is an unknown field{hint}")
-            }
+            };
+            let bit = 1_u64.checked_shl(position as u32).unwrap_or(0);
+            ensure!(seen & bit == 0, 40413, "BSON field '{owner}.{name}' is given twice");
+            seen |= bit;
         }
+        Ok(self)
     }
 
     /// An option of any type, or [`Value::Missing`].

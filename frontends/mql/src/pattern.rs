@@ -16,6 +16,8 @@ const CACHED_PATTERNS: usize = 32;
 pub struct Pattern {
     source: Arc<(Text, Text)>,
     regex: Arc<Regex>,
+    /// For text beyond ASCII, if the pattern has word boundaries. Spelling out PCRE's makes matching slower.
+    beyond_ascii: Option<Arc<Regex>>,
 }
 
 thread_local! {
@@ -45,22 +47,31 @@ impl Pattern {
         if let Some(flag) = options.chars().find(|flag| !"imsxu".contains(*flag)) {
             bail!(51108, "invalid flag in regex options: {flag}");
         }
-        let regex = RegexBuilder::new(&from_pcre(pattern, options))
-            .case_insensitive(options.contains('i'))
-            .multi_line(options.contains('m'))
-            .dot_matches_new_line(options.contains('s'))
-            .ignore_whitespace(options.contains('x'))
-            .build()
-            .map_err(|cause| error!(51091, "Regular expression is invalid: {cause}"))?;
-        Ok(Self { source: Arc::new((pattern.into(), options.into())), regex: Arc::new(regex) })
+        let build = |translated: &str| {
+            RegexBuilder::new(translated)
+                .case_insensitive(options.contains('i'))
+                .multi_line(options.contains('m'))
+                .dot_matches_new_line(options.contains('s'))
+                .ignore_whitespace(options.contains('x'))
+                .build()
+                .map(Arc::new)
+                .map_err(|cause| error!(51091, "Regular expression is invalid: {cause}"))
+        };
+        let [plain, exact] = [false, true].map(|it| from_pcre(pattern, options, it));
+        Ok(Self {
+            source: Arc::new((pattern.into(), options.into())),
+            regex: build(&plain)?,
+            beyond_ascii: (exact != plain).then(|| build(&exact)).transpose()?,
+        })
     }
 
-    pub(crate) fn regex(&self) -> &Regex {
-        &self.regex
+    /// The compiled form that suits `text`.
+    pub(crate) fn regex(&self, text: &str) -> &Regex {
+        self.beyond_ascii.as_ref().filter(|_| !text.is_ascii()).unwrap_or(&self.regex)
     }
 
     pub(crate) fn is_match(&self, text: &str) -> Result<bool> {
-        self.regex.is_match(text).map_err(gave_up)
+        self.regex(text).is_match(text).map_err(gave_up)
     }
 
     /// A filter's test: a string that matches, or a stored regular expression that is the same.
@@ -101,8 +112,8 @@ pub(crate) fn gave_up(cause: fancy_regex::Error) -> Error {
 
 /// Rewrites where PCRE differs: its `\d`, `\w` and `\s` are ASCII, `\h` and `\v` are blanks,
 /// `\0` starts an octal code, `\Q…\E` quotes, `{,n}` and a bracket inside a class are literal,
-/// and `$` also matches before a final newline.
-fn from_pcre(pattern: &str, options: &str) -> String {
+/// and `$` also matches before a final newline. With `ascii_boundaries`, `\b` follows its `\w`.
+fn from_pcre(pattern: &str, options: &str, ascii_boundaries: bool) -> String {
     let (unicode, pattern) =
         pattern.strip_prefix("(*UCP)").map_or((false, pattern), |rest| (true, rest));
     let single_line = !options.contains('m') && !pattern.contains("(?m");
@@ -132,6 +143,16 @@ fn from_pcre(pattern: &str, options: &str) -> String {
                         'h' => "\\t\\x{180e}\\p{Zs}]",
                         _ => "\\n-\\r\\x{85}\\x{2028}\\x{2029}]",
                     };
+                }
+                Some(kind @ ('b' | 'B'))
+                    if ascii_boundaries && !unicode && class_start.is_none() =>
+                {
+                    let [after_word, after_other] =
+                        if kind == 'b' { ['!', '='] } else { ['=', '!'] };
+                    let word = "[0-9A-Za-z_]";
+                    out += &format!(
+                        "(?-i:(?<={word})(?{after_word}{word})|(?<!{word})(?{after_other}{word}))"
+                    );
                 }
                 Some('0') => {
                     let digits = rest.chars().take(3).map_while(|digit| digit.to_digit(8));

@@ -38,6 +38,9 @@ pub(super) fn create(call: &Call<'_>) -> Result<Reply> {
     // One that another client is still building is waited for, by helping.
     let unfinished =
         collection.indexes.iter().filter(|index| !index.ready && wanted.contains(&index.name));
+    let mut unfinished = Vec::from_iter(unfinished);
+    // A TTL index removes documents as soon as it is ready, so whatever may fail goes first.
+    unfinished.sort_by_key(|index| (index.definition.lifetime_seconds.is_some(), !index.unique));
     for index in unfinished {
         if let Err(failure) = engine_index::finish::<Definition>(scope, index.id) {
             let is_new = |id: ObjectId| {
@@ -90,6 +93,12 @@ fn select_one(collection: &Collection, selector: &Value) -> Result<String> {
 pub(super) fn drop(call: &Call<'_>) -> Result<Reply> {
     let (namespace, selector) =
         (call.namespace()?, call.options().required("index", Options::any)?);
+    let is_selector = |it: &Value| matches!(it, Value::String(_) | Value::Doc(_));
+    ensure!(
+        selector.as_list().iter().all(is_selector),
+        code::TYPE_MISMATCH,
+        "an index is given by its name or its key, not by {selector}"
+    );
     let count = call.request.scope.write(|tx| {
         let collection = namespace.require(tx)?;
         let all = selector.as_str() == Some("*");

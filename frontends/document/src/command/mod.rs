@@ -151,6 +151,10 @@ impl<'a> Call<'a> {
         self.options()
             .allow_also(command.options, |option| option == name || is_generic_option(option))?;
         concern::check_read_concern(self.request.command)?;
+        // The server reads it only after the command has run, which may have written.
+        if let Some(cursor) = self.options().doc("cursor")? {
+            Options::new("cursor", &cursor).allow("batchSize")?.count("batchSize")?;
+        }
         Ok(command)
     }
 

@@ -184,6 +184,7 @@ pub(super) fn aggregate(call: &Call<'_>) -> Result<Reply> {
         output.collection,
     )?;
     check_right(call.request.scope.caller(), Right::Write, &target.database)?;
+    target.check_holds_documents()?;
     match &output.merge {
         Some(merge) => output::merge(call.request.scope, rows, &target, merge, &settings)?,
         None => output::replace(call.request.scope, rows, &target, &settings)?,

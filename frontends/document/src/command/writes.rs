@@ -32,6 +32,11 @@ fn change(options: Options<'_>, filter: Doc, update: Option<Value>) -> Result<Ch
     let valid =
         update.as_ref().is_none_or(|update| matches!(update, Value::Doc(_) | Value::Array(_)));
     ensure!(valid, FAILED_TO_PARSE, "an update must be an object or an array");
+    ensure!(
+        update.is_some() || options.get("arrayFilters").is_nullish(),
+        FAILED_TO_PARSE,
+        "arrayFilters need an update"
+    );
     update.iter().filter_map(Value::as_array).try_for_each(Pipeline::check_outline)?;
     Ok(Change {
         filter,

@@ -42,7 +42,7 @@ pub(crate) fn normalize(request: &Doc, default_collation: &Collation) -> Result<
         options.text("name")?.unwrap_or_else(|| default_name(&key))
     };
     ensure!(
-        !name.is_empty() && name != "*",
+        !name.is_empty() && name != "*" && !name.contains('\0'),
         CANNOT_CREATE_INDEX,
         "'{name}' cannot be the name of an index"
     );
@@ -76,7 +76,13 @@ pub(crate) fn normalize(request: &Doc, default_collation: &Collation) -> Result<
     for flag in ["unique", "sparse", "hidden"] {
         spec.set(flag, options.flag(flag)?.filter(|&set| set || flag == "sparse"));
     }
-    options.doc("partialFilterExpression")?;
+    // Taken as absent, a null would make a TTL index expire the documents that it was to spare.
+    ensure!(
+        options.doc("partialFilterExpression")?.is_some()
+            || !request.contains("partialFilterExpression"),
+        code::TYPE_MISMATCH,
+        "'partialFilterExpression' must be an object, not null"
+    );
     if let Some(seconds) = options.any("expireAfterSeconds")? {
         ensure!(key.len() == 1 && !is_text, CANNOT_CREATE_INDEX, "a TTL index has a single field");
         spec.set("expireAfterSeconds", lifetime(&seconds, CANNOT_CREATE_INDEX)?);

@@ -118,14 +118,19 @@ pub(crate) fn merge(
         let fields = &index.definition.fields;
         let same = fields.len() == merge.on.len()
             && fields.iter().all(|field| merge.on.contains(&field.path));
-        same && index.unique && index.ready && index.definition.partial.is_none()
+        let compares_alike = index.definition.collation == settings.context.collation;
+        same && compares_alike && index.unique && index.ready && index.definition.partial.is_none()
     };
     let by_id = matches!(&merge.on[..], [only] if only.as_str() == "_id");
-    let unique = by_id
-        || target
-            .find_stored(&scope.read()?)?
-            .is_some_and(|collection| collection.indexes.iter().any(is_key));
-    ensure!(unique, 51183, "$merge needs a unique index on the fields of 'on'");
+    let existing = target.find_stored(&scope.read()?)?;
+    let keys = Vec::from_iter(existing.iter().flat_map(|it| &it.indexes).filter(|it| is_key(it)));
+    ensure!(
+        by_id || !keys.is_empty(),
+        51183,
+        "$merge needs a unique index on the fields of 'on', with the pipeline's collation"
+    );
+    // Any number of documents may lack the fields of a sparse index, so a row without them names none.
+    let takes_null = by_id || keys.iter().any(|index| !index.definition.sparse);
 
     in_batches(scope, rows, target, settings, |tx, writer, doc| {
         let mut doc = doc.clone();
@@ -134,12 +139,18 @@ pub(crate) fn merge(
         }
         let conditions = merge.on.iter().map(|path| match path.get(&doc) {
             Value::Array(_) => bail!(51185, "the $merge field '{path}' cannot be an array"),
+            value if value.is_nullish() && !takes_null => {
+                bail!(
+                    51132,
+                    "the $merge field '{path}' cannot be null or missing, as its index is sparse"
+                )
+            }
             value => Ok((path.as_str().into(), doc! { "$eq": value.or_null() }.into())),
         });
-        let context = trefoil_mql::Context {
-            collation: writer.collection.definition.collation.clone(),
-            ..settings.context.clone()
-        };
+        let mut context = settings.context.clone();
+        if by_id {
+            context.collation = writer.collection.definition.collation.clone();
+        }
         let filter = Filter::parse(&conditions.collect::<Result<_>>()?, &context)?;
         let pipeline = Pipeline::of(vec![Stage::Match(filter.clone())], &context);
         let found = Reader::new(tx.clone(), &target.database)

@@ -178,8 +178,9 @@ fn regex_matches(args: &Args<'_>, most: usize) -> Result<Vec<Value>> {
     let (mut found, mut bytes) = (Vec::new(), 0);
     // The byte at which the search goes on, and the last match as a byte and a character index.
     let (mut from, mut last_byte, mut last_index) = (0, 0, 0);
+    let regex = pattern.regex(input);
     while found.len() < most && (from < input.len() || found.is_empty()) {
-        let Some(groups) = pattern.regex().captures_from_pos(input, from).map_err(gave_up)? else {
+        let Some(groups) = regex.captures_from_pos(input, from).map_err(gave_up)? else {
             break;
         };
         let Some(whole) = groups.get(0) else { break };

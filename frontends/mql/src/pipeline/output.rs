@@ -3,7 +3,7 @@
 use super::Pipeline;
 use crate::code::{COMMAND_NOT_SUPPORTED, FAILED_TO_PARSE};
 use crate::expr::Expr;
-use crate::{Context, Doc, Options, Path, Result, Text, Update, Value, doc, ensure, error};
+use crate::{Context, Doc, Options, Path, Result, Text, Update, Value, bail, doc, ensure, error};
 
 /// Where a pipeline's rows are written.
 #[derive(Clone)]
@@ -75,6 +75,10 @@ impl Output {
             "time series collections are not supported; use a bucket"
         );
         let options = Options::of(name, spec, "db coll")?;
+        if name == "$out" {
+            // An unset variable must not replace the collection of that name in this database.
+            options.required("db", Options::text)?;
+        }
         Ok(Self {
             database: options.text("db")?,
             collection: options.required("coll", Options::text)?,
@@ -101,6 +105,7 @@ impl Merge {
         let when_matched = match options.get("whenMatched") {
             Value::Array(stages) => Pipeline::for_update(&stages, &trial)
                 .map(|_| WhenMatched::Pipeline(Value::Array(stages.clone())))?,
+            Value::Null => bail!(51191, "'whenMatched' takes a name or a pipeline, not null"),
             _ => {
                 ensure!(
                     options.get("let").is_nullish(),

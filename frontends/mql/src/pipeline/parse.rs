@@ -152,6 +152,7 @@ fn expand(name: &str, operand: &Value, context: &Context) -> Result<Vec<Doc>> {
                 operand.as_str().ok_or_else(|| error!(40156, "$count takes a field name"))?;
             ensure!(!field.is_empty(), 40157, "the field of $count cannot be empty");
             ensure!(!field.starts_with('$'), 40158, "the field of $count cannot start with '$'");
+            ensure!(!field.contains('\0'), 40159, "the field of $count cannot hold a zero byte");
             ensure!(!field.contains('.'), 40160, "the field of $count cannot contain '.'");
             ensure!(field != "_id", 9039800, "the field of $count cannot be _id");
             let mut group = doc! { "_id": Value::Null };

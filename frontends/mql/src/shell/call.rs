@@ -55,6 +55,21 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// The filter of a write. Left out or null, it must not stand for every document.
+    pub(super) fn filter(self) -> Result<Doc> {
+        let message = "needs a filter; {} matches every document";
+        ensure!(!self.get(0).is_nullish(), FAILED_TO_PARSE, "{} {message}", self.name);
+        self.doc(0)
+    }
+
+    /// Adds the caller's options to what the method itself decides, which they may not overrule.
+    pub(super) fn with_options(self, fixed: Doc, options: Doc) -> Result<Doc> {
+        if let Some(name) = options.names().find(|name| fixed.contains(name)) {
+            bail!(FAILED_TO_PARSE, "{} takes no option '{name}'", self.name);
+        }
+        Ok(merged(fixed, options))
+    }
+
     pub(super) fn text(self) -> Result<Text> {
         self.get(0)
             .as_str()

@@ -5,7 +5,7 @@ use super::syntax::Link;
 use super::writes::{find_and_modify, write};
 use super::{CURRENT_DATABASE, Statement, Wanted};
 use crate::code::FAILED_TO_PARSE;
-use crate::{Doc, Result, Text, Value, bail, doc};
+use crate::{Doc, Result, Text, Value, bail, doc, ensure};
 
 /// The methods of a collection, with spaces between them.
 pub const COLLECTION_METHODS: &str = "find findOne aggregate count countDocuments estimatedDocumentCount distinct insert insertOne \
@@ -82,7 +82,14 @@ fn database_method(call: Call<'_>) -> Result<(Doc, Wanted)> {
             doc! { "create": call.text()?, "viewOn": call.required(1)?, "pipeline": call.required(2)? },
             call.doc(3)?,
         ),
-        "dropDatabase" => doc! { "dropDatabase": 1 },
+        "dropDatabase" => {
+            ensure!(
+                call.arguments.is_empty(),
+                FAILED_TO_PARSE,
+                "dropDatabase takes no argument; choose the database with use or getSiblingDB"
+            );
+            doc! { "dropDatabase": 1 }
+        }
         "stats" => doc! { "dbStats": 1 },
         "aggregate" => aggregate(1.into(), call)?,
         _ => return Err(call.unknown(DATABASE_METHODS)),
@@ -140,7 +147,15 @@ fn collection_method(name: &str, call: Call<'_>) -> Result<(Doc, Wanted)> {
             doc! { "createIndexes": name, "indexes": indexes }
         }
         "getIndexes" => doc! { "listIndexes": name },
-        "dropIndex" => doc! { "dropIndexes": name, "index": call.required(0)? },
+        "dropIndex" => {
+            let index = call.required(0)?;
+            ensure!(
+                index.as_str() != Some("*"),
+                FAILED_TO_PARSE,
+                "to drop every index, call dropIndexes()"
+            );
+            doc! { "dropIndexes": name, "index": index }
+        }
         "dropIndexes" => {
             doc! { "dropIndexes": name, "index": call.get(0).present().unwrap_or_else(|| "*".into()) }
         }
@@ -150,11 +165,11 @@ fn collection_method(name: &str, call: Call<'_>) -> Result<(Doc, Wanted)> {
                 .map_or_else(|_| doc! { "keyPattern": call.get(0) }, |name| doc! { "name": name });
             doc! { "collMod": name, "index": index.with("hidden", call.name == "hideIndex") }
         }
-        "drop" => doc! { "drop": name },
+        "drop" => call.with_options(doc! { "drop": name }, call.at_most(1)?.doc(0)?)?,
         "renameCollection" => doc! {
             "renameCollection": format!("{CURRENT_DATABASE}{name}"),
             "to": format!("{CURRENT_DATABASE}{}", call.text()?),
-            "dropTarget": call.get(1).is_truthy(),
+            "dropTarget": call.at_most(2)?.get(1),
         },
         "stats" => doc! { "collStats": name },
         _ => return Ok((write(name, call)?, Wanted::WriteSummary)),

@@ -23,11 +23,10 @@ pub(super) fn find_and_modify(name: &str, call: Call<'_>) -> Result<Doc> {
     let versions = [("before", false), ("after", true)];
     let new = Options::new(call.name, &options).choice("returnDocument", &versions)? == Some(true)
         || options.get("returnNewDocument").is_truthy();
-    let command = doc! { "findAndModify": name, "query": call.doc(0)?, "fields": options.get("projection"), "new": new };
-    Ok(merged(
-        merged(command, change),
-        options.without(&["projection", "returnDocument", "returnNewDocument"]),
-    ))
+    let command = doc! { "findAndModify": name, "query": call.filter()? };
+    let returned = doc! { "fields": options.get("projection"), "new": new };
+    let options = options.without(&["projection", "returnDocument", "returnNewDocument"]);
+    call.with_options(merged(command, change), merged(returned, options))
 }
 
 /// Keeps `updateOne` from replacing a document by mistake, and `replaceOne` from updating one.
@@ -55,7 +54,8 @@ fn with_id(doc: &Value) -> Value {
 
 pub(super) fn write(name: &str, call: Call<'_>) -> Result<Doc> {
     let one = |statement: Doc, options: &Doc| {
-        vec![merged(statement, options.without(&COMMAND_OPTIONS).without(&["justOne"])).into()]
+        let options = options.without(&COMMAND_OPTIONS).without(&["justOne"]);
+        call.with_options(statement, options).map(|statement| vec![Value::from(statement)])
     };
     // The old methods also take their options as bare flags, in a fixed order.
     let options_from = |number: usize, flags: &[&'static str]| -> Result<Doc> {
@@ -72,14 +72,15 @@ pub(super) fn write(name: &str, call: Call<'_>) -> Result<Doc> {
         ),
         "update" | "updateOne" | "updateMany" | "replaceOne" => {
             let options = options_from(2, &["upsert", "multi"])?;
-            let statement = doc! { "q": call.doc(0)?, "u": checked_update(call.name, call.required(1)?)?, "multi": call.name == "updateMany" };
-            (doc! { "update": name, "updates": one(statement, &options) }, of_command(&options))
+            let multi = (call.name != "update").then_some(call.name == "updateMany");
+            let statement = doc! { "q": call.filter()?, "u": checked_update(call.name, call.required(1)?)?, "multi": multi };
+            (doc! { "update": name, "updates": one(statement, &options)? }, of_command(&options))
         }
         "remove" | "deleteOne" | "deleteMany" => {
             let options = options_from(1, &["justOne"])?;
             let just_one = call.name == "deleteOne" || options.get("justOne").is_truthy();
             (
-                doc! { "delete": name, "deletes": one(doc! { "q": call.required(0)?, "limit": i32::from(just_one) }, &options) },
+                doc! { "delete": name, "deletes": one(doc! { "q": call.required(0)?, "limit": i32::from(just_one) }, &options)? },
                 of_command(&options),
             )
         }
@@ -119,5 +120,6 @@ fn bulk_operation(operation: &Value) -> Result<Doc> {
         "deleteOne" | "deleteMany" => doc! { "delete": 0, "multi": multi },
         _ => bail!(FAILED_TO_PARSE, "bulkWrite has no operation {method}"),
     };
-    Ok(merged(head, spec.without(&["update", "replacement"])))
+    let call = Call { name: &method, arguments: &[] };
+    call.with_options(head, spec.without(&["update", "replacement"]))
 }

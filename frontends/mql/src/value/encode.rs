@@ -172,11 +172,15 @@ impl Encoder {
 
 fn write_string(text: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
-    write_c_string(text, out);
+    out.extend_from_slice(text.as_bytes());
+    out.push(0);
 }
 
+/// A zero byte would end a name early, and make the rest of it read as a value. Such names are refused where
+/// they come in; one that was stored before is shown with ASCII's substitute character.
 fn write_c_string(text: &str, out: &mut Vec<u8>) {
-    out.extend_from_slice(text.as_bytes());
+    const SUBSTITUTE: u8 = 0x1a;
+    out.extend(text.bytes().map(|byte| if byte == 0 { SUBSTITUTE } else { byte }));
     out.push(0);
 }
 

@@ -1,6 +1,7 @@
 //! What can go wrong in the engine, and what the caller should do about it.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -63,6 +64,18 @@ pub enum Error {
     /// Put the log back beside the file: it holds the latest commits.
     #[error("the database was not closed, and its log {} is missing or not its own", path.display())]
     MissingLog { path: PathBuf },
+    /// Nothing was changed. The log holds the latest commits of the file that it was written for.
+    #[error(
+        "{} is the log of a database that was not closed, and has been moved or replaced; put that database back, or move its two logs along with it, or delete them if it is no longer wanted",
+        path.display()
+    )]
+    ForeignLog { path: PathBuf },
+    /// Nothing more is written. Put the file back if it was moved; if not, take a backup before closing.
+    #[error("{} was deleted, moved or replaced while the database was open", path.display())]
+    Displaced { path: PathBuf },
+    /// It is a fault in Trefoil. Please report it.
+    #[error("{work} panicked: {message}")]
+    Panicked { work: &'static str, message: String },
     /// Stored bytes are not what was written. Restore a backup, or salvage what is readable.
     #[error("the database is damaged: {detail}")]
     Damaged { detail: String },
@@ -74,6 +87,9 @@ pub enum Error {
         "the database has reached its size limit of {limit_bytes} bytes; delete data or raise the limit"
     )]
     Full { limit_bytes: u64 },
+    /// Nothing was written. Deleting, dropping and compacting still work.
+    #[error("no space is left on the disk of {}; delete data, or free some", path.display())]
+    DiskFull { path: PathBuf },
     /// The commit may or may not survive. Look, after reopening the database if it is a file.
     #[error("the commit's outcome is unknown: {cause}")]
     CommitUnknown { cause: Arc<Error> },
@@ -126,7 +142,9 @@ impl Error {
         match self {
             Self::Io { cause, .. } => crate::backend::file::space::is_lacking(cause),
             Self::Refused { code, .. } => code == DISK_FULL,
-            other => matches!(other, Self::Full { .. } | Self::NoRoomToCompact { .. }),
+            Self::ReadOnly { cause } => cause.is_out_of_space(),
+            Self::Full { .. } | Self::DiskFull { .. } | Self::NoRoomToCompact { .. } => true,
+            _ => false,
         }
     }
 
@@ -140,6 +158,15 @@ impl Error {
 
     pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
         Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
+    }
+
+    /// For work that other threads wait on, and that would leave them waiting if it unwound.
+    pub(crate) fn catch_panic<T>(work: &'static str, run: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<&str>().copied();
+            let message = text.or(panic.downcast_ref::<String>().map(String::as_str));
+            Err(Self::Panicked { work, message: message.unwrap_or_default().to_owned() })
+        })
     }
 
     pub(crate) fn cut_short(path: &Path) -> Self {

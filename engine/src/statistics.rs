@@ -16,8 +16,8 @@ pub struct Statistics {
     pub file_bytes: u64,
     /// The size of the two log files.
     pub log_bytes: u64,
-    /// Whether the size limit is reached, or a checkpoint is waiting for space on the disk.
+    /// Whether new data is refused, because the size limit is reached or the disk is full.
     pub is_full: bool,
-    /// Whether a failure of the disk has stopped all writing until the database is reopened.
+    /// Whether a failure has stopped all writing until the database is reopened.
     pub is_read_only: bool,
 }

@@ -16,6 +16,7 @@ db.notes.insertOne({_id: 4, text: "note-debit"})
 db.notes.insertOne({_id: 5, text: "note-credit"})
 commit"""
 LAST = b"note-credit"
+RECEIPT_OFFSET, RECEIPT_BYTES = 512, 24
 
 
 def crash(folder: pathlib.Path) -> pathlib.Path:
@@ -30,6 +31,10 @@ def crash(folder: pathlib.Path) -> pathlib.Path:
 def recovered_by_trefoil(log: pathlib.Path, content: bytes, folder: pathlib.Path) -> list[str]:
     shutil.copytree(log.parent, folder)
     (folder / log.name).write_bytes(content)
+    # A crash that tears the last frame comes before its receipt. With one, this would be damage.
+    with (folder / "db").open("r+b") as main_file:
+        main_file.seek(RECEIPT_OFFSET)
+        main_file.write(bytes(RECEIPT_BYTES))
     with Shell(str(folder / "db")) as shell:
         shell.run("# What opening prints is no result.")
         return sorted(note["text"] for note in shell.rows("db.notes.find()"))
@@ -41,10 +46,8 @@ def steps(folder: pathlib.Path) -> Steps:
         scratch = pathlib.Path(name)
         log = crash(scratch / "crashed")
         whole = log.read_bytes()
-        # The spoilt logs lack the receipt after the last frame, which is written only once that frame is safe.
-        end = whole.rindex(whole[:8])
         lost = whole.index(LAST)
-        torn = (whole[:lost] + bytes(4) + whole[lost + 4 : end]).ljust(len(whole), b"\0")
+        torn = whole[:lost] + bytes(4) + whole[lost + 4 :]
         for title, content in {"a whole log": whole, "a cut log": whole[:lost], "a torn log": torn}.items():
             expected = recovered_by_trefoil(log, content, scratch / title)
             values = b" ".join(recover(content).values()).decode("latin-1")

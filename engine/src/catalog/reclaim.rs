@@ -8,6 +8,8 @@ use crate::{
 
 const JOB: &str = "reclaim";
 const BATCH_KEYS: usize = 2000;
+/// Finding a key reads its value too.
+const BATCH_BYTES: usize = 8 << 20;
 
 pub(super) fn dropped_prefix() -> Key {
     Key::new(ObjectId::SYSTEM, Family::STATE).with("dropped")
@@ -51,10 +53,15 @@ impl Reclaimer {
             range = range.after(key, Direction::Ascending);
         }
         let mut entries = tx.scan(&range, Direction::Ascending)?;
+        let mut freed_bytes = 0;
         for _ in 0..BATCH_KEYS {
-            match entries.next()? {
-                Some((key, _)) => tx.delete(key)?,
-                None => return tx.delete(request).map(|()| (Next::Now, None)),
+            let Some((key, value)) = entries.next()? else {
+                return tx.delete(request).map(|()| (Next::Now, None));
+            };
+            tx.delete(key)?;
+            freed_bytes += key.len() + value.len();
+            if freed_bytes >= BATCH_BYTES {
+                break;
             }
         }
         Ok((Next::Now, Some(entries.current().0.to_vec())))

@@ -2,6 +2,7 @@
 //! not synced. A seed makes every choice.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -10,7 +11,7 @@ use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::contents::{Contents, Operation};
-use crate::backend::file::disk::{Disk, DiskFile};
+use crate::backend::file::disk::{Disk, DiskFile, FileId};
 
 /// Clones are the same disk.
 #[derive(Clone)]
@@ -44,6 +45,7 @@ struct State {
     /// The kind of call that will fail once, and how many of them succeed first.
     fault: Option<(Call, usize)>,
     is_full: bool,
+    capacity_bytes: usize,
     unsynced_files: &'static [&'static str],
     watcher: Option<Watcher>,
 }
@@ -57,6 +59,7 @@ impl Moment {
             calls_until_power_cut: None,
             fault: None,
             is_full: false,
+            capacity_bytes: usize::MAX,
             unsynced_files: &[],
             watcher: None,
         })))
@@ -80,6 +83,10 @@ impl Moment {
             }
         }
         *self = Self { synced_names: after.names.clone(), ..after };
+    }
+
+    fn used_bytes(&self) -> usize {
+        self.names.values().map(|&number| self.files[number].cached.size).sum()
     }
 
     fn create(&mut self, path: &Path) -> usize {
@@ -131,6 +138,12 @@ impl SimulatedDisk {
     /// While the disk is full, no file can grow.
     pub fn set_full(&self, is_full: bool) {
         self.0.lock().is_full = is_full;
+    }
+
+    /// Lets writes add this much to the files together, and no more until one of them shrinks.
+    pub fn leave_free(&self, bytes: usize) {
+        let mut state = self.0.lock();
+        state.capacity_bytes = state.now.used_bytes().saturating_add(bytes);
     }
 
     /// Makes syncs of these files do nothing, to show that the tests would notice a missing one.
@@ -195,6 +208,11 @@ impl Disk for SimulatedDisk {
         Ok(path.to_owned())
     }
 
+    fn id_of(&self, path: &Path) -> io::Result<FileId> {
+        let number = self.0.lock().now.names.get(path).copied();
+        number.map(|number| (0, number as u64)).ok_or(io::ErrorKind::NotFound.into())
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         let removed = self.admit_whole(Call::Write)?.now.names.remove(path);
         removed.map(drop).ok_or(io::ErrorKind::NotFound.into())
@@ -215,6 +233,14 @@ struct SimulatedFile {
 }
 
 impl SimulatedFile {
+    fn check_capacity(&self, state: &State, end: usize) -> io::Result<()> {
+        let free_bytes = state.capacity_bytes.saturating_sub(state.now.used_bytes());
+        if end.saturating_sub(state.now.files[self.number].cached.size) > free_bytes {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        Ok(())
+    }
+
     fn perform(&self, state: &mut State, operation: Operation, end: usize) -> io::Result<()> {
         let file = &mut state.now.files[self.number];
         if state.is_full && end > file.cached.size {
@@ -226,6 +252,10 @@ impl SimulatedFile {
 }
 
 impl DiskFile for SimulatedFile {
+    fn id(&self) -> io::Result<FileId> {
+        Ok((0, self.number as u64))
+    }
+
     fn size(&self) -> io::Result<u64> {
         Ok(self.disk.admit_whole(Call::Read)?.now.files[self.number].cached.size as u64)
     }
@@ -235,6 +265,11 @@ impl DiskFile for SimulatedFile {
         self.perform(&mut *self.disk.admit_whole(Call::Write)?, Operation::Resize(size), size)
     }
 
+    fn allocate(&self, range: Range<u64>) -> io::Result<()> {
+        self.check_capacity(&self.disk.0.lock(), range.end as usize)?;
+        self.resize(range.end)
+    }
+
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         self.disk.admit_whole(Call::Read)?.now.files[self.number].cached.read(offset as usize, out)
     }
@@ -242,6 +277,7 @@ impl DiskFile for SimulatedFile {
     fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         let (offset, (mut state, outcome)) = (offset as usize, self.disk.admit(Call::Write)?);
         let length = if outcome.is_ok() { data.len() } else { state.random.usize(..=data.len()) };
+        self.check_capacity(&state, offset + length)?;
         self.perform(&mut state, Operation::Write(offset, data[..length].into()), offset + length)?;
         outcome
     }

@@ -46,6 +46,10 @@ impl Sample {
     fn flip(&self, offset: usize) {
         let mut bytes = self.bytes.clone();
         bytes[offset] ^= 1 << (offset % 8);
+        // An opening that met the last flip may have left its logs.
+        for log in ["db-log0", "db-log1"] {
+            _ = fs::remove_file(self.path.with_file_name(log));
+        }
         fs::write(&self.path, bytes).unwrap();
     }
 
@@ -233,6 +237,26 @@ fn damage_to_any_synced_commit_in_the_log_is_noticed_and_salvage_keeps_the_other
         assert!(contents == others);
         assert!(matches!(losses[..], [Loss::Commits { .. }]));
     }
+}
+
+#[test]
+fn a_log_that_has_lost_its_end_is_noticed_wherever_it_was_cut() {
+    let (sample, log) = killed(10);
+    let whole = fs::read(&log).unwrap();
+    let starts: Vec<usize> = memchr::memmem::find_iter(&whole, &whole[..8]).collect();
+    let end = memchr::memmem::find(&whole, &value(9)).unwrap() + value(9).len();
+    for length in starts[1..].iter().copied().chain([41, 4096, 8192, end - 1]) {
+        for padding in [0, whole.len() - length] {
+            fs::write(&log, [&whole[..length], &vec![0; padding]].concat()).unwrap();
+            let (contents, losses) = sample.salvage();
+            assert!(contents.len() < 10 && contents == expected(contents.len() as i64));
+            assert!(matches!(losses[..], [Loss::Commits { .. }]), "at {length}: {losses:?}");
+            let error = read_all(&sample.path).unwrap_err().to_string();
+            assert!(error.contains("db-log1") && error.contains("is damaged"), "{error}");
+        }
+    }
+    fs::write(&log, &whole[..end]).unwrap();
+    assert_eq!(read_all(&sample.path).unwrap(), expected(10));
 }
 
 #[test]

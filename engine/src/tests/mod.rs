@@ -4,20 +4,22 @@ mod catalog;
 mod clocks;
 mod concurrency;
 mod damage;
+mod displaced;
 mod expiry;
 mod files;
+mod full_disk;
 mod indexes;
 mod isolation;
 mod keys;
 mod maintenance;
 mod model;
 mod notes;
+mod panics;
 mod power_cuts;
 #[cfg(feature = "postgres")]
 mod servers;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use proptest::test_runner::{Config, RngSeed};

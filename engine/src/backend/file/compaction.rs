@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::space::Space;
-use super::{Store, repack};
+use super::{Store, repack, reserve};
 use crate::backend::Entries;
 use crate::backend::local::Base;
 use crate::{Direction, Error, KeyRange, Result, abandon};
@@ -22,11 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// How long they are waited for while new ones wait too, and how often that is tried.
 const LONGEST_STALL: Duration = Duration::from_secs(1);
 const TRIES: usize = 5;
+/// Reads wait while a file shrinks, so unasked it does so only to lose one part in this many.
+const WORTHWHILE_SHARE: u64 = 32;
 
 impl Store {
     pub(super) fn compact(&self) -> Result<()> {
         // A write to the tree that meets a full disk can only wait, and checkpoints would wait behind it.
-        self.tree.check_room_to_rewrite(repack::ROOM_BYTES)?;
+        self.tree.check_room_to_rewrite(repack::ROOM_BYTES, self.reserve.held_bytes())?;
         let mut next = Some(Vec::new());
         while let Some(first) = next {
             next = self.change_tree(|| {
@@ -54,6 +56,27 @@ impl Store {
         Ok(())
     }
 
+    /// On a full disk, gives it the pages that deletes have freed, so that the reserve can be filled
+    /// and new data accepted. Returns false if a snapshot was in the way.
+    pub(super) fn shrink_if_worthwhile(&self) -> Result<bool> {
+        let (file_bytes, used_bytes) = (self.tree.file_bytes()?, self.tree.used_bytes()?);
+        let worthwhile_bytes = 2 * reserve::STEP_BYTES + file_bytes / WORTHWHILE_SHARE;
+        // Not every free page can be given back, so those that stayed last time do not count.
+        let free_bytes = file_bytes.saturating_sub(used_bytes);
+        if free_bytes < worthwhile_bytes + self.free_after_shrinking.load(Relaxed) {
+            return Ok(true);
+        }
+        let has_shrunk = match self.change_tree(|| self.try_to_shrink()) {
+            Err(Error::SnapshotInTheWay) => false,
+            outcome => outcome?,
+        };
+        if has_shrunk {
+            let free_bytes = self.tree.file_bytes()?.saturating_sub(used_bytes);
+            self.free_after_shrinking.store(free_bytes, Relaxed);
+        }
+        Ok(has_shrunk)
+    }
+
     fn change_tree<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
         abandon::check(Instant::now())?;
         // A page that an old snapshot reads cannot be reused, so going on would only grow the file.
@@ -77,7 +100,7 @@ impl Store {
         let reader = shrunk.and_then(|()| self.tree.reader());
         awaited.deliver(reader.clone());
         self.layers.rebase(reader?, false);
-        self.size_limit.review(&self.tree).map(|()| is_unread)
+        self.review_space().map(|()| is_unread)
     }
 }
 

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::disk::{Disk, RealDisk};
 use super::merge::merge;
 use super::partial::Partial;
+use super::space::Space;
 use super::tree::{Progress, Tree};
 use crate::backend::Entries;
 use crate::backend::local::Overlay;
@@ -40,7 +41,8 @@ impl<'a> Copy<'a> {
         let io_error = |cause| Error::io(destination, cause);
         let absolute = std::path::absolute(destination).map_err(io_error)?;
         let partial = Partial::create(absolute.parent().unwrap_or(&absolute)).map_err(io_error)?;
-        let tree = Tree::create(Arc::<fs::File>::clone(&partial.file), destination, CACHE_BYTES)?;
+        let file = Arc::<fs::File>::clone(&partial.file);
+        let tree = Tree::create(file, destination, Space::default(), CACHE_BYTES)?;
         Ok(Self { destination, partial, tree, sequence: 0 })
     }
 

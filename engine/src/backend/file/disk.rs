@@ -3,15 +3,24 @@
 use std::fmt::Debug;
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+
+/// A device and an inode, which are what a file is, whatever its name.
+pub(crate) type FileId = (u64, u64);
 
 pub(crate) trait Disk: Send + Sync {
     fn open(&self, path: &Path, create: bool) -> io::Result<Arc<dyn DiskFile>>;
 
     /// The one name of an existing file, so that its log is found however the file was reached.
     fn canonical(&self, path: &Path) -> io::Result<PathBuf>;
+
+    fn id_of(&self, path: &Path) -> io::Result<FileId>;
 
     fn remove(&self, path: &Path) -> io::Result<()>;
 
@@ -21,12 +30,15 @@ pub(crate) trait Disk: Send + Sync {
 
 /// Until `sync` returns, a power cut may drop, reorder or tear any write.
 pub(crate) trait DiskFile: Debug + Send + Sync {
+    fn id(&self) -> io::Result<FileId>;
     fn size(&self) -> io::Result<u64>;
     /// The space that it takes on the disk, which leaves out holes.
     fn occupied(&self) -> io::Result<u64> {
         self.size()
     }
     fn resize(&self, size: u64) -> io::Result<()>;
+    /// Takes space on the disk for a range that holds nothing yet.
+    fn allocate(&self, range: Range<u64>) -> io::Result<()>;
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, data: &[u8]) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
@@ -49,6 +61,10 @@ impl Disk for RealDisk {
         fs::canonicalize(path)
     }
 
+    fn id_of(&self, path: &Path) -> io::Result<FileId> {
+        fs::metadata(path).map(|file| (file.dev(), file.ino()))
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
     }
@@ -59,6 +75,10 @@ impl Disk for RealDisk {
 }
 
 impl DiskFile for File {
+    fn id(&self) -> io::Result<FileId> {
+        self.metadata().map(|file| (file.dev(), file.ino()))
+    }
+
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
     }
@@ -70,6 +90,13 @@ impl DiskFile for File {
 
     fn resize(&self, size: u64) -> io::Result<()> {
         self.set_len(size)
+    }
+
+    fn allocate(&self, range: Range<u64>) -> io::Result<()> {
+        match fallocate(self, FallocateFlags::empty(), range.start, range.end - range.start) {
+            Err(Errno::OPNOTSUPP) => write_zeros(self, range),
+            outcome => Ok(outcome?),
+        }
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
@@ -95,4 +122,10 @@ impl DiskFile for File {
     fn unlock(&self) -> io::Result<()> {
         File::unlock(self)
     }
+}
+
+pub(super) fn write_zeros(file: &dyn DiskFile, range: Range<u64>) -> io::Result<()> {
+    const STEP_BYTES: usize = 256 << 10;
+    let zeros = vec![0; STEP_BYTES];
+    range.step_by(STEP_BYTES).try_for_each(|offset| file.write(offset, &zeros))
 }

@@ -19,6 +19,8 @@ use crate::backend::local::Accepted;
 use crate::{Error, Result};
 
 const HEADER_BYTES: usize = 32;
+/// The length of a frame that holds no writes.
+pub(super) const BARE_BYTES: usize = HEADER_BYTES + 8;
 const CHECKED_FROM: usize = 16;
 const DELETE: u32 = u32::MAX;
 /// No database counts this far, and one that began beyond it could run out of numbers.

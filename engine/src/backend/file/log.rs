@@ -7,25 +7,60 @@
 //! A generation opens with a frame that gives the length of the one before it.
 
 use std::io;
+use std::io::ErrorKind::{NotFound, UnexpectedEof};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::custody::Custody;
 use super::disk::{Disk, DiskFile};
+use super::frame::{self, Frame};
 use super::header::DatabaseId;
-use super::{frame, space};
+use super::receipt::Receipt;
+use super::space::{self, Space};
+use super::tree::Tree;
 use crate::{Error, Result};
 
 /// A commit waits while its zeros are written, so the steps are small. A frame of this size or more
 /// gains nothing from them, and is not written twice.
 const GROWTH_BYTES: u64 = 64 << 10;
 const OPENING_ROOM_BYTES: usize = 4096;
+/// Recovery moves on by two generations, and the other file may hold the one before those.
+const OLDEST_LEFT_OVER: u64 = 3;
 
 pub(super) fn path_of(database: &Path, generation: u64) -> PathBuf {
-    let mut path = database.as_os_str().to_owned();
-    path.push(format!("-log{}", generation % 2));
-    path.into()
+    super::path_beside(database, &format!("-log{}", generation % 2))
+}
+
+/// Fails if a log lies beside `database` that may hold another file's commits. `own` is the database's id,
+/// and the first generation that it does not hold.
+pub(super) fn check_disposable(
+    disk: &dyn Disk,
+    database: &Path,
+    own: Option<(DatabaseId, u64)>,
+) -> Result<()> {
+    for path in [0, 1].map(|parity| path_of(database, parity)) {
+        // The opening frame, and the head of the next.
+        let mut start = [0; 2 * frame::BARE_BYTES];
+        match disk.open(&path, false).and_then(|file| file.read(0, &mut start)) {
+            Err(cause) if matches!(cause.kind(), NotFound | UnexpectedEof) => continue,
+            outcome => outcome.map_err(|cause| Error::io(&path, cause))?,
+        }
+        let Some(&marker) = start.first_chunk() else { continue };
+        let Some(opening) = Frame::at(&start, 0, marker) else { continue };
+        let is_own = own.is_some_and(|(id, next)| {
+            let is = |generation| frame::marker(id, generation) == marker;
+            // A crash while opening leaves the next generation begun, with nothing in it.
+            let is_empty = !start[opening.end..].starts_with(&marker)
+                || Frame::at(&start, opening.end, marker).is_some();
+            (next.saturating_sub(OLDEST_LEFT_OVER)..next).any(is) || is(next) && is_empty
+        });
+        if !is_own {
+            return Err(Error::ForeignLog { path });
+        }
+    }
+    Ok(())
 }
 
 pub(super) struct Log {
@@ -33,6 +68,8 @@ pub(super) struct Log {
     database: PathBuf,
     id: DatabaseId,
     files: [Arc<dyn DiskFile>; 2],
+    space: Arc<Space>,
+    pub(super) custody: Custody,
     tail: Mutex<Tail>,
     /// Syncs take turns. The system reports a lost write only once, so a sync that overlapped or
     /// followed the failed one would report success.
@@ -57,16 +94,17 @@ impl Log {
     /// Starts an empty log at `generation`, replacing any files that are there.
     pub(super) fn create(
         disk: Arc<dyn Disk>,
-        database: &Path,
-        id: DatabaseId,
+        (database, main_file): (&Path, &Arc<dyn DiskFile>),
+        tree: &Tree,
         generation: u64,
     ) -> Result<Self> {
+        let (id, space) = (tree.id, Arc::clone(&tree.space));
         let empty_file = |parity| {
             let path = path_of(database, parity);
-            let opened = disk.open(&path, true).and_then(|file| {
+            let opened = space.draw_to(|| disk.open(&path, true)).and_then(|file| {
                 file.resize(0)?;
                 // A generation can then always begin, even on a full disk.
-                file.write(0, &[0; OPENING_ROOM_BYTES])?;
+                space.draw_to(|| file.write(0, &[0; OPENING_ROOM_BYTES]))?;
                 file.sync().map(|()| file)
             });
             opened.map_err(|cause| Error::io(&path, cause))
@@ -76,8 +114,15 @@ impl Log {
         sync_names()?;
         let files = [empty_file(0)?, empty_file(1)?];
         sync_names()?;
+        let named = [
+            (database.to_owned(), main_file),
+            (path_of(database, 0), &files[0]),
+            (path_of(database, 1), &files[1]),
+        ];
         let log = Self {
+            custody: Custody::new(Arc::clone(&disk), id, named)?,
             disk,
+            space,
             database: database.to_owned(),
             id,
             files,
@@ -120,13 +165,13 @@ impl Log {
         let end = written + frame.len() as u64;
         if end > allocated && (frame.len() as u64) < GROWTH_BYTES {
             let zeros = vec![0; GROWTH_BYTES as usize];
-            if let Err(refusal) = self.on_file(generation, |file| file.write(allocated, &zeros)) {
+            if let Err(refusal) = self.write(generation, allocated, &zeros) {
                 return Ok(Appended::Refused(refusal));
             }
             tail.allocated += GROWTH_BYTES;
         }
         frame::seal(&mut frame, frame::marker(self.id, generation), written, synced);
-        match self.on_file(generation, |file| file.write(written, &frame)) {
+        match self.write(generation, written, &frame) {
             Err(Error::Io { path, cause }) if space::is_lacking(&cause) => {
                 // Part of the frame may be there, and must never be completed by chance.
                 self.on_file(generation, |file| file.resize(written))?;
@@ -146,32 +191,27 @@ impl Log {
         let Tail { generation, written, synced, .. } = *self.tail.lock();
         if synced < written {
             self.on_file(generation, |file| file.sync())
+                .and_then(|()| self.custody.vouch_for(Receipt { generation, length: written }))
                 .inspect_err(|error| *failure = Some(error.clone()))?;
             // The generation is unchanged: `rotate` syncs first, and then finds nothing new.
-            let mut tail = self.tail.lock();
-            tail.synced = written;
-            self.write_receipt(&tail);
+            self.tail.lock().synced = written;
         }
         Ok(())
     }
 
-    /// Each frame says how much was synced before it, which tells damage from a torn end. The receipt
-    /// says so for the last frame, until the next one overwrites it. Nothing is lost without it.
-    fn write_receipt(&self, tail: &Tail) {
-        let mut receipt = frame::with_number(0);
-        frame::seal(
-            &mut receipt,
-            frame::marker(self.id, tail.generation),
-            tail.written,
-            tail.synced,
-        );
-        let _ = self.on_file(tail.generation, |file| file.write(tail.written, &receipt));
+    /// Gives back the space of the generation before this one, which must be checkpointed.
+    pub(super) fn shorten_idle_file(&self) -> Result<()> {
+        self.on_file(self.generation() + 1, |file| file.resize(OPENING_ROOM_BYTES as u64))
     }
 
     pub(super) fn remove(&self) -> Result<()> {
         (0..2)
             .map(|parity| path_of(&self.database, parity))
             .try_for_each(|path| self.disk.remove(&path).map_err(|cause| Error::io(&path, cause)))
+    }
+
+    fn write(&self, generation: u64, offset: u64, data: &[u8]) -> Result<()> {
+        self.on_file(generation, |file| self.space.draw_to(|| file.write(offset, data)))
     }
 
     fn on_file<T>(

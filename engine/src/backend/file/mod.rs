@@ -10,17 +10,22 @@
 mod checkpoint;
 mod compaction;
 pub(crate) mod copy;
+mod custody;
 pub(crate) mod disk;
 mod frame;
+mod generation;
 mod header;
 mod log;
 mod merge;
 mod packed;
 mod pages;
 pub(crate) mod partial;
+mod read_only;
 mod reader;
+mod receipt;
 mod recovery;
 mod repack;
+mod reserve;
 pub(crate) mod salvage;
 mod size_limit;
 pub(crate) mod space;
@@ -28,18 +33,20 @@ mod throttle;
 mod tree;
 mod unreadable;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam::channel::{self, Receiver, Sender};
+use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 use parking_lot::Mutex;
 
 use self::checkpoint::Checkpoint;
 use self::disk::Disk;
 use self::log::{Appended, Log};
+use self::recovery::Recovery;
+use self::reserve::Reserve;
 use self::size_limit::SizeLimit;
 use self::throttle::Throttle;
 use self::tree::{Progress, Tree};
@@ -49,6 +56,14 @@ use crate::{Error, Options, Result, Statistics};
 
 /// Half of the 100 ms that relaxed commits are promised, leaving the rest for the sync itself.
 const RELAXED_SYNC_DELAY: Duration = Duration::from_millis(50);
+/// How long a file on a full disk waits to shrink again, after a snapshot was in the way.
+const SHRINK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+
+fn path_beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
 
 pub(crate) fn open(
     disk: Arc<dyn Disk>,
@@ -56,9 +71,14 @@ pub(crate) fn open(
     options: &Options,
 ) -> Result<Box<dyn Backend>> {
     let overlay_bytes = options.overlay_bytes();
-    let (tree, log, sequence) = recovery::open(disk, path, options)?;
-    let size_limit = SizeLimit::new(options.file_size_limit);
-    size_limit.review(&tree)?;
+    let recovery = Recovery::begin(&disk, path, options)?;
+    let reserve = Arc::clone(&recovery.reserve);
+    let (tree, log, sequence) = match recovery.finish(overlay_bytes) {
+        Err(cause) if cause.is_out_of_space() => {
+            return read_only::open(&disk, path, options, cause);
+        }
+        outcome => outcome?,
+    };
     let layers =
         Arc::new(Layers::new(sequence, Overlay::in_front(overlay_bytes), Some(tree.reader()?)));
     let store = Arc::new(Store {
@@ -68,15 +88,19 @@ pub(crate) fn open(
         layers: Arc::clone(&layers),
         throttle: Throttle::new(overlay_bytes),
         overlay_bytes,
-        size_limit,
+        size_limit: SizeLimit::new(options.file_size_limit),
+        reserve,
+        free_after_shrinking: AtomicU64::new(0),
         checkpoints: AtomicU64::new(0),
         wants_checkpoint: AtomicBool::new(false),
         compacted_at: AtomicU64::new(u64::MAX),
         failure: OnceLock::new(),
     });
+    store.review_space()?;
     store.tree.space.set_patient(true);
     let workers = Workers::start(&store).map_err(|cause| Error::io(path, cause))?;
-    let journal = FileJournal { store, workers: Mutex::new(Some(workers)) };
+    let journal =
+        FileJournal { store, workers: Mutex::new(Some(workers)), is_closed: false.into() };
     Ok(Box::new(Local::new(layers, Box::new(journal), options.memory)))
 }
 
@@ -90,6 +114,9 @@ struct Store {
     throttle: Throttle,
     overlay_bytes: usize,
     size_limit: SizeLimit,
+    reserve: Arc<Reserve>,
+    /// The free pages that the file kept when a full disk last made it shrink.
+    free_after_shrinking: AtomicU64,
     checkpoints: AtomicU64,
     /// Whether the next commit starts one, however little the overlay holds.
     wants_checkpoint: AtomicBool,
@@ -105,11 +132,31 @@ impl Store {
     }
 
     fn fail(&self, error: Error) -> Arc<Error> {
-        tracing::error!(%error, "the database is now read-only");
-        Arc::clone(self.failure.get_or_init(|| Arc::new(error)))
+        // The file may now be somebody's restored backup.
+        if matches!(error, Error::Displaced { .. }) {
+            self.tree.stop_writing(error.clone());
+        }
+        Arc::clone(self.failure.get_or_init(|| {
+            tracing::error!(%error, "the database is now read-only");
+            Arc::new(error)
+        }))
+    }
+
+    fn check_custody(&self) -> Result<()> {
+        self.log.custody.check().map_err(|error| Error::ReadOnly { cause: self.fail(error) })
+    }
+
+    /// Called whenever the tree has changed its size.
+    fn review_space(&self) -> Result<()> {
+        self.size_limit.review(&self.tree)?;
+        self.reserve.note_tree(self.tree.file_bytes()?);
+        // If it cannot be filled it is marked as short, which is all that is wanted here.
+        let _ = self.reserve.cover(0);
+        Ok(())
     }
 
     fn freeze(&self, generation: u64, log_is_live: bool) -> Checkpoint {
+        self.reserve.note_frozen();
         let progress = Progress { generation, sequence: self.layers.published(), log_is_live };
         Checkpoint { overlay: self.layers.freeze(Overlay::in_front(self.overlay_bytes)), progress }
     }
@@ -122,18 +169,37 @@ impl Store {
             Ok(())
         })?;
         self.layers.rebase(self.tree.reader()?, true);
+        self.reserve.note_checkpointed();
         self.checkpoints.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
 
     fn checkpoint_in_background(&self, checkpoints: Receiver<Checkpoint>) {
-        for checkpoint in checkpoints {
-            let outcome = self.run_checkpoint(&checkpoint);
-            if let Err(error) = outcome.and_then(|()| self.size_limit.review(&self.tree)) {
+        // Deletes may have been replayed on opening.
+        let mut may_shrink = true;
+        loop {
+            if may_shrink && self.reserve.is_short() && self.check_writable().is_ok() {
+                let shrunk = Error::catch_panic("shrinking", || self.shrink_if_worthwhile());
+                may_shrink = matches!(shrunk, Ok(false));
+            }
+            let checkpoint = match checkpoints.recv_timeout(SHRINK_AGAIN_AFTER) {
+                Ok(checkpoint) => checkpoint,
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            let outcome = Error::catch_panic("a checkpoint", || {
+                self.run_checkpoint(&checkpoint)?;
+                if self.reserve.is_short() {
+                    self.log.shorten_idle_file()?;
+                }
+                self.review_space()
+            });
+            if let Err(error) = outcome {
                 self.fail(error);
             }
             self.throttle.checkpoint_ended();
             checkpoint.free();
+            may_shrink = true;
         }
     }
 
@@ -141,7 +207,7 @@ impl Store {
         for () in requests {
             // Closing disconnects `stop`, which cuts the delay short.
             let _ = stop.recv_timeout(RELAXED_SYNC_DELAY);
-            if let Err(error) = self.log.sync() {
+            if let Err(error) = Error::catch_panic("a sync of the log", || self.log.sync()) {
                 self.fail(error);
             }
         }
@@ -183,6 +249,7 @@ impl Workers {
 struct FileJournal {
     store: Arc<Store>,
     workers: Mutex<Option<Workers>>,
+    is_closed: AtomicBool,
 }
 
 impl Journal for FileJournal {
@@ -192,13 +259,18 @@ impl Journal for FileJournal {
         store.check_writable()
     }
 
-    fn is_full(&self) -> bool {
-        self.store.size_limit.is_reached()
+    fn has_room(&self, bytes: usize) -> bool {
+        !self.store.size_limit.is_reached() && self.store.reserve.cover(bytes as u64).is_ok()
     }
 
-    fn check_room(&self) -> Result<()> {
+    fn check_room(&self, bytes: usize) -> Result<()> {
         self.store.throttle.wait_for_checkpoint(&self.store.tree.space)?;
-        self.store.size_limit.check()
+        self.store.size_limit.check()?;
+        self.store.reserve.cover(bytes as u64)
+    }
+
+    fn stop_writing(&self, cause: Error) {
+        self.store.fail(cause);
     }
 
     fn describe(&self, statistics: &mut Statistics) {
@@ -206,8 +278,11 @@ impl Journal for FileJournal {
         statistics.checkpoints = store.checkpoints.load(Ordering::Relaxed);
         statistics.file_bytes = store.tree.file_bytes().unwrap_or(0);
         statistics.log_bytes = store.log.file_bytes().unwrap_or(0);
-        statistics.is_read_only = store.failure.get().is_some();
-        statistics.is_full = self.is_full() || store.tree.space.check().is_err();
+        if self.is_closed.load(Ordering::Relaxed) {
+            return;
+        }
+        statistics.is_read_only = store.check_writable().and(store.check_custody()).is_err();
+        statistics.is_full = !self.has_room(0) || store.tree.space.check().is_err();
     }
 
     fn append(&self, group: &[Arc<Accepted>]) -> Result<()> {
@@ -216,8 +291,10 @@ impl Journal for FileJournal {
         let workers = workers.as_ref().ok_or(Error::Closed)?;
         let frame = frame::encode(group);
         // Only a checkpoint shows whether the deletes so far have made room.
-        let is_asked_for_room = frame.is_none() && self.is_full();
-        let is_due = is_asked_for_room || store.wants_checkpoint.load(Ordering::Relaxed);
+        let is_asked_for_room = frame.is_none() && store.size_limit.is_reached();
+        let is_due = is_asked_for_room
+            || store.reserve.is_short()
+            || store.wants_checkpoint.load(Ordering::Relaxed);
         let enough_bytes = if is_due { 1 } else { store.overlay_bytes };
         // Asked in this order, a checkpoint that ended in failure is never followed by another.
         let must_freeze =
@@ -232,9 +309,11 @@ impl Journal for FileJournal {
 
         let Some(frame) = frame else { return Ok(()) };
         let unknown = |error| Error::CommitUnknown { cause: store.fail(error) };
+        let frame_bytes = frame.len() as u64;
         if let Appended::Refused(refusal) = store.log.append(frame).map_err(unknown)? {
             return Err(refusal);
         }
+        store.reserve.note_logged(frame_bytes);
         if group.iter().any(|commit| commit.synced) {
             return store.log.sync().map_err(unknown);
         }
@@ -257,13 +336,17 @@ impl Journal for FileJournal {
     fn close(&self) -> Result<()> {
         let store = &self.store;
         store.tree.space.set_patient(false);
+        self.is_closed.store(true, Ordering::Relaxed);
         let flushed = self.workers.lock().take().map_or(Ok(()), Workers::finish).and_then(|()| {
-            store.check_writable()?;
+            store.check_custody().and(store.check_writable())?;
             store.log.sync()?;
             store.run_checkpoint(&store.freeze(store.log.generation() + 1, false))?;
             store.log.remove()?;
             store.shrink_if_just_compacted()
         });
+        if flushed.is_ok() {
+            store.reserve.close();
+        }
         flushed.and(store.tree.close())
     }
 }

@@ -2,65 +2,135 @@
 //!
 //! Each step can itself be cut short by a crash, and is then simply done again.
 
-use std::io;
-use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::checkpoint::Checkpoint;
-use super::disk::Disk;
-use super::frame::{self, Frame, Marker};
+use super::disk::{Disk, DiskFile};
+use super::frame::Frame;
+use super::generation::Generation;
 use super::header::Header;
 use super::log::{self, Log};
+use super::receipt::Receipt;
+use super::reserve::Reserve;
+use super::space::Space;
 use super::tree::{Progress, Tree};
 use crate::backend::Change;
 use crate::backend::local::Overlay;
 use crate::{Error, Options, Result};
 
-/// Returns a tree that holds every commit, an empty log, and the last sequence number.
-pub(super) fn open(
+/// A main file that is locked and open, whose log has not been looked at.
+pub(super) struct Recovery {
     disk: Arc<dyn Disk>,
-    path: &Path,
-    options: &Options,
-) -> Result<(Tree, Log, u64)> {
-    let (tree, progress) = open_tree(&*disk, path, options)?;
-    let path = &disk.canonical(path).map_err(|cause| Error::io(path, cause))?;
-    let log = Log::create(disk, path, tree.id, progress.generation)?;
-    tree.commit(|_| Ok(Some(Progress { log_is_live: true, ..progress })))?;
-    Ok((tree, log, progress.sequence))
+    file: Arc<dyn DiskFile>,
+    /// Its canonical name, beside which the other files lie.
+    path: PathBuf,
+    tree: Tree,
+    pub(super) reserve: Arc<Reserve>,
 }
 
-/// Returns a tree that holds every commit, and needs no log.
-fn open_tree(disk: &dyn Disk, path: &Path, options: &Options) -> Result<(Tree, Progress)> {
-    let io_error = |cause| Error::io(path, cause);
-    let exists = |path: &Path| disk.open(path, false).is_ok();
-    let was_there = exists(path);
-    let file = disk.open(path, options.create).map_err(io_error)?;
-    if !file.try_lock().map_err(io_error)? {
-        return Err(Error::InUse { path: path.to_owned() });
-    }
-    let cache_bytes = options.memory.page_cache();
-    let has_log = || disk.canonical(path).is_ok_and(|path| exists(&log::path_of(&path, 0)));
-    let tree = match Header::read(&*file, path)? {
-        Some(header @ Header { complete: true, .. }) => {
-            let tree = Tree::open(Arc::clone(&file), path, cache_bytes)?;
-            // If its sync failed, the disk still says incomplete, and a power cut would empty the file.
-            header.write(&*file).map_err(io_error)?;
-            tree
+impl Recovery {
+    pub(super) fn begin(disk: &Arc<dyn Disk>, given: &Path, options: &Options) -> Result<Self> {
+        let io_error = |cause| Error::io(given, cause);
+        let was_there = disk.open(given, false).is_ok();
+        let file = disk.open(given, options.create).map_err(io_error)?;
+        if !file.try_lock().map_err(io_error)? {
+            return Err(Error::InUse { path: given.to_owned() });
         }
-        // This empty file was once a database. Making a new one would hide that, and wipe the log.
-        _ if !options.create || was_there && has_log() => return Err(Error::cut_short(path)),
-        _ => Tree::create(file, path, cache_bytes)?,
-    };
-    let mut progress = tree.progress()?;
-    if progress.log_is_live {
-        let path = &disk.canonical(path).map_err(io_error)?;
-        let overlay_bytes = options.overlay_bytes();
-        progress = Replay { disk, path, tree: &tree, overlay_bytes }.run(progress)?;
+        let path = disk.canonical(given).map_err(io_error)?;
+        let reserve = Arc::new(Reserve::beside(Arc::clone(disk), &path));
+        let (space, cache_bytes) = (Space::with(&reserve), options.memory.page_cache());
+        let tree = match Header::read(&*file, given)? {
+            Some(header @ Header { complete: true, .. }) => {
+                let tree = Tree::open(Arc::clone(&file), given, space, cache_bytes)?;
+                // If its sync failed, the disk still says incomplete, and a power cut would empty the file.
+                header.write(&*file).map_err(io_error)?;
+                tree
+            }
+            // This empty file was once a database. Making a new one would hide that.
+            _ if !options.create
+                || was_there && disk.open(&log::path_of(&path, 0), false).is_ok() =>
+            {
+                return Err(Error::cut_short(given));
+            }
+            _ => {
+                if let Err(refusal) = log::check_disposable(&**disk, &path, None) {
+                    if !was_there {
+                        disk.remove(&path).map_err(io_error)?;
+                    }
+                    return Err(refusal);
+                }
+                Tree::create(Arc::clone(&file), given, space, cache_bytes)?
+            }
+        };
+        Ok(Self { disk: Arc::clone(disk), file, path, tree, reserve })
     }
-    Ok((tree, progress))
+
+    /// Returns a tree that holds every commit, an empty log, and the last sequence number.
+    pub(super) fn finish(self, overlay_bytes: usize) -> Result<(Tree, Log, u64)> {
+        let mut progress = self.tree.progress()?;
+        if progress.log_is_live {
+            let start = progress;
+            let store = |overlay, progress| {
+                Checkpoint { overlay: Arc::new(overlay), progress }.run(&self.tree, |_| Ok(()))
+            };
+            let mut overlay = Overlay::in_front(overlay_bytes);
+            let mut version = 0;
+            let sequence = self.replay(start, |frame| {
+                apply(frame, &overlay, &mut version)?;
+                if overlay.written_bytes() >= overlay_bytes {
+                    store(
+                        std::mem::replace(&mut overlay, Overlay::in_front(overlay_bytes)),
+                        start,
+                    )?;
+                }
+                Ok(())
+            })?;
+            progress = Progress { generation: start.generation + 2, sequence, log_is_live: false };
+            store(overlay, progress)?;
+        }
+        let Self { disk, file, path, tree, .. } = self;
+        log::check_disposable(&*disk, &path, Some((tree.id, progress.generation)))?;
+        let log = Log::create(disk, (&path, &file), &tree, progress.generation)?;
+        tree.commit(|_| Ok(Some(Progress { log_is_live: true, ..progress })))?;
+        Ok((tree, log, progress.sequence))
+    }
+
+    /// Returns the tree as it is, the log's commits in an overlay, and the version that sees them all.
+    pub(super) fn finish_in_memory(self, overlay_bytes: usize) -> Result<(Tree, Overlay, u64)> {
+        let (progress, overlay) = (self.tree.progress()?, Overlay::in_front(overlay_bytes));
+        let mut version = 0;
+        let mut sequence = progress.sequence;
+        if progress.log_is_live {
+            sequence = self.replay(progress, |frame| apply(frame, &overlay, &mut version))?;
+        }
+        Ok((self.tree, overlay, sequence.max(version)))
+    }
+
+    /// Visits the frames that the tree lacks, once all are checked, and returns the last sequence number.
+    ///
+    /// At most two generations are outstanding: the one being checkpointed, and the one after it.
+    fn replay(
+        &self,
+        start: Progress,
+        mut visit: impl FnMut(&mut Frame<'_>) -> Result<()>,
+    ) -> Result<u64> {
+        let id = self.tree.id;
+        let read = |number| Generation::read(&*self.disk, &self.path, id, number);
+        let (first, second) = (read(start.generation)?, read(start.generation + 1)?);
+        if first.previous_length().is_none() {
+            return Err(Error::MissingLog { path: first.path });
+        }
+        let receipt = Receipt::read(&*self.file, id).map_err(|it| Error::io(&self.path, it))?;
+        let first_length = second.previous_length();
+        let mut frames =
+            first.frames(first_length.unwrap_or(Receipt::length_of(receipt, start.generation)))?;
+        frames.extend(second.frames(Receipt::length_of(receipt, start.generation + 1))?);
+        frames.iter_mut().try_for_each(&mut visit)?;
+        Ok(frames.iter().map(|frame| frame.number).fold(start.sequence, u64::max))
+    }
 }
 
 /// Puts a frame's writes into `overlay`, each as a version after the last.
@@ -72,110 +142,4 @@ pub(super) fn apply(frame: &mut Frame<'_>, overlay: &Overlay, version: &mut u64)
         overlay.apply(*version, &key.into(), &change);
     }
     Ok(())
-}
-
-struct Replay<'a> {
-    disk: &'a dyn Disk,
-    path: &'a Path,
-    tree: &'a Tree,
-    overlay_bytes: usize,
-}
-
-impl Replay<'_> {
-    /// At most two generations are outstanding: the one being checkpointed, and the one after it.
-    fn run(&self, start: Progress) -> Result<Progress> {
-        let first = self.read(start.generation)?;
-        let second = self.read(start.generation + 1)?;
-        if first.opening().is_none() {
-            return Err(Error::MissingLog { path: log::path_of(self.path, start.generation) });
-        }
-        // Both are checked before the tree is touched.
-        let mut frames = first.frames(second.opening().map_or(0, |opening| opening.number))?;
-        frames.extend(second.frames(0)?);
-
-        let sequence = frames.iter().map(|frame| frame.number).fold(start.sequence, u64::max);
-        let mut overlay = Overlay::in_front(self.overlay_bytes);
-        let mut version = 0;
-        for mut frame in frames {
-            apply(&mut frame, &overlay, &mut version)?;
-            if overlay.written_bytes() >= self.overlay_bytes {
-                self.store(
-                    std::mem::replace(&mut overlay, Overlay::in_front(self.overlay_bytes)),
-                    start,
-                )?;
-            }
-        }
-        let progress = Progress { generation: start.generation + 2, sequence, log_is_live: false };
-        self.store(overlay, progress)?;
-        Ok(progress)
-    }
-
-    fn store(&self, overlay: Overlay, progress: Progress) -> Result<()> {
-        Checkpoint { overlay: Arc::new(overlay), progress }.run(self.tree, |_| Ok(()))
-    }
-
-    fn read(&self, generation: u64) -> Result<Generation> {
-        let path = log::path_of(self.path, generation);
-        let marker = frame::marker(self.tree.id, generation);
-        let read = self.disk.open(&path, false).and_then(|file| {
-            let mut contents = vec![0; file.size()? as usize];
-            file.read(0, &mut contents)?;
-            let generation = Generation { contents, marker, path: path.clone() };
-            // What goes into the tree must not vanish from the log in a second crash. Syncing is not
-            // enough: after a failed sync the system still shows the lost writes, and takes them for done.
-            let doubtful = generation.not_known_synced();
-            file.write(doubtful.start as u64, &generation.contents[doubtful])?;
-            file.sync().map(|()| generation)
-        });
-        match read {
-            Ok(generation) => Ok(generation),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                Err(Error::MissingLog { path })
-            }
-            Err(cause) => Err(Error::io(&path, cause)),
-        }
-    }
-}
-
-struct Generation {
-    contents: Vec<u8>,
-    marker: Marker,
-    path: std::path::PathBuf,
-}
-
-impl Generation {
-    fn opening(&self) -> Option<Frame<'_>> {
-        Frame::at(&self.contents, 0, self.marker)
-    }
-
-    fn whole_frames(&self) -> impl Iterator<Item = Frame<'_>> {
-        std::iter::successors(self.opening(), |frame| {
-            Frame::at(&self.contents, frame.end, self.marker)
-        })
-    }
-
-    /// The frames that no later one says were synced.
-    fn not_known_synced(&self) -> Range<usize> {
-        let last = self.whole_frames().last();
-        last.map_or(0..0, |last| last.end.min(last.synced_through as usize)..last.end)
-    }
-
-    /// The frames of commits, up to the first that is not whole.
-    ///
-    /// A crash tears only what was not yet synced. So if the next generation or any later frame says
-    /// that more was synced than can be read, this is damage, and not the end of the log.
-    fn frames(&self, known_length: u64) -> Result<Vec<Frame<'_>>> {
-        let frame_at = |offset| Frame::at(&self.contents, offset, self.marker);
-        let whole: Vec<_> = self.whole_frames().collect();
-        let end = whole.last().map_or(0, |frame| frame.end);
-        let later = memchr::memmem::find_iter(&self.contents[end..], &self.marker)
-            .filter_map(|at| frame_at(end + at));
-        if later.map(|frame| frame.synced_through).fold(known_length, u64::max) > end as u64 {
-            return Err(Error::damaged(format!(
-                "{} cannot be read from byte {end}",
-                self.path.display()
-            )));
-        }
-        Ok(whole.into_iter().skip(1).collect())
-    }
 }

@@ -57,25 +57,41 @@ pub(super) struct Tree {
 
 impl Tree {
     /// Replaces whatever `file` holds with an empty tree.
-    pub(super) fn create(file: Arc<dyn DiskFile>, path: &Path, cache_bytes: usize) -> Result<Self> {
+    pub(super) fn create(
+        file: Arc<dyn DiskFile>,
+        path: &Path,
+        space: Space,
+        cache_bytes: usize,
+    ) -> Result<Self> {
         let io_error = |cause| Error::io(path, cause);
         let id = DatabaseId(
             getrandom::u64().map_err(|cause| io_error(io::Error::other(cause.to_string())))?,
         );
         Header::begin(&*file, id).map_err(io_error)?;
-        let tree = Self::on(Arc::clone(&file), path, Root::empty(id), cache_bytes)?;
+        let tree = Self::on(Arc::clone(&file), path, Root::empty(id), space, cache_bytes)?;
         tree.commit(|_| Ok(Some(Progress::default())))?;
         Header { id, complete: true }.write(&*file).map_err(io_error)?;
         Ok(tree)
     }
 
-    pub(super) fn open(file: Arc<dyn DiskFile>, path: &Path, cache_bytes: usize) -> Result<Self> {
+    pub(super) fn open(
+        file: Arc<dyn DiskFile>,
+        path: &Path,
+        space: Space,
+        cache_bytes: usize,
+    ) -> Result<Self> {
         let root = Root::open(&*file, path)?;
-        Self::on(file, path, root, cache_bytes)
+        Self::on(file, path, root, space, cache_bytes)
     }
 
-    fn on(file: Arc<dyn DiskFile>, path: &Path, root: Root, cache_bytes: usize) -> Result<Self> {
-        let (id, space) = (root.id, Arc::<Space>::default());
+    fn on(
+        file: Arc<dyn DiskFile>,
+        path: &Path,
+        root: Root,
+        space: Space,
+        cache_bytes: usize,
+    ) -> Result<Self> {
+        let (id, space) = (root.id, Arc::new(space));
         let pages =
             Arc::new(Pages::new(file, path, root, Arc::clone(&space), pages_share(cache_bytes)));
         let (database, readers) = Default::default();
@@ -160,9 +176,9 @@ impl Tree {
         })
     }
 
-    /// Fails unless the disk has room for `bytes` of new pages, and for [`Self::shrink`] after that.
+    /// Fails unless the disk and the reserve have room for `bytes` of new pages, and for [`Self::shrink`] after that.
     /// It reads the whole tree.
-    pub(super) fn check_room_to_rewrite(&self, bytes: u64) -> Result<()> {
+    pub(super) fn check_room_to_rewrite(&self, bytes: u64, reserved_bytes: u64) -> Result<()> {
         let used = self.used_bytes()?;
         let needed = used + bytes.min(used) + SPARE_BYTES;
         // redb doubles its space when it has none left, as it also does in a file that is packed full.
@@ -171,7 +187,7 @@ impl Tree {
             reach *= 2;
         }
         let reach = reach.max(2 * (used + SPARE_BYTES));
-        let more_bytes = needed.saturating_sub(self.file_bytes()?);
+        let more_bytes = needed.saturating_sub(self.file_bytes()? + reserved_bytes);
         self.pages.try_growing(more_bytes, reach).map_err(|cause| match cause.is_out_of_space() {
             true => Error::NoRoomToCompact { more_bytes, length_bytes: reach, cause: cause.into() },
             false => cause,
@@ -190,6 +206,10 @@ impl Tree {
         })?;
         *database = Some(self.open_database()?);
         Ok(())
+    }
+
+    pub(super) fn stop_writing(&self, cause: Error) {
+        self.pages.stop_writing(cause);
     }
 
     pub(super) fn close(&self) -> Result<()> {

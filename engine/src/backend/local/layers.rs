@@ -38,6 +38,7 @@ struct Stack {
 
 struct State {
     published: u64,
+    has_stopped: bool,
     stack: Arc<Stack>,
     /// Sequence numbers in use, ascending, with how many snapshots use each.
     pins: VecDeque<(u64, usize)>,
@@ -63,7 +64,12 @@ impl Layers {
             catalog: Arc::default(),
         });
         Self {
-            state: Mutex::new(State { published, stack, pins: VecDeque::new() }),
+            state: Mutex::new(State {
+                published,
+                has_stopped: false,
+                stack,
+                pins: VecDeque::new(),
+            }),
             on_publish: Condvar::new(),
         }
     }
@@ -134,8 +140,15 @@ impl Layers {
         active.tidy(oldest_snapshot);
     }
 
+    /// Ends every wait for a commit, now and later.
+    pub(super) fn stop_publishing(&self) {
+        self.state.lock().has_stopped = true;
+        self.on_publish.notify_all();
+    }
+
     pub(super) fn wait_until_published(&self, sequence: u64) {
-        self.on_publish.wait_while(&mut self.state.lock(), |state| state.published < sequence);
+        let is_awaited = |state: &mut State| state.published < sequence && !state.has_stopped;
+        self.on_publish.wait_while(&mut self.state.lock(), is_awaited);
     }
 
     pub(super) fn pin(self: &Arc<Self>) -> Pin {

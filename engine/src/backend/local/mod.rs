@@ -21,8 +21,8 @@ mod memo;
 mod overlay;
 mod snapshot;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -44,16 +44,19 @@ pub(crate) trait Journal: Send + Sync {
     /// Slows a writer of `bytes` down while storage lags behind.
     fn admit(&self, bytes: usize) -> Result<()>;
 
-    /// Whether the store had reached its size limit when it last looked. Appending a group that writes
-    /// nothing makes it look again.
-    fn is_full(&self) -> bool {
-        false
+    /// Whether the store could take `bytes` of new data when it last looked. If not, appending a group
+    /// that writes nothing makes it look again.
+    fn has_room(&self, _bytes: usize) -> bool {
+        true
     }
 
     /// Waits for that look, and fails if the store is still full.
-    fn check_room(&self) -> Result<()> {
+    fn check_room(&self, _bytes: usize) -> Result<()> {
         Ok(())
     }
+
+    /// What is in memory can no longer be trusted, and must not replace what was appended.
+    fn stop_writing(&self, _cause: Error) {}
 
     /// Fills in what it knows.
     fn describe(&self, _statistics: &mut Statistics) {}
@@ -82,6 +85,8 @@ struct Shared {
     next_owner: AtomicU64,
     /// The last commit that was accepted and could not be stored.
     last_failed: AtomicU64,
+    /// A leader's panic. It may have applied part of a commit, so nothing more is published.
+    poison: OnceLock<Arc<Error>>,
 }
 
 /// Decides which commits go ahead, and in what order.
@@ -117,6 +122,7 @@ impl Local {
             queue: CommitQueue::default(),
             next_owner: AtomicU64::new(0),
             last_failed: AtomicU64::new(0),
+            poison: OnceLock::new(),
         }))
     }
 }
@@ -155,6 +161,7 @@ impl Backend for Local {
         let mut statistics =
             Statistics { commits, conflicts, open_snapshots, ..Statistics::default() };
         self.0.journal.describe(&mut statistics);
+        statistics.is_read_only |= self.0.check_not_poisoned().is_err();
         statistics
     }
 
@@ -175,8 +182,25 @@ impl Backend for Local {
 }
 
 impl Shared {
-    /// The leader's work. A group that fails is published empty, since others wait on its numbers.
+    /// The leader's work. It must not unwind, since every later writer waits for its turn.
     fn complete(&self, group: &[Arc<Accepted>]) -> Result<()> {
+        self.check_not_poisoned()?;
+        Error::catch_panic("a commit", || Ok(self.append_and_publish(group))).unwrap_or_else(
+            |panic| {
+                let cause = Arc::clone(self.poison.get_or_init(|| Arc::new(panic.clone())));
+                self.journal.stop_writing(panic);
+                self.layers.stop_publishing();
+                Err(Error::CommitUnknown { cause })
+            },
+        )
+    }
+
+    fn check_not_poisoned(&self) -> Result<()> {
+        self.poison.get().map_or(Ok(()), |cause| Err(Error::ReadOnly { cause: Arc::clone(cause) }))
+    }
+
+    /// A group that fails is published empty, since others wait on its numbers.
+    fn append_and_publish(&self, group: &[Arc<Accepted>]) -> Result<()> {
         let appended = self.check_foundations(group).and_then(|()| self.journal.append(group));
         let last_sequence = group.last().map_or(0, |commit| commit.sequence);
         if appended.is_err() {
@@ -193,6 +217,7 @@ impl Shared {
     }
 
     fn check_none_failed_after(&self, sequence: u64) -> Result<()> {
+        self.check_not_poisoned()?;
         let has_failed = self.last_failed.load(Ordering::Acquire) > sequence;
         if has_failed { Err(Error::Conflict) } else { Ok(()) }
     }

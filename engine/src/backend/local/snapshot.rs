@@ -53,6 +53,7 @@ impl Snapshot for LocalSnapshot {
     }
 
     fn claim(&self, key: &SharedKey) -> Result<()> {
+        self.shared.check_not_poisoned()?;
         let mut referee = self.shared.referee.lock();
         if !self.is_free_to_write(&mut referee, key) {
             referee.conflicts += 1;
@@ -65,13 +66,14 @@ impl Snapshot for LocalSnapshot {
 
     fn commit(&self, commit: Commit) -> Result<()> {
         let shared = &self.shared;
-        if commit.adds_data && shared.journal.is_full() {
+        shared.check_not_poisoned()?;
+        let bytes =
+            commit.changes.iter().map(|(key, change)| key.len() + change.value_bytes()).sum();
+        if commit.adds_data && !shared.journal.has_room(bytes) {
             self.commit(Commit::default())?;
-            shared.journal.check_room()?;
+            shared.journal.check_room(bytes)?;
         }
-        shared.journal.admit(
-            commit.changes.iter().map(|(key, change)| key.len() + change.value_bytes()).sum(),
-        )?;
+        shared.journal.admit(bytes)?;
         let oldest_snapshot = shared.layers.oldest_snapshot();
 
         let mut referee = shared.referee.lock();

@@ -29,7 +29,7 @@ use self::flusher::Flusher;
 use self::layout::{PAGE_BYTES, PAGES_PER_GROUP};
 use self::root::Root;
 use self::sums::Sums;
-use super::disk::DiskFile;
+use super::disk::{self, DiskFile};
 use super::space::Space;
 use super::unreadable;
 use crate::{Error, Result};
@@ -49,6 +49,7 @@ pub(super) struct Pages {
     writer: Mutex<Writer>,
     /// After one failure redb answers every call with "previous I/O error". This is what it was.
     failure: OnceLock<Error>,
+    stopped_by: OnceLock<Error>,
 }
 
 #[derive(Debug)]
@@ -74,6 +75,7 @@ impl Pages {
             unwritten_limit: memory_bytes / 4 * 3 / PAGE_BYTES,
             writer: Mutex::new(Writer { root, flusher: Flusher::default() }),
             failure: OnceLock::new(),
+            stopped_by: OnceLock::new(),
         }
     }
 
@@ -83,6 +85,16 @@ impl Pages {
 
     pub(super) fn unlock(&self) -> Result<()> {
         self.file.unlock().map_err(|cause| self.error(cause))
+    }
+
+    /// Keeps every later write from the file, redb's own on closing too.
+    pub(super) fn stop_writing(&self, cause: Error) {
+        self.stopped_by.get_or_init(|| cause);
+    }
+
+    fn check_writable(&self) -> io::Result<()> {
+        let cause = self.failure.get().or(self.stopped_by.get());
+        cause.map_or(Ok(()), |cause| Err(io::Error::other(cause.clone())))
     }
 
     /// The space that redb has asked for, written or not.
@@ -95,10 +107,7 @@ impl Pages {
     pub(super) fn try_growing(&self, more_bytes: u64, tree_bytes: u64) -> Result<()> {
         let _only_writer = self.writer.lock();
         let size = self.file.size().map_err(|cause| self.error(cause))?;
-        let zeros = vec![0; LONGEST_WRITE_BYTES];
-        let grown = (size..size + more_bytes)
-            .step_by(zeros.len())
-            .try_for_each(|offset| self.file.write(offset, &zeros))
+        let grown = disk::write_zeros(&*self.file, size..size + more_bytes)
             .and_then(|()| self.file.resize(size.max(layout::file_bytes_for(tree_bytes))));
         grown.and(self.file.resize(size)).map_err(|cause| self.error(cause))
     }
@@ -197,15 +206,14 @@ impl Pages {
     }
 
     fn write_at(&self, writer: &mut Writer, offset: u64, data: &[u8]) -> io::Result<()> {
+        self.check_writable()?;
         self.space.wait_to(&self.path, || self.file.write(offset, data))?;
         writer.root.file_bytes = writer.root.file_bytes.max(offset + data.len() as u64);
         writer.flusher.wrote(data.len(), &self.file)
     }
 
     fn sync(&self) -> io::Result<()> {
-        if let Some(failure) = self.failure.get() {
-            return Err(io::Error::other(failure.clone()));
-        }
+        self.check_writable()?;
         let writer = &mut *self.writer.lock();
         self.write_pages(writer)?;
         self.write_sums(writer)?;

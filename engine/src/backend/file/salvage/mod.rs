@@ -16,6 +16,7 @@ use super::frame::{self, Frame};
 use super::header::{DatabaseId, Header};
 use super::log;
 use super::pages::root::Root;
+use super::receipt::Receipt;
 use super::recovery;
 use super::tree::{ENTRIES_NAME, PROGRESS_NAME};
 use crate::backend::local::Overlay;
@@ -53,15 +54,23 @@ pub(crate) fn copy_readable(source: &Path, destination: &Path) -> Result<Vec<Los
         Some((generation, _, log_is_live)) => log_is_live.then_some(generation),
         None => find_first_generation(root.id, &logs),
     };
+    let receipt = Receipt::read(&file, root.id).unwrap_or(None);
     for generation in first_generation.into_iter().flat_map(|first| [first, first + 1]) {
+        let log_of = |generation: u64| &logs[generation as usize % 2];
+        let next_marker = frame::marker(root.id, generation + 1);
+        let known_length = match Frame::at(log_of(generation + 1), 0, next_marker) {
+            Some(opening) => opening.number,
+            None => Receipt::length_of(receipt, generation),
+        };
+        // The first generation has at least begun.
+        let known_length = known_length.max((Some(generation) == first_generation).into());
         let (changes, sequence, gaps) =
-            replay(root.id, generation, &logs[generation as usize % 2])?;
-        let is_missing = sequence.is_none() && Some(generation) == first_generation;
-        let offsets = gaps.into_iter().chain(is_missing.then_some(0));
+            replay(root.id, generation, log_of(generation), known_length)?;
         losses.extend(
-            offsets.map(|offset| Loss::Commits { log: log::path_of(&source, generation), offset }),
+            gaps.into_iter()
+                .map(|offset| Loss::Commits { log: log::path_of(&source, generation), offset }),
         );
-        copy.apply(&changes, sequence.unwrap_or(0))?;
+        copy.apply(&changes, sequence)?;
     }
     copy.finish()?;
     Ok(losses)
@@ -83,11 +92,16 @@ fn find_first_generation(id: DatabaseId, logs: &[Vec<u8>; 2]) -> Option<u64> {
     })
 }
 
-/// Every whole frame's writes, the last sequence number, and where the gaps between frames begin.
-fn replay(id: DatabaseId, generation: u64, log: &[u8]) -> Result<(Overlay, Option<u64>, Vec<u64>)> {
+/// Every whole frame's writes, the last sequence number, and where the gaps before `known_length` begin.
+fn replay(
+    id: DatabaseId,
+    generation: u64,
+    log: &[u8],
+    known_length: u64,
+) -> Result<(Overlay, u64, Vec<u64>)> {
     let marker = frame::marker(id, generation);
     let (changes, mut version) = (Overlay::in_front(0), 0);
-    let (mut sequence, mut gaps, mut expected) = (None, Vec::new(), 0);
+    let (mut sequence, mut gaps, mut expected) = (0, Vec::new(), 0);
     for offset in memchr::memmem::find_iter(log, &marker) {
         let Some(mut frame) = Frame::at(log, offset, marker) else { continue };
         if offset != expected {
@@ -95,8 +109,11 @@ fn replay(id: DatabaseId, generation: u64, log: &[u8]) -> Result<(Overlay, Optio
         }
         // The opening frame's number is a length.
         (sequence, expected) =
-            (sequence.max(Some(if offset == 0 { 0 } else { frame.number })), frame.end);
+            (sequence.max(if offset == 0 { 0 } else { frame.number }), frame.end);
         recovery::apply(&mut frame, &changes, &mut version)?;
+    }
+    if known_length > expected as u64 {
+        gaps.push(expected as u64);
     }
     Ok((changes, sequence, gaps))
 }

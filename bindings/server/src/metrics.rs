@@ -3,6 +3,7 @@
 use prometheus_client::encoding::text::encode;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::{MetricType, TypedMetric};
@@ -71,14 +72,15 @@ impl Host {
             ("file_bytes", "Size of the database file", engine.file_bytes),
             ("log_bytes", "Size of the log", engine.log_bytes),
             ("full", "1 while writes are refused for lack of space", engine.is_full.into()),
-            (
-                "read_only",
-                "1 after a failure of the disk has stopped writes",
-                engine.is_read_only.into(),
-            ),
+            ("read_only", "1 after a failure has stopped writes", engine.is_read_only.into()),
         ] {
             registry.register(name, help, ConstGauge::new(level as i64));
         }
+        let failing = Family::<_, Gauge>::default();
+        for (job, objects) in self.session.scope().engine().job_failures() {
+            failing.get_or_create(&[("work", job)]).set(objects as i64);
+        }
+        registry.register("failing_objects", "Objects that a background job fails on", failing);
         let mut text = String::new();
         encode(&mut text, &registry).map(|()| text)
     }

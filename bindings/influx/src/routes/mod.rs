@@ -5,6 +5,7 @@ mod buckets;
 mod console;
 mod delete;
 mod flux;
+mod health;
 mod influxql;
 mod mappings;
 mod organizations;
@@ -30,9 +31,7 @@ pub(crate) fn without_login(request: &Request) -> Option<Response> {
             return Some(whole(StatusCode::NO_CONTENT, None, Vec::new()));
         }
         ("GET" | "HEAD", "/ping") => json!({"version": VERSION}),
-        ("GET" | "HEAD", "/health") => json!({
-            "name": "influxdb", "message": "ready for queries and writes", "status": "pass", "checks": [], "version": VERSION,
-        }),
+        ("GET" | "HEAD", "/health") => return Some(health::report(request)),
         ("GET", "/ready") => json!({"status": "ready"}),
         ("GET", "/api/v2/setup") => json!({"allowed": false}),
         ("GET" | "HEAD", path) => return console::file(path),

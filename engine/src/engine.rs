@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::backend::file::disk::RealDisk;
 use crate::backend::{self, Backend, Instance, Lease};
 use crate::catalog::{self, Catalog};
 use crate::clock::timekeeper::{self, Timekeeper};
-use crate::clock::{ForwardClock, SystemClock};
+use crate::clock::{GuardedClock, SystemClock};
 use crate::jobs::Scheduler;
 use crate::options::MemoryPlan;
 use crate::{
@@ -33,7 +34,7 @@ pub(crate) struct Core {
     pub(crate) memory: MemoryPlan,
     durability: Durability,
     pub(crate) file_size_limit: u64,
-    pub(crate) clock: ForwardClock,
+    pub(crate) clock: GuardedClock,
     pub(crate) front_ends: Vec<Arc<dyn FrontEnd>>,
     pub(crate) feed_bell: feed::Bell,
     pub(crate) scheduler: Scheduler,
@@ -101,7 +102,7 @@ impl Engine {
             memory: options.memory,
             durability: options.durability,
             file_size_limit: options.file_size_limit,
-            clock: ForwardClock::new(clock.unwrap_or_else(|| Arc::new(SystemClock))),
+            clock: GuardedClock::new(clock.unwrap_or_else(|| Arc::new(SystemClock))),
             front_ends: options.front_ends,
             feed_bell: feed::Bell::default(),
             scheduler,
@@ -145,9 +146,15 @@ impl Engine {
             .find(|front_end| front_end.name() == name)
     }
 
-    /// The time, which never runs backwards.
+    /// The time. It follows a clock that is set back, so it cannot order events.
     pub fn now(&self) -> Timestamp {
-        self.core.clock.now()
+        self.core.clock.read().now
+    }
+
+    /// How long work that is due by the clock should wait, because the clock has just leapt and may
+    /// come back. Jobs are woken if it does.
+    pub fn clock_unsteady_for(&self) -> Duration {
+        self.core.clock.unsteady_for()
     }
 
     /// The share of the memory budget, in bytes, left to front ends for their caches, sorts and groups.

@@ -1,15 +1,18 @@
 //! One schedule of deadlines for every model.
 //!
 //! Readers hide expired data themselves, by [`Transaction::now`], so no answer depends on how far the
-//! sweeper has got. It only reclaims space. The schedule is a range of keys, `deadline -> record key`,
-//! so it commits with the records and outlives a restart. An entry is a hint: when it is due, the
-//! record's [`FrontEnd::expire`](crate::FrontEnd::expire) looks at the record and decides.
+//! sweeper has got. It only reclaims space, by the [confirmed time](Transaction::confirmed_time).
+//!
+//! The schedule is a range of keys, `deadline -> record key`, so it commits with the records and
+//! outlives a restart. An entry is a hint: when it is due, the record's
+//! [`FrontEnd::expire`](crate::FrontEnd::expire) looks at the record and decides.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::{
     Direction, Durability, Engine, Error, Family, Job, Key, KeyRange, Next, ObjectId, Result,
-    Timestamp, Transaction, catalog, key,
+    Timestamp, Transaction, TransactionOptions, catalog, key,
 };
 
 const JOB: &str = "expiry";
@@ -32,6 +35,11 @@ pub(crate) fn entry_key(deadline: Timestamp, key: &[u8]) -> Key {
 pub fn schedule(tx: &Transaction, deadline: Timestamp, key: &[u8]) -> Result<()> {
     tx.wake_on_commit(JOB, deadline.max(tx.now().plus(SHORTEST_REST)));
     tx.put(&entry_key(deadline, key), Vec::new())
+}
+
+/// Has it asked as soon as may be, for work that waits on no deadline.
+pub fn schedule_now(tx: &Transaction, key: &[u8]) -> Result<()> {
+    schedule(tx, tx.confirmed_time(), key)
 }
 
 /// Withdraws what [`schedule`] asked for. Leaving a stale entry is safe, and only costs its space.
@@ -64,6 +72,8 @@ pub(crate) struct Sweeper {
     resume_after: Option<Vec<u8>>,
     /// Whether a front end has asked in this pass to be called again at once.
     pass_again: bool,
+    /// The record of each object that last failed, until that record is reclaimed.
+    failing: BTreeMap<ObjectId, Vec<u8>>,
 }
 
 impl Job for Sweeper {
@@ -72,18 +82,18 @@ impl Job for Sweeper {
     }
 
     fn run(&mut self, engine: &Engine) -> Result<Next> {
-        if let Some(end) = engine.core.clock.probation_end() {
-            return Ok(Next::At(end));
-        }
         // Losing a sweep in a crash loses nothing: it is done again.
-        let scope = engine.scope().with_durability(Durability::Relaxed);
+        let scope = engine.scope().with_options(|options| TransactionOptions {
+            at_confirmed_time: true,
+            ..options.durability(Durability::Relaxed)
+        });
         let next;
         (*self, next) = scope.write(|tx| {
             tx.makes_room();
             let mut attempt = self.clone();
             attempt.sweep_batch(tx).map(|next| (attempt, next))
         })?;
-        Ok(next)
+        Ok(next.by_the_clock(engine))
     }
 }
 
@@ -103,7 +113,9 @@ impl Sweeper {
             if deadline > tx.now() {
                 return Ok(self.end_pass(Next::At(deadline.max(tx.now().plus(SHORTEST_REST)))));
             }
-            self.sweep_entry(tx, entry, parts.target()?)?;
+            if !self.sweep_entry(tx, entry, parts.target()?)? {
+                break;
+            }
             self.resume_after = Some(entry.to_vec());
             if tx.size_bytes() >= BATCH_BYTES {
                 break;
@@ -112,31 +124,47 @@ impl Sweeper {
         Ok(Next::Now)
     }
 
-    fn sweep_entry(&mut self, tx: &Transaction, entry: &[u8], key: &[u8]) -> Result<()> {
-        let savepoint = tx.savepoint();
+    /// Returns false if the entry must wait for the next batch.
+    fn sweep_entry(&mut self, tx: &Transaction, entry: &[u8], key: &[u8]) -> Result<bool> {
+        let (savepoint, is_first) = (tx.savepoint(), tx.size_bytes() == 0);
         // Deleted first, since the front end may schedule the same entry again.
         tx.delete(entry)?;
-        let ask_again = match expire(tx, key) {
-            Ok(Outcome::Asked(ask_again)) => ask_again,
+        let object = key::decode(key).map_or(ObjectId::SYSTEM, |key| key.object);
+        let ask_again = match Error::catch_panic(JOB, || expire(tx, key)) {
+            Ok(Outcome::Asked(ask_again)) => {
+                if self.failing.get(&object).is_some_and(|failed| failed == key) {
+                    self.failing.remove(&object);
+                    tx.engine().report_job(JOB, object, None);
+                }
+                ask_again
+            }
             Ok(Outcome::FrontEndAbsent) => {
                 tx.rollback_to(savepoint);
                 None
             }
             Err(error @ (Error::Closed | Error::Io { .. })) => return Err(error),
+            // A large record may need a transaction to itself.
+            Err(_) if !is_first => {
+                tx.rollback_to(savepoint);
+                return Ok(false);
+            }
             // One bad record must not stop the others from being reclaimed.
             Err(error) => {
-                tracing::error!(key = key::describe(key), %error, "could not reclaim an expired record");
+                let failure = format!("cannot reclaim {}: {error}", key::describe(key));
+                tx.engine().report_job(JOB, object, Some(failure));
+                self.failing.insert(object, key.to_vec());
                 tx.rollback_to(savepoint);
                 tx.delete(entry)?;
                 Some(tx.now().plus(RETRY_AFTER))
             }
         };
-        let Some(deadline) = ask_again else { return Ok(()) };
+        let Some(deadline) = ask_again else { return Ok(true) };
         self.pass_again |= deadline <= tx.now();
-        schedule(tx, deadline, key)
+        schedule(tx, deadline, key).map(|()| true)
     }
 
     fn end_pass(&mut self, next: Next) -> Next {
-        if std::mem::take(self).pass_again { Next::Now } else { next }
+        self.resume_after = None;
+        if std::mem::take(&mut self.pass_again) { Next::Now } else { next }
     }
 }

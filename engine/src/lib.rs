@@ -72,7 +72,7 @@ mod transfer;
 
 pub use backend::{Instance, MAX_VALUE_BYTES};
 pub use bytes::Bytes;
-pub use clock::{Clock, ManualClock, Timestamp};
+pub use clock::{Clock, ManualClock, Setback, Timestamp, Uptime};
 pub use engine::Engine;
 pub use error::{Error, Result};
 pub use front_end::FrontEnd;

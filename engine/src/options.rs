@@ -93,7 +93,7 @@ impl Options {
         self
     }
 
-    /// Forgets the time that the database last saw, for when that time was wrong.
+    /// Believes the clock as it is on opening, without the day's wait that follows a leap.
     pub fn trust_clock(mut self, trust: bool) -> Self {
         self.trust_clock = trust;
         self
@@ -168,6 +168,8 @@ pub struct TransactionOptions {
     pub(crate) time_limit: Option<Duration>,
     /// When the request that it serves came in.
     pub(crate) asked_at: Option<Instant>,
+    /// Whether it takes the confirmed time for now, because it reclaims.
+    pub(crate) at_confirmed_time: bool,
 }
 
 impl TransactionOptions {

@@ -39,8 +39,8 @@ impl Options {
         Self(self.0.file_size_limit(bytes))
     }
 
-    /// Takes the system's time as it is. A database's time otherwise never goes back, so use this once
-    /// after it has seen a clock that was far ahead.
+    /// Believes the system's clock as it is on opening. Otherwise, after it has leapt ahead, what has
+    /// expired by the leap is hidden but kept for a day.
     pub fn trust_clock(self, trust: bool) -> Self {
         Self(self.0.trust_clock(trust))
     }

@@ -1,13 +1,16 @@
 //! Time is injected, so tests of expiry need not sleep.
 
-mod forward;
+mod guard;
 pub(crate) mod timekeeper;
+mod uptime;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-pub(crate) use self::forward::ForwardClock;
+pub use self::guard::Setback;
+pub(crate) use self::guard::{GuardedClock, Times};
+pub use self::uptime::Uptime;
 
 /// An instant, in microseconds since 1970. Arithmetic saturates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,13 +80,12 @@ fn whole_micros(duration: Duration) -> i64 {
 
 /// A source of the time of day.
 pub trait Clock: Send + Sync + 'static {
-    /// The current time. It may jump; the engine keeps it from running backwards.
+    /// The current time. It may leap ahead or back.
     fn now(&self) -> Timestamp;
 
-    /// Whether it can be set wrong. The engine then remembers the time across restarts, and doubts a
-    /// leap far ahead. A test's clock is simply believed.
-    fn is_fallible(&self) -> bool {
-        false
+    /// What to check it by, if it can be set wrong. A test's clock is simply believed.
+    fn uptime(&self) -> Option<Uptime> {
+        None
     }
 }
 
@@ -94,8 +96,8 @@ impl Clock for SystemClock {
         SystemTime::now().into()
     }
 
-    fn is_fallible(&self) -> bool {
-        true
+    fn uptime(&self) -> Option<Uptime> {
+        Some(Uptime::of_this_machine())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Direction, Key, KeyRange, ObjectId, Timestamp, queue};
+use crate::{Direction, Key, KeyRange, ObjectId, Timestamp, Transaction, queue};
 
 const VERSION: &str = "01";
 const DIGITS: usize = 16;
@@ -31,6 +31,16 @@ impl Position {
     /// The key of the commit's first piece.
     pub(super) fn key(self, feed: ObjectId) -> Key {
         queue::commit_prefix(feed, self.commit).with(0_u64)
+    }
+}
+
+/// About when a commit was made, though it may bear a time that the clock has taken back.
+pub(super) fn true_time(tx: &Transaction, time: Timestamp) -> Timestamp {
+    match tx.setback() {
+        Some(setback) if time > tx.now() && setback.times().contains(&time) => {
+            setback.wrong_since()
+        }
+        _ => time,
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::entry::{self, Commit, Commits, Head};
-use super::position::{Position, keys_after};
+use super::position::{Position, keys_after, true_time};
 use super::{find, switch, trim};
 use crate::{Direction, Engine, Error, ObjectId, Result, Timestamp, Transaction};
 
@@ -120,13 +120,13 @@ fn check_kept(tx: &Transaction, feed: ObjectId, position: Position) -> Result<()
 /// The position before the first commit at `time` or later.
 fn last_before(tx: &Transaction, feed: ObjectId, time: Timestamp) -> Result<Position> {
     let Head { mut position, trimmed_through } = entry::base(tx, feed)?;
-    if Some(time) <= trimmed_through {
+    if Some(time) <= trimmed_through.map(|latest| true_time(tx, latest)) {
         return Err(Error::HistoryLost);
     }
     let mut entries = tx.scan(&keys_after(feed, position.commit), Direction::Ascending)?;
     while let Some((key, value)) = entries.next()? {
         match Head::of(key, value)? {
-            Some(head) if head.position.time >= time => break,
+            Some(head) if true_time(tx, head.position.time) >= time => break,
             Some(head) => position = head.position,
             None => {}
         }

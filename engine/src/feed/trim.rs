@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::entry::{self, Head};
-use super::position::{Position, keys_after};
+use super::position::{Position, keys_after, true_time};
 use super::switch::Settings;
 use super::{NAME, find};
 use crate::catalog::{self, Object};
@@ -124,10 +124,11 @@ impl Job for Trimmer {
     }
 
     fn run(&mut self, engine: &Engine) -> Result<Next> {
-        engine.scope().with_durability(Durability::Relaxed).write(|tx| {
+        let next = engine.scope().with_durability(Durability::Relaxed).write(|tx| {
             tx.makes_room();
             find(tx)?.map_or(Ok(Next::WhenWoken), |feed| step(tx, &feed))
-        })
+        })?;
+        Ok(next.by_the_clock(engine))
     }
 }
 
@@ -143,11 +144,11 @@ fn step(tx: &Transaction, feed: &Object<Settings>) -> Result<Next> {
 
     let most_bytes = retention.bytes.min(core.file_size_limit / SHARE_OF_FILE);
     // A leap of the clock that may yet be taken back ages nothing.
-    let doubted_until = core.clock.probation_end().unwrap_or(Timestamp::MIN);
-    let due = |time: Timestamp| time.plus(retention.age).max(doubted_until);
+    let now = tx.confirmed_time();
+    let due = |time| true_time(tx, time).plus(retention.age);
     let (old, oldest_kept) = batch_after(tx, feed.id, base.position.commit, |position, freed| {
         position.commit <= size.counted_through
-            && (size.bytes.saturating_sub(freed) > most_bytes || due(position.time) <= tx.now())
+            && (size.bytes.saturating_sub(freed) > most_bytes || due(position.time) <= now)
     })?;
     if let Some(last) = old.last() {
         // Every position that a reader holds is about to be too old, so nobody can resume.
@@ -158,6 +159,7 @@ fn step(tx: &Transaction, feed: &Object<Settings>) -> Result<Next> {
         tx.delete(&base.position.key(feed.id))?;
         old.iter().flat_map(|commit| &commit.keys).try_for_each(|key| tx.delete(key))?;
         let times = old.iter().map(|commit| commit.position.time).chain(base.trimmed_through);
+        let times = times.map(|time| true_time(tx, time));
         let latest = times.fold(Timestamp::MIN, Timestamp::max);
         tx.put(&last.position.key(feed.id), entry::encode_base(last.position.time, latest))?;
         size.bytes = size.bytes.saturating_sub(old.iter().map(|commit| commit.bytes).sum());
@@ -167,9 +169,9 @@ fn step(tx: &Transaction, feed: &Object<Settings>) -> Result<Next> {
     }
     Ok(match oldest_kept {
         None => Next::WhenWoken,
-        Some(time) if uncounted.is_some() || size.bytes > most_bytes || due(time) <= tx.now() => {
+        Some(time) if uncounted.is_some() || size.bytes > most_bytes || due(time) <= now => {
             Next::Now
         }
-        Some(time) => Next::At(due(time).max(tx.now().plus(REST))),
+        Some(time) => Next::At(due(time).max(now.plus(REST))),
     })
 }

@@ -2,7 +2,6 @@
 
 mod failures;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -11,9 +10,12 @@ use parking_lot::{Condvar, Mutex};
 
 use self::failures::Failures;
 use crate::backend::Waker;
+use crate::clock::Times;
 use crate::{Engine, Error, ObjectId, Result, Timestamp};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// The confirmed time leaps too, when the probation ends.
+const LONGEST_SLEEP_ON_PROBATION: Duration = Duration::from_secs(60);
 
 /// Work that runs once when the database opens, and then when it asks to or is woken.
 ///
@@ -39,6 +41,17 @@ pub enum Next {
 }
 
 impl Next {
+    /// Turns a confirmed time into what the clock will show then.
+    pub(crate) fn by_the_clock(self, engine: &Engine) -> Self {
+        let Times { now, confirmed, .. } = engine.core.clock.read();
+        match self {
+            Self::At(time) if confirmed < now => {
+                Self::At(now.plus(time.since(confirmed).min(LONGEST_SLEEP_ON_PROBATION)))
+            }
+            next => next,
+        }
+    }
+
     fn time(self) -> Timestamp {
         match self {
             Self::Now => Timestamp::MIN,
@@ -72,12 +85,12 @@ impl Slot {
     /// Returns false once the scheduler has stopped.
     fn wait_until_due(&self, engine: &Engine, longest_sleep: Duration) -> bool {
         let mut alarm = self.alarm.lock();
-        let waiting_since = engine.now();
+        let mut before = Timestamp::MIN;
         while !alarm.stopped {
             let now = engine.now();
             let remaining = alarm.due.since(now);
             // If time has come back from a leap, the alarm was set by the wrong clock.
-            if remaining.is_zero() || now < waiting_since {
+            if remaining.is_zero() || now < std::mem::replace(&mut before, now) {
                 // Cleared before the run, so a wake that comes during it is kept.
                 alarm.due = Timestamp::MAX;
                 return true;
@@ -97,15 +110,14 @@ impl Slot {
                 Some(engine) => self.job.lock().run(&engine),
                 None => Ok(Next::WhenWoken),
             };
-            let failure = match catch_unwind(AssertUnwindSafe(run)) {
-                Ok(Ok(next)) => {
+            let failure = match Error::catch_panic(self.name, run) {
+                Ok(next) => {
                     engine.report_job(self.name, ObjectId::SYSTEM, None);
                     self.wake(next.time());
                     continue;
                 }
-                Ok(Err(Error::LeaseLost)) => continue,
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => "it panicked".to_owned(),
+                Err(Error::LeaseLost) => continue,
+                Err(error) => error.to_string(),
             };
             engine.report_job(self.name, ObjectId::SYSTEM, Some(failure));
             self.wake(engine.now().plus(RETRY_AFTER));
@@ -148,6 +160,10 @@ impl Scheduler {
 
     pub(crate) fn wake(&self, name: &str, time: Timestamp) {
         self.slots.iter().filter(|slot| slot.name == name).for_each(|slot| slot.wake(time));
+    }
+
+    pub(crate) fn wake_all(&self) {
+        self.slots.iter().for_each(|slot| slot.wake(Timestamp::MIN));
     }
 
     pub(crate) fn waker(&self) -> Waker {

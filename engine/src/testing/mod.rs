@@ -3,12 +3,14 @@
 mod contents;
 mod simulated_disk;
 mod unvalidated;
+mod wall_clock;
 
 use std::path::Path;
 use std::sync::Arc;
 
 pub use self::simulated_disk::{Call, Moment, SimulatedDisk};
 pub use self::unvalidated::{Unvalidated, open_unvalidated};
+pub use self::wall_clock::WallClock;
 use crate::{Engine, Options, Result, backend};
 
 /// Opens the database `db` on a simulated disk.

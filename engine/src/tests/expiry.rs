@@ -1,11 +1,10 @@
 //! Expiry, on a clock that the test moves.
 
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use super::notes::{self, Notes};
 use super::*;
-use crate::{Clock, ManualClock, Timestamp};
+use crate::{ManualClock, Timestamp};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -101,15 +100,20 @@ fn the_scheduler_reclaims_without_being_asked() {
 }
 
 #[test]
-fn time_stands_still_while_the_clock_runs_backwards() {
-    struct Backwards(AtomicI64);
-    impl Clock for Backwards {
-        fn now(&self) -> Timestamp {
-            Timestamp::from_micros(self.0.fetch_sub(1, Ordering::Relaxed))
-        }
-    }
-    let engine =
-        Engine::in_memory(small().clock(Backwards(AtomicI64::new(100))).background_jobs(false))
-            .unwrap();
-    assert_eq!([engine.now(), begin(&engine).now()], [Timestamp::from_micros(100); 2]);
+fn a_record_that_cannot_be_reclaimed_is_reported_and_holds_up_no_other() {
+    let clock = clock();
+    let engine = Engine::in_memory(options(&clock)).unwrap();
+    (1..=3).for_each(|number| put_for(&engine, number, HOUR));
+    let tx = begin(&engine);
+    let records = entries(&tx, &notes::records(&notes::book(&tx).unwrap()), Direction::Ascending);
+    let (key, value) = &records[1];
+    write(&engine, |tx| tx.put(key, &b"no note"[..]));
+    clock.advance(HOUR);
+    engine.settle().unwrap();
+    assert_eq!((stored(&engine), engine.job_failures()["expiry"]), (1, 1));
+
+    write(&engine, |tx| tx.put(key, value.clone()));
+    clock.advance(HOUR);
+    engine.settle().unwrap();
+    assert_eq!((stored(&engine), engine.job_failures()["expiry"]), (0, 0));
 }

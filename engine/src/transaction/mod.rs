@@ -25,13 +25,13 @@ use self::buffer::Buffer;
 pub use self::cursor::Cursor;
 pub use self::scope::Scope;
 use crate::backend::{Change, Commit, SharedKey, Snapshot, Turn, layered};
-use crate::clock::timekeeper;
+use crate::clock::{Times, timekeeper};
 use crate::feed::{self, Event};
 use crate::key::MAX_KEY_BYTES;
 use crate::rights::{Caller, Right};
 use crate::{
     Direction, Durability, Engine, Error, Isolation, KeyRange, MAX_VALUE_BYTES, ObjectId, Result,
-    Timestamp, TransactionOptions, trace,
+    Setback, Timestamp, TransactionOptions, trace,
 };
 
 /// A handle to a transaction. Clones share it; dropping the last one rolls it back.
@@ -42,7 +42,7 @@ struct Inner {
     snapshot: Box<dyn Snapshot>,
     state: Mutex<State>,
     options: TransactionOptions,
-    now: Timestamp,
+    times: Times,
     deadline: Option<Instant>,
     /// The change feed, looked up at the first write that could go there.
     feed: OnceLock<Option<ObjectId>>,
@@ -75,14 +75,17 @@ impl Transaction {
             (None, Some((moment, peers))) => peers.begin_after(moment, deadline)?,
             _ => backend.begin(turn, deadline)?,
         };
-        let now = engine.now();
-        timekeeper::note_use(engine, now);
+        let mut times = engine.core.clock.read();
+        timekeeper::note_use(engine, times.now);
+        if options.at_confirmed_time {
+            times.now = times.confirmed;
+        }
         Ok(Self(
             Arc::new(Inner {
                 snapshot,
                 state: Mutex::default(),
                 options,
-                now,
+                times,
                 deadline,
                 feed: OnceLock::new(),
                 engine: engine.clone(),
@@ -124,7 +127,18 @@ impl Transaction {
 
     /// When the transaction began. Readers hide what has expired by then.
     pub fn now(&self) -> Timestamp {
-        self.0.now
+        self.0.times.now
+    }
+
+    /// The time by which expired data may be destroyed. It is [`Self::now`], less any leap of the clock
+    /// that may yet be taken back.
+    pub fn confirmed_time(&self) -> Timestamp {
+        self.0.times.confirmed
+    }
+
+    /// The times still to come that the clock has already shown, before it was set back.
+    pub fn setback(&self) -> Option<Setback> {
+        self.0.times.setback
     }
 
     /// How much it has written, for work that commits in batches.
@@ -339,6 +353,6 @@ impl State {
 
 impl std::fmt::Debug for Transaction {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Transaction").field("now", &self.0.now).finish_non_exhaustive()
+        f.debug_struct("Transaction").field("now", &self.now()).finish_non_exhaustive()
     }
 }

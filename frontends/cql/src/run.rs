@@ -9,6 +9,9 @@ use trefoil_wide::{Error, Result, Value, invalid, require};
 
 use crate::Spec;
 
+/// Write times that are handed out quickly run ahead of the clock, but never this far.
+const LONGEST_LEAD_MICROS: i64 = 500_000;
+
 /// The value given for one bind marker.
 #[derive(Clone, Debug)]
 pub enum Param {
@@ -82,11 +85,16 @@ impl Run {
         self.tx.now().millis()
     }
 
-    /// Drawn after the snapshot was taken, so it is later than any this server gave to a write that is visible.
+    /// Drawn after the snapshot was taken, so it is later than any this server gave to a write that is visible,
+    /// unless the clock has been set back since.
     pub(crate) fn new_timestamp(&self) -> i64 {
         let now = self.tx.now().micros();
-        self.stamps.last.fetch_max(now - 1, Ordering::Relaxed);
-        self.stamps.last.fetch_add(1, Ordering::Relaxed) + 1
+        let latest = match self.tx.setback() {
+            Some(_) => self.tx.engine().now().micros() + LONGEST_LEAD_MICROS,
+            None => i64::MAX,
+        };
+        let next = |last| if (now..latest).contains(&last) { last + 1 } else { now };
+        next(self.stamps.last.update(Ordering::Relaxed, Ordering::Relaxed, next))
     }
 
     pub(crate) fn new_timeuuid(&self) -> Value {

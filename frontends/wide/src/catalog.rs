@@ -59,7 +59,7 @@ impl Table {
             .iter()
             .filter(|column| column.spread && schema.position_of(column.id).is_none())
         {
-            expiry::schedule(tx, tx.now(), &layout::column(&self.0, dropped.id))?;
+            expiry::schedule_now(tx, &layout::column(&self.0, dropped.id))?;
         }
         Ok(catalog::alter(tx, &self.0, |object| object.definition = schema).map(drop)?)
     }

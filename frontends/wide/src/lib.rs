@@ -11,6 +11,7 @@ mod footprint;
 mod front_end;
 mod indexing;
 mod layout;
+mod misdated;
 mod mutation;
 pub mod names;
 mod read;
@@ -32,6 +33,7 @@ pub use cell::Cell;
 pub use error::{Error, Result, excerpt};
 pub use footprint::footprint;
 pub use front_end::Wide;
+pub use misdated::latest_misdated;
 pub use mutation::{Change, Effect, Mutation};
 pub use read::{Fetch, Partitions, Probe, Reader, Scan, Wanted, read_row};
 pub use row::{Datum, Row};
@@ -43,7 +45,11 @@ pub use write::{apply, claim};
 
 /// The transaction's clock in seconds, which is how finely cells expire.
 fn now_seconds(tx: &trefoil_engine::Transaction) -> i64 {
-    tx.now().micros().div_euclid(1_000_000)
+    second_of(tx.now())
+}
+
+fn second_of(time: trefoil_engine::Timestamp) -> i64 {
+    time.micros().div_euclid(1_000_000)
 }
 
 fn at_second(second: i64) -> trefoil_engine::Timestamp {

@@ -82,7 +82,7 @@ pub(crate) fn delete(
         }
     }
     new.store(tx, &key)?;
-    Ok(expiry::schedule(tx, tx.now(), &key)?)
+    Ok(expiry::schedule_now(tx, &key)?)
 }
 
 /// The tombstones of one partition, arranged for looking up rows.

@@ -6,3 +6,4 @@ mod crashes;
 mod isolation;
 mod planted_faults;
 mod statements;
+mod wrong_clock;

@@ -2,7 +2,7 @@
 
 use trefoil_mql::Value;
 use trefoil_session::Session;
-use trefoil_session::series::model::{Precision, parse_lines};
+use trefoil_session::series::model::{Precision, Predicate, TimeRange, parse_lines};
 use trefoil_session::wide::{Outcome, Values};
 
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -36,6 +36,17 @@ pub(crate) fn write_points(session: &Session, bucket: &str, lines: &str) -> Resu
     let parsed = parse_lines(lines.as_bytes(), Precision::Nanoseconds);
     assert_eq!(parsed.errors, []);
     Ok(session.series().write(&session.bucket(bucket)?, &parsed.batch)?)
+}
+
+/// In the bucket `b`, whose series have one field each.
+pub(crate) fn count_points(session: &Session) -> Result<usize> {
+    let (reader, mut count) = (session.series().snapshot()?.read(&session.bucket("b")?)?, 0);
+    for series in reader.scan(TimeRange::ALL, &Predicate::ALL)? {
+        for block in series?.columns[0].blocks() {
+            count += block?.into_points().count();
+        }
+    }
+    Ok(count)
 }
 
 /// A size that a long run raises through the environment.

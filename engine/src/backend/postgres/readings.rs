@@ -12,7 +12,7 @@ use tokio_postgres::Row;
 
 use super::catalog_cache::CatalogCache;
 use super::pool::column;
-use crate::{Clock, Error, Result, Timestamp};
+use crate::{Clock, Error, Result, Timestamp, Uptime};
 
 /// A macro, so that another statement can include it.
 macro_rules! read_lanes {
@@ -138,7 +138,7 @@ impl Clock for StoreClock {
         self.0.lock().map_or(Timestamp::MIN, |(seen, at)| seen.plus(at.elapsed()))
     }
 
-    fn is_fallible(&self) -> bool {
-        true
+    fn uptime(&self) -> Option<Uptime> {
+        Some(Uptime::of_this_machine())
     }
 }

@@ -51,7 +51,8 @@ pub(crate) fn run_batch(
 
     // Conditions and counters build on what they read, so their order must be the server's.
     let client_timestamp = client_timestamp.filter(|_| !is_conditional && counters == 0);
-    let timestamp = chosen.or(client_timestamp).unwrap_or_else(|| first.run.new_timestamp());
+    let by_the_clock = || client_timestamp.unwrap_or_else(|| first.run.new_timestamp());
+    let timestamp = chosen.map_or_else(|| after_misdated(members, by_the_clock()), Ok)?;
     // Every write is planned before any is applied: all see the data as it was before the batch.
     let plan_all = |outline: bool| -> Result<Vec<_>> {
         members
@@ -76,4 +77,18 @@ pub(crate) fn run_batch(
         })?;
     }
     Ok(answer)
+}
+
+/// `timestamp`, or a later one if that would lose to a write from before the clock was set back.
+fn after_misdated(members: &[Member], timestamp: i64) -> Result<i64> {
+    let mut earliest = timestamp;
+    for Member { write, run } in members.iter().filter(|it| it.run.tx.setback().is_some()) {
+        // A write that cannot be planned is reported by the real planning.
+        let planned = write.mutations(run, timestamp, false).unwrap_or_default();
+        for mutation in planned.iter().filter(|mutation| mutation.timestamp == timestamp) {
+            let latest = trefoil_wide::latest_misdated(&run.tx, &write.table, mutation)?;
+            earliest = earliest.max(latest.map_or(timestamp, |latest| latest + 1));
+        }
+    }
+    Ok(earliest)
 }

@@ -208,11 +208,18 @@ impl Value {
     }
 }
 
-/// The bits of a timestamp for the time `now`, in milliseconds, above those of all earlier ones.
+/// The bits of a timestamp for the time `now`, in milliseconds. They are above those of all earlier ones,
+/// unless the clock has been set back since.
 pub fn next_timestamp(now: i64) -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
-    LAST.fetch_max((now.max(0) as u64 / 1000) << 32, Ordering::Relaxed);
-    LAST.fetch_add(1, Ordering::Relaxed) + 1
+    /// In seconds. `now` is when a transaction began, so it may be this old.
+    const LONGEST_LAG: u64 = 60;
+    let second = now.max(0) as u64 / 1000;
+    let next = |last: u64| match last >> 32 > second + LONGEST_LAG {
+        true => second << 32 | u64::from((last as u32).wrapping_add(1)),
+        false => last.max(second << 32) + 1,
+    };
+    next(LAST.update(Ordering::Relaxed, Ordering::Relaxed, next))
 }
 
 macro_rules! conversions {

@@ -1,9 +1,16 @@
 //! Runs each task when it is due.
+//!
+//! Tasks wait out a leap of the clock. If they have run by one that is then taken back, they go back too.
 
-use trefoil_engine::{Engine, Job, Next, catalog};
+use std::time::Duration;
+
+use trefoil_engine::{Engine, Job, Next, Setback, Timestamp, catalog};
 
 use super::{JOB, Task, runner};
-use crate::{Error, Result, Store};
+use crate::{Error, Id, Result, Snapshot, Store};
+
+/// A task that is less far ahead of the clock simply waits for it.
+const LONGEST_LEAD: Duration = Duration::from_secs(60);
 
 pub(crate) struct TaskJob;
 
@@ -20,6 +27,13 @@ impl Job for TaskJob {
 fn run_earliest(engine: &Engine) -> Result<Next> {
     let store = Store::new(engine.scope());
     let tasks = store.snapshot()?.tasks_under(&[])?;
+    let wait = engine.clock_unsteady_for();
+    if !wait.is_zero() {
+        return Ok(Next::At(engine.now().plus(wait)));
+    }
+    if let Some((id, _)) = tasks.iter().find(|(_, task)| is_ahead(task, engine.now())) {
+        return store.statement(|snapshot| set_back(snapshot, *id)).map(|()| Next::Now);
+    }
     let runnable = tasks.iter().filter(|(_, task)| runner(engine, task).is_some());
     let Some((due, id)) = runnable.filter_map(|(id, task)| Some((task.next_run()?.1, *id))).min()
     else {
@@ -34,6 +48,9 @@ fn run_earliest(engine: &Engine) -> Result<Next> {
         let Some(object) = catalog::get_by_id::<Task>(&snapshot.tx, id.0)? else {
             return Ok(Next::Now);
         };
+        if !engine.clock_unsteady_for().is_zero() {
+            return Ok(Next::Now);
+        }
         if let Some((time, _)) =
             object.definition.next_run().filter(|(_, due)| *due <= snapshot.tx.now())
         {
@@ -45,4 +62,23 @@ fn run_earliest(engine: &Engine) -> Result<Next> {
         }
         Ok(Next::Now)
     })
+}
+
+fn is_ahead(task: &Task, now: Timestamp) -> bool {
+    task.completed_through > now.plus(LONGEST_LEAD).nanos()
+}
+
+/// What it did while the clock was wrong saw the wrong data, so those times are run again.
+fn set_back(snapshot: &Snapshot, id: Id) -> Result<()> {
+    let (tx, now) = (&snapshot.tx, snapshot.tx.now());
+    let Some(object) = catalog::get_by_id::<Task>(tx, id.0)? else { return Ok(()) };
+    let mut task = object.definition.clone();
+    if !is_ahead(&task, now) {
+        return Ok(());
+    }
+    tracing::warn!(task = task.name, "a task had run ahead of the clock, and is set back");
+    task.completed_through = tx.setback().map_or(now, Setback::wrong_since).min(now).nanos();
+    task.created_at = task.created_at.min(task.completed_through);
+    task.last_success = task.last_success.filter(|time| *time <= task.completed_through);
+    snapshot.put_task(Some(id), &task).map(drop)
 }

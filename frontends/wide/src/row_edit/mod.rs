@@ -16,7 +16,7 @@ use crate::record::{Element, Group, Header, through};
 use crate::schema::Column;
 use crate::tombstones::Shadows;
 use crate::value::{self, as_i64};
-use crate::{Cell, Change, Effect, Mutation, Result, Value, at_second, now_seconds};
+use crate::{Cell, Change, Effect, Mutation, Result, Value, at_second, now_seconds, second_of};
 
 /// A second that has passed whatever the clock says.
 const LONG_AGO: i64 = 0;
@@ -36,6 +36,8 @@ pub(crate) struct RowEdit<'a> {
     /// The timestamp of a wider delete whose victims should be purged.
     pub shadow: Option<i64>,
     pub now: i64,
+    /// The second by which cells are aged. After a leap of the clock it is before `now`.
+    confirmed: i64,
 }
 
 impl<'a> RowEdit<'a> {
@@ -64,7 +66,8 @@ impl<'a> RowEdit<'a> {
             .map(|index| header_entries(&table.definition, index, &values, &header))
             .collect();
         let old_deadline = deadline(&header, table.definition.grace_seconds.into());
-        let expired = expired_cells(table, &header, now_seconds(tx));
+        let confirmed = second_of(tx.confirmed_time());
+        let expired = expired_cells(table, &header, confirmed);
         RowEdit {
             expired,
             tx,
@@ -76,6 +79,7 @@ impl<'a> RowEdit<'a> {
             old_deadline,
             shadow: None,
             now: now_seconds(tx),
+            confirmed,
         }
     }
 
@@ -136,7 +140,7 @@ impl<'a> RowEdit<'a> {
 
     fn aged(&mut self, column: &Column, mut element: Element) -> Option<Element> {
         let deleted = self.elements_deleted_through(column);
-        element.cell.age(self.now, self.grace(), deleted).then_some(element)
+        element.cell.age(self.confirmed, self.grace(), deleted).then_some(element)
     }
 
     /// Ages a stored element, and returns the second when it should be looked at again.
@@ -177,7 +181,7 @@ impl<'a> RowEdit<'a> {
             return Ok(());
         }
         let deleted = self.elements_deleted_through(column);
-        if let Some(old) = old.filter(|old| old.cell.has_just_expired(self.now, deleted)) {
+        if let Some(old) = old.filter(|old| old.cell.has_just_expired(self.confirmed, deleted)) {
             let position = self.table.definition.position_of(column.id);
             let removal = position.map(|position| Change::Element(position, path.clone(), None));
             self.expired.extend(removal.map(|removal| (removal, old.cell.timestamp)));
@@ -225,7 +229,7 @@ impl<'a> RowEdit<'a> {
     pub(crate) fn finish(mut self) -> Result<Option<i64>> {
         self.report_expired()?;
         let (now, grace, deleted, schema) =
-            (self.now, self.grace(), self.deleted_through(), &self.table.definition);
+            (self.confirmed, self.grace(), self.deleted_through(), &self.table.definition);
         let header = &mut self.header;
         header.liveness.take_if(|cell| !cell.age(now, grace, deleted));
         header.deletion.take_if(|cell| !cell.age(now, grace, self.shadow));

@@ -7,19 +7,8 @@ use std::time::Duration;
 use trefoil_engine::testing::{SimulatedDisk, open_on};
 use trefoil_engine::{Engine, Family, Key, ObjectId, Options, TransactionOptions};
 use trefoil_session::Session;
-use trefoil_session::series::model::{Predicate, TimeRange};
 
-use crate::statements::{Result, write_points};
-
-fn count_points(session: &Session) -> Result<usize> {
-    let (reader, mut count) = (session.series().snapshot()?.read(&session.bucket("b")?)?, 0);
-    for series in reader.scan(TimeRange::ALL, &Predicate::ALL)? {
-        for block in series?.columns[0].blocks() {
-            count += block?.into_points().count();
-        }
-    }
-    Ok(count)
-}
+use crate::statements::{Result, count_points, write_points};
 
 fn key(number: u64) -> Key {
     Key::new(ObjectId::SYSTEM, Family::RECORD).with(number)

@@ -116,7 +116,8 @@ impl Slot {
                     self.wake(next.time());
                     continue;
                 }
-                Err(Error::LeaseLost) => continue,
+                // Neither is the job's failure, and no retry would help.
+                Err(Error::LeaseLost | Error::ReadOnly { .. }) => continue,
                 Err(error) => error.to_string(),
             };
             engine.report_job(self.name, ObjectId::SYSTEM, Some(failure));

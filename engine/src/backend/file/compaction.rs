@@ -59,10 +59,9 @@ impl Store {
     /// On a full disk, gives it the pages that deletes have freed, so that the reserve can be filled
     /// and new data accepted. Returns false if a snapshot was in the way.
     pub(super) fn shrink_if_worthwhile(&self) -> Result<bool> {
-        let (file_bytes, used_bytes) = (self.tree.file_bytes()?, self.tree.used_bytes()?);
+        let (file_bytes, free_bytes) = (self.tree.file_bytes()?, self.reserve.free_page_bytes());
         let worthwhile_bytes = 2 * reserve::STEP_BYTES + file_bytes / WORTHWHILE_SHARE;
         // Not every free page can be given back, so those that stayed last time do not count.
-        let free_bytes = file_bytes.saturating_sub(used_bytes);
         if free_bytes < worthwhile_bytes + self.free_after_shrinking.load(Relaxed) {
             return Ok(true);
         }
@@ -71,8 +70,7 @@ impl Store {
             outcome => outcome?,
         };
         if has_shrunk {
-            let free_bytes = self.tree.file_bytes()?.saturating_sub(used_bytes);
-            self.free_after_shrinking.store(free_bytes, Relaxed);
+            self.free_after_shrinking.store(self.reserve.free_page_bytes(), Relaxed);
         }
         Ok(has_shrunk)
     }

@@ -149,9 +149,14 @@ impl Store {
     /// Called whenever the tree has changed its size.
     fn review_space(&self) -> Result<()> {
         self.size_limit.review(&self.tree)?;
-        self.reserve.note_tree(self.tree.file_bytes()?);
-        // If it cannot be filled it is marked as short, which is all that is wanted here.
-        let _ = self.reserve.cover(0);
+        let file_bytes = self.tree.file_bytes()?;
+        self.reserve.note_tree(file_bytes);
+        // The tree is slow to measure, so its free pages count only when they are needed.
+        if self.reserve.is_short() || self.reserve.cover(0).is_err() {
+            self.reserve.note_free_pages(file_bytes.saturating_sub(self.tree.used_bytes()?));
+            // If it still cannot be filled it is marked as short, which is all that is wanted here.
+            let _ = self.reserve.cover(0);
+        }
         Ok(())
     }
 

@@ -32,8 +32,11 @@ pub(super) struct Reserve {
     file: Mutex<Option<Arc<dyn DiskFile>>>,
     held_bytes: AtomicU64,
     is_short: AtomicBool,
+    has_been_short: AtomicBool,
     is_closed: AtomicBool,
     tree_bytes: AtomicU64,
+    /// At least this much of the tree's file is free pages.
+    free_bytes: AtomicU64,
     /// What the log holds and the tree does not: in the running generation, and in the one being checkpointed.
     active_log_bytes: AtomicU64,
     frozen_log_bytes: AtomicU64,
@@ -51,8 +54,10 @@ impl Reserve {
             file: Mutex::new(file),
             held_bytes: held_bytes.into(),
             is_short: false.into(),
+            has_been_short: false.into(),
             is_closed: false.into(),
             tree_bytes: 0.into(),
+            free_bytes: 0.into(),
             active_log_bytes: 0.into(),
             frozen_log_bytes: 0.into(),
         }
@@ -60,6 +65,10 @@ impl Reserve {
 
     pub(super) fn held_bytes(&self) -> u64 {
         self.held_bytes.load(Relaxed)
+    }
+
+    pub(super) fn free_page_bytes(&self) -> u64 {
+        self.free_bytes.load(Relaxed)
     }
 
     /// Whether it has been drawn on or could not grow, and has not been filled since.
@@ -76,21 +85,28 @@ impl Reserve {
     }
 
     pub(super) fn note_checkpointed(&self) {
-        self.frozen_log_bytes.store(0, Relaxed);
+        let taken_bytes = TREE_BYTES_PER_LOG_BYTE * self.frozen_log_bytes.swap(0, Relaxed);
+        self.free_bytes.update(Relaxed, Relaxed, |free| free.saturating_sub(taken_bytes));
     }
 
     pub(super) fn note_tree(&self, bytes: u64) {
-        self.tree_bytes.store(bytes, Relaxed);
+        if bytes < self.tree_bytes.swap(bytes, Relaxed) {
+            self.note_free_pages(0);
+        }
+    }
+
+    pub(super) fn note_free_pages(&self, bytes: u64) {
+        self.free_bytes.store(bytes, Relaxed);
     }
 
     fn needed_bytes(&self, new_bytes: u64) -> u64 {
         let log_bytes = self.active_log_bytes.load(Relaxed) + self.frozen_log_bytes.load(Relaxed);
-        let tree_bytes = self.tree_bytes.load(Relaxed);
-        LEAST_BYTES
-            + new_bytes
-            + TREE_BYTES_PER_LOG_BYTE * (log_bytes + new_bytes)
-            + tree_bytes.min(repack::ROOM_BYTES)
-            + (tree_bytes / SHARE_FOR_SPLITS).min(MOST_BYTES_FOR_SPLITS)
+        let growth_bytes = TREE_BYTES_PER_LOG_BYTE * (log_bytes + new_bytes);
+        let free_bytes = self.free_bytes.load(Relaxed);
+        let used_bytes = self.tree_bytes.load(Relaxed).saturating_sub(free_bytes) + growth_bytes;
+        let to_compact = used_bytes.min(repack::ROOM_BYTES).saturating_sub(free_bytes);
+        let for_splits = (used_bytes / SHARE_FOR_SPLITS).min(MOST_BYTES_FOR_SPLITS);
+        LEAST_BYTES + new_bytes + growth_bytes + to_compact + for_splits
     }
 
     /// Fails unless the reserve is, or can be made, large enough for `new_bytes` more of data.
@@ -131,6 +147,7 @@ impl Reserve {
     }
 
     fn set_short(&self, is_short: bool) {
+        self.has_been_short.fetch_or(is_short, Relaxed);
         match (self.is_short.swap(is_short, Relaxed), is_short) {
             (false, true) => tracing::error!("the disk is full; new data is refused"),
             (true, false) => tracing::info!("the disk has room again"),
@@ -153,9 +170,9 @@ impl Reserve {
         has_drawn
     }
 
-    /// A closed database is one file, unless the disk is so full that the next opening may need this one.
+    /// A closed database is one file, unless the disk has been full, and the next opening may need this one.
     pub(super) fn close(&self) {
-        let has_room = self.cover(2 * STEP_BYTES).is_ok();
+        let has_room = self.cover(2 * STEP_BYTES).is_ok() && !self.has_been_short.load(Relaxed);
         let mut file = self.file.lock();
         self.is_closed.store(true, Relaxed);
         if file.take().is_some() && has_room {

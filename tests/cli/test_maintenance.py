@@ -51,6 +51,15 @@ def test_the_copy_of_a_served_file_goes_where_its_caller_sees(trefoil, serve, bi
     assert count(trefoil, folder / "copy") == COUNT
 
 
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_served_file_that_has_lost_its_name_is_backed_up(trefoil, serve, db, tmp_path, is_replaced):
+    trefoil("query", tmp_path / "other", "--mongo", "db.parts.insertOne({})")
+    with serve(db):
+        (tmp_path / "other").replace(db) if is_replaced else db.unlink()
+        trefoil("backup", db, tmp_path / "copy")
+    assert count(trefoil, tmp_path / "copy") == COUNT
+
+
 @pytest.mark.parametrize("who_dies", ["backup", "server"])
 def test_a_backup_that_is_killed_leaves_nothing(serve, binary, db, tmp_path, monkeypatch, who_dies):
     folder = tmp_path / "copies"

@@ -19,7 +19,7 @@ pub(crate) struct DatabaseArguments {
     #[arg(long, value_name = "MB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..), env = "TREFOIL_MEMORY")]
     memory: u32,
 
-    /// Take the system's time as it is, after the database has seen a clock that was far ahead
+    /// Believe the system's clock as it is, without the day's wait that follows a leap
     #[arg(long, env = "TREFOIL_TRUST_CLOCK", value_parser = clap::builder::BoolishValueParser::new())]
     trust_clock: bool,
 }

@@ -69,7 +69,9 @@ fn receive(mut stream: &UnixStream) -> io::Result<(u8, Vec<u8>)> {
 }
 
 fn directory_of(database: &Path) -> io::Result<PathBuf> {
-    let mut name = database.canonicalize()?.into_os_string();
+    // A file that was deleted or moved may still be served.
+    let name = database.canonicalize().or_else(|_| std::path::absolute(database))?;
+    let mut name = name.into_os_string();
     name.push("-served");
     Ok(name.into())
 }
@@ -239,7 +241,8 @@ impl Served {
         let directory = directory_of(database).ok()?;
         // In a shared directory, somebody else could have made one, to collect passwords.
         let maker = directory.symlink_metadata().ok()?.uid();
-        let is_trusted = maker == 0 || maker == database.metadata().ok()?.uid();
+        let owner = database.metadata().ok().or_else(|| directory.parent()?.metadata().ok())?.uid();
+        let is_trusted = [0, owner, rustix::process::geteuid().as_raw()].contains(&maker);
         is_trusted.then(|| at_socket(&directory, UnixStream::connect).ok().map(Self))?
     }
 

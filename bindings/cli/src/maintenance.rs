@@ -30,10 +30,13 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) fn run(self) -> Result<()> {
         let destination = &self.destination;
-        let outcome = self.database.with_session(Options::new().create(false), |session| {
-            Ok(session.scope().engine().backup(destination)?)
-        });
-        outcome.or_else(|error| error.downcast::<Served>()?.back_up(destination))?;
+        // The server comes first: if its file was deleted or replaced, only it still has the data.
+        match Served::find(&self.database.path) {
+            Some(server) => server.back_up(destination)?,
+            None => self.database.with_own_session(Options::new().create(false), |session| {
+                Ok(session.scope().engine().backup(destination)?)
+            })?,
+        }
         let is_url = location::is_url(destination);
         let size = if is_url { String::new() } else { format!(" ({})", size_of(destination)?) };
         note!("wrote {}{size}", location::shown(&self.destination));

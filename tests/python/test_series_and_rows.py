@@ -131,3 +131,14 @@ def test_wrong_parameters_are_named(db, params, message):
     db.cql("CREATE TABLE k.t (id int PRIMARY KEY)")
     with pytest.raises(errors.InvalidError, match=message):
         db.cql("INSERT INTO k.t (id) VALUES (:id)", params)
+
+
+@pytest.mark.parametrize("unset", ["", None, float("nan")])
+def test_a_tag_without_a_value_deletes_nothing(db, unset):
+    bucket = db.create_bucket("b")
+    bucket.write_lines(["m v=1 0", "m,device=a v=2 0"])
+    with pytest.raises(errors.InvalidError, match="has no value"):
+        bucket.delete(None, None, tags={"device": unset})
+    assert len(bucket.influxql("SELECT v FROM m").to_list()) == 2
+    bucket.influxql("DELETE FROM m WHERE device = ''")
+    assert [it["v"] for it in bucket.influxql("SELECT v FROM m")] == [2]

@@ -127,7 +127,14 @@ impl Series {
         let range = TimeRange::new(bound(start, i64::MIN)?, bound(stop, i64::MAX)?);
         let mut predicate = measurement.map_or(Predicate::And(Vec::new()), Predicate::measurement);
         for (key, value) in record("tags", tags)? {
-            predicate = predicate.and(Predicate::tag(&*key, tag(&key, &value)?));
+            let value = tag(&key, &value)?;
+            // That is what a variable gives which was never set.
+            if value.is_empty() {
+                return Err(invalid(format!(
+                    "tag {key:?} has no value; to delete the series that lack it, use InfluxQL's DELETE"
+                )));
+            }
+            predicate = predicate.and(Predicate::tag(&*key, value));
         }
         self.0.run(tags.py(), |scope| {
             let session = scope.session();

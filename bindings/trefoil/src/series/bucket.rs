@@ -127,6 +127,11 @@ impl Bucket {
 
     /// Deletes the selected points.
     pub fn delete(&self, selection: &Selection) -> Result<()> {
+        if let Some(key) = &selection.empty_tag {
+            let message =
+                format!("tag {key:?} is empty; to delete the series that lack it, use without_tag");
+            return Err(crate::Error::new(crate::ErrorKind::Invalid, message));
+        }
         Ok(self.session.series().delete(&self.find()?, selection.range, &selection.predicate)?)
     }
 

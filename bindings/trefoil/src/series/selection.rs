@@ -16,12 +16,14 @@ use crate::{Error, ErrorKind, Result};
 pub struct Selection {
     pub(super) predicate: Predicate,
     pub(super) range: TimeRange,
+    /// A tag that was given the empty value.
+    pub(super) empty_tag: Option<String>,
 }
 
 impl Selection {
     /// Every point of the bucket.
     pub fn all() -> Self {
-        Self { predicate: Predicate::ALL, range: TimeRange::ALL }
+        Self { predicate: Predicate::ALL, range: TimeRange::ALL, empty_tag: None }
     }
 
     /// Every point of one measurement.
@@ -29,9 +31,18 @@ impl Selection {
         Self::all().and(Predicate::measurement(name))
     }
 
-    /// Only series with this tag. The value `""` stands for not having it.
-    pub fn tag(self, key: &str, value: &str) -> Self {
+    /// Only series with this tag. To a read the value `""` stands for not having it. A delete refuses
+    /// that value, since it is what a variable that was never set gives.
+    pub fn tag(mut self, key: &str, value: &str) -> Self {
+        if value.is_empty() {
+            self.empty_tag = Some(key.to_owned());
+        }
         self.and(Predicate::tag(key, value))
+    }
+
+    /// Only series that do not have this tag.
+    pub fn without_tag(self, key: &str) -> Self {
+        self.and(Predicate::tag(key, ""))
     }
 
     /// Only this field.

@@ -39,6 +39,18 @@ fn typed_calls_flux_and_influxql_see_the_same_points() {
 }
 
 #[test]
+fn only_an_explicit_choice_deletes_the_series_that_lack_a_tag() {
+    let db = Database::in_memory().unwrap();
+    let home = db.create_bucket("home", Retention::Forever).unwrap();
+    let point = |temp| Point::new("air").field("temp", temp).at(at(0));
+    home.write([point(1.0), point(2.0).tag("room", "den")]).unwrap();
+    assert_eq!(kind(home.delete(&Selection::all().tag("room", ""))), Some(ErrorKind::Invalid));
+    assert_eq!(values(&home, &Selection::all().tag("room", "")), [1.0]);
+    home.delete(&Selection::all().without_tag("room")).unwrap();
+    assert_eq!(values(&home, &Selection::all()), [2.0]);
+}
+
+#[test]
 fn a_write_with_one_bad_point_stores_none() {
     let home = Database::in_memory().unwrap();
     let home = home.create_bucket("home", Retention::hours(1)).unwrap();

@@ -139,6 +139,17 @@ def test_the_three_protocols_serve_the_open_database_until_it_closes(db):
     socket.create_server((server.host, server.mongo_port)).close()
 
 
+def test_a_server_takes_the_names_that_clients_expect(db):
+    with pytest.raises(errors.InvalidError, match="both replica_set and advertise"):
+        db.serve(**FREE_PORTS, replica_set="rs0")
+    server = db.serve(**FREE_PORTS, replica_set="rs0", advertise="localhost:1", datacenter="north")
+    with pymongo.MongoClient(server.mongo_url, directConnection=True) as client:
+        hello = client.admin.command("hello")
+    assert (hello["setName"], hello["hosts"]) == ("rs0", ["localhost:1"])
+    with Cluster([server.host], server.cql_port) as cluster:
+        assert cluster.connect().execute("SELECT data_center FROM system.local").one().data_center == "north"
+
+
 def test_the_package_runs_the_command(python):
     assert python("-m", "trefoildb", "query", ":memory:", "--mongo", "db.a.countDocuments()").stdout == "0\n"
     failed = python("-m", "trefoildb", "query", ":memory:", "--cql", "SELEKT", check=False)

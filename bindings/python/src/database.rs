@@ -79,6 +79,9 @@ struct Serving {
     tls: Option<(PathBuf, PathBuf)>,
     org: Option<String>,
     bucket: Option<String>,
+    replica_set: Option<String>,
+    advertise: Option<String>,
+    datacenter: Option<String>,
 }
 
 impl Serving {
@@ -91,6 +94,12 @@ impl Serving {
         let options = self.user.iter().fold(options, |it, (name, word)| it.user(name, word));
         let options = self.token.iter().fold(options, |it, token| it.token(token));
         let options = self.tls.iter().fold(options, |it, (chain, key)| it.tls(chain, key));
+        let options = match (&self.replica_set, &self.advertise) {
+            (Some(name), Some(address)) => options.replica_set(name, address),
+            (None, None) => options,
+            _ => return Err(invalid("give both replica_set and advertise, or neither")),
+        };
+        let options = self.datacenter.iter().fold(options, |it, name| it.datacenter(name));
         let options = self.org.iter().fold(options, |it, name| it.org(name));
         Ok(self.bucket.iter().fold(options, |it, name| it.bucket(name)))
     }

@@ -233,6 +233,9 @@ class Database(Scope):
         tls: tuple[Path, Path] | None = None,
         org: str | None = None,
         bucket: str | None = None,
+        replica_set: str | None = None,
+        advertise: str | None = None,
+        datacenter: str | None = None,
     ) -> Server:
         """Opens the three protocols, with the options of `trefoil serve`. Port 0 picks a free one.
 
@@ -241,7 +244,8 @@ class Database(Scope):
         """
         logins = {"user": user, "token": token, "allow_anonymous": allow_anonymous, "tls": tls}
         places = {"bind": bind, "ports": (mongo_port, influx_port, cql_port), "org": org, "bucket": bucket}
-        self._servers.append(native := self._native.serve(logins | places))
+        names = {"replica_set": replica_set, "advertise": advertise, "datacenter": datacenter}
+        self._servers.append(native := self._native.serve(logins | places | names))
         return Server(native, self, bind, tls is not None)
 
     def changes(

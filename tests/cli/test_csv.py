@@ -79,6 +79,7 @@ def test_the_last_row_can_settle_a_column_of_a_pipe(trefoil, db, ask):
         ("a,b\nx,25-Dec-99\n", "century", ["--century", "1900"], {"$date": "1999-12-25T00:00:00Z"}),
         ("a,b\nx,1.2.10\n", "century", ["--type", "b=text"], "1.2.10"),
         ('a,b\nx,"1,234"\n', "thousands", ["--decimal-mark", "point"], 1234),
+        ("a;b\nx;1.234\n", "thousands", ["--decimal-mark", "comma"], 1234),
         ("c,d;b\nx,y;z\n", "separated by", ["--separator", ";"], "z"),
         ("a,b\nx,1\nTotal,1\n", "line 3: the last row looks like a total", ["--skip-line", "3"], 1),
         ("a,b\nx,1\nSource: the office\n", "line 3: the row has 1", ["--skip-line", "3"], 1),
@@ -156,3 +157,8 @@ def test_times_that_are_numbers_need_their_unit(trefoil, db, load):
     assert "--precision" in load(saved, "--bucket", "b", "--time-column", "at", name="air.csv", check=False).stderr
     load(saved, "--bucket", "b", "--time-column", "at", "--precision", "s", name="air.csv")
     assert trefoil("export", db, "--bucket", "b").stdout == "air temp=20.5 1700000000250000000\n"
+
+
+def test_the_id_is_found_in_any_letter_case_in_a_new_collection_too(load, ask):
+    load("_ID,b\n1,x\n", *COLLECTION, name="a.csv")
+    assert ask("mongo", "db.rain.find()") == [{"_id": 1, "b": "x"}]

@@ -67,6 +67,7 @@ def test_two_policies_never_share_a_bucket(load, bucket, databases, name, with_d
     ("saved", "complaint"),
     [
         ("air temp=1 0\n", "give --bucket"),
+        (exported("home").replace("\n", "\r"), "carriage return"),
         ("# DDL\nCREATE DATABASE home WITH DURATION 1d\n# DML\n", "line 2: an import does not run"),
     ],
 )

@@ -68,7 +68,7 @@ pub(super) fn load(
 }
 
 fn paths_in_use(session: &Session, database: &Text, name: &str) -> Result<BTreeSet<String>> {
-    let mut paths = BTreeSet::new();
+    let mut paths = BTreeSet::from(["_id".to_owned()]);
     for document in session.all_documents(database, name)?.take(DOCUMENTS_SAMPLED) {
         let json = Value::from(document?).to_json()?;
         paths.extend(json.as_object().map(flattened).into_iter().flatten().map(|(path, _)| path));

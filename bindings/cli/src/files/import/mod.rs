@@ -116,9 +116,10 @@ impl Import {
         self.database.with_session(Options::new(), |session| {
             let outcome = self.load(session, place, format);
             // The next process may be too short-lived to fold what this one staged.
+            // A bucket that fails to fold is logged, and its points are stored all the same.
             #[cfg(feature = "series")]
             if crate::console::served().is_none() {
-                session.series().fold()?;
+                let _ = session.series().fold();
             }
             stored = outcome.map_err(|error| {
                 anyhow!(visible(&match error.downcast() {

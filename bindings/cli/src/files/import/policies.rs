@@ -73,6 +73,11 @@ impl<'a> Policies<'a> {
     /// Nothing for a line that is no point to store.
     pub(super) fn route(&mut self, text: String) -> Result<Option<Line>> {
         if let Some(comment) = text.strip_prefix('#') {
+            // Otherwise the rest of such a file would pass for one comment.
+            ensure!(
+                !comment.contains('\r'),
+                "lines end with a carriage return; save it with line feeds"
+            );
             self.read_comment(comment.trim());
         } else if self.is_in_ddl && text.to_ascii_uppercase().starts_with("CREATE ") {
             self.read_statement(&text)?;

@@ -196,7 +196,7 @@ impl Evidence {
             if self.has_fraction[1] {
                 differing.refuse(&column.name, "may have a comma for thousands or for decimals; give --decimal-mark point or comma")?;
             } else if separator == b';' {
-                differing.warn(&column.name, "is read with a decimal point; if it marks thousands, give --decimal-mark comma");
+                differing.refuse(&column.name, "may have a point for thousands or for decimals; give --decimal-mark point or comma")?;
             }
         }
         let reading = reading.unwrap_or_default();

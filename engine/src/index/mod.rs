@@ -11,10 +11,12 @@
 //! Two transactions that want one unique entry write the same key, so one of them conflicts.
 
 mod build;
+mod exemption;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::build::{Indexed, create, finish, resume_builds};
+pub(crate) use self::exemption::Exemption;
 use crate::catalog::{self, Definition, Object};
 use crate::{
     Cursor, Direction, Error, Family, Key, KeyRange, ObjectId, Result, Transaction, expiry, key,
@@ -55,9 +57,12 @@ impl<I> Index<I> {
             entries.sort_unstable();
             entries.dedup();
         }
-        for entry in before.iter().filter(|entry| after.binary_search(entry).is_err()) {
-            self.remove(tx, record, entry)?;
+        let gone = before.iter().filter(|entry| after.binary_search(entry).is_err());
+        let gone: Vec<Key> = gone.map(|entry| self.stored_key(entry.clone(), record)).collect();
+        if gone.len() >= exemption::FEWEST_ENTRIES {
+            tx.exempt_removal(record, &gone);
         }
+        gone.iter().try_for_each(|key| self.remove(tx, record, key))?;
         let mut added = after.into_iter().filter(|entry| before.binary_search(entry).is_err());
         added.try_for_each(|entry| self.add(tx, record, entry))
     }
@@ -97,13 +102,13 @@ impl<I> Index<I> {
         tx.put(&entry, record.to_vec())
     }
 
-    fn remove(&self, tx: &Transaction, record: &[u8], entry: &Key) -> Result<()> {
+    fn remove(&self, tx: &Transaction, record: &[u8], key: &Key) -> Result<()> {
         if !self.unique {
-            return tx.delete(&entry.clone().pointing_to(record));
+            return tx.delete(key);
         }
         // During a build, a record that has not been reached yet may share its values with the owner.
-        match tx.get(entry)? {
-            Some(owner) if owner == record => tx.delete(entry),
+        match tx.get(key)? {
+            Some(owner) if owner == record => tx.delete(key),
             _ => Ok(()),
         }
     }

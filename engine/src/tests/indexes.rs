@@ -121,3 +121,54 @@ fn a_build_that_was_cut_short_is_finished_after_reopening() {
     engine.settle().unwrap();
     notes::assert_index_matches_records(&begin(&engine));
 }
+
+/// Each byte of a record has an entry, and a long record key makes those large.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+struct Scroll {}
+
+impl catalog::Definition for Scroll {
+    const FRONT_END: &str = "notes";
+    const KIND: &str = "scroll";
+    type Index = ();
+}
+
+impl index::Indexed for Scroll {
+    type Error = Error;
+
+    fn entries(
+        _: &Transaction,
+        _: &catalog::Object<Self>,
+        index: &index::Index<()>,
+        _: &[u8],
+        value: &[u8],
+    ) -> Result<Vec<Key>> {
+        let padding = "x".repeat(200);
+        let start = (0..8).fold(index.key(), |key, _| key.with(padding.as_str()));
+        Ok((0..value.len() as u64).map(|place| start.clone().with(place)).collect())
+    }
+}
+
+#[test]
+fn a_record_with_more_entries_than_a_transaction_holds_can_be_indexed_and_deleted() {
+    let (engine, value) = (Engine::in_memory(options()).unwrap(), vec![0; 45_000]);
+    let scroll = engine.scope().write(|tx| catalog::create(tx, &["scroll"], Scroll {})).unwrap();
+    let record = Key::new(scroll.id, Family::RECORD).with(1_u64);
+    write(&engine, |tx| tx.put(&record, value.clone()));
+    let id = engine.scope().write(|tx| index::create(tx, &scroll, "all", false, ())).unwrap();
+    index::finish::<Scroll>(&engine.scope(), id).unwrap();
+    let count = || entries(&begin(&engine), &KeyRange::object(id), Direction::Ascending).len();
+    assert_eq!(count(), value.len());
+
+    let tx = begin(&engine);
+    let scroll = catalog::get_by_id::<Scroll>(&tx, id).unwrap().unwrap();
+    let index = &scroll.indexes[0];
+    let all = <Scroll as index::Indexed>::entries(&tx, &scroll, index, &record, &value).unwrap();
+    index.update(&tx, &record, all.clone(), Vec::new()).unwrap();
+    assert!(tx.size_bytes() > engine.core.memory.transaction());
+    let savepoint = tx.savepoint();
+    let second = index.update(&tx, &record.clone().with(2_u64), all, Vec::new());
+    assert!(matches!(second, Err(Error::TooLarge { .. })), "only one record is exempt");
+    tx.rollback_to(savepoint);
+    tx.delete(&record).and_then(|()| tx.commit()).unwrap();
+    assert_eq!(count(), 0);
+}

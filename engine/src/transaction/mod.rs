@@ -57,6 +57,7 @@ struct State {
     guarded_ranges: BTreeSet<KeyRange>,
     jobs_to_wake: Vec<(&'static str, Timestamp)>,
     makes_room: bool,
+    exemption: crate::index::Exemption,
     finished: bool,
 }
 
@@ -297,12 +298,19 @@ impl Transaction {
         let key = SharedKey::from(key);
         let mut state = self.open_state()?;
         let size_after = state.buffer.size_bytes() + Buffer::cost(&key, &change);
-        Error::check_size("transaction", size_after, self.engine().core.memory.transaction())?;
+        let limit_bytes = self.engine().core.memory.transaction() + state.exemption.bytes();
+        Error::check_size("transaction", size_after, limit_bytes)?;
         if self.0.options.claim_writes && !matches!(change, Change::Append(_)) {
             self.0.snapshot.claim(&key)?;
         }
         state.buffer.record(key, change);
         Ok(())
+    }
+
+    /// Makes room for deleting the index entries under `keys`, which belong to `record`.
+    pub(crate) fn exempt_removal(&self, record: &[u8], keys: &[crate::Key]) {
+        let bytes = keys.iter().map(|key| Buffer::cost(key, &Change::Delete)).sum();
+        self.0.state.lock().exemption.add(record, bytes);
     }
 
     /// The id of the change feed, if it is on. The commit fails if that changes meanwhile.

@@ -141,6 +141,11 @@ impl Restrictions {
         slices.sort_by(|left, right| left.start.compare(clustering, &right.start));
         Ok(slices)
     }
+
+    /// For a delete, which Cassandra lets a null lower bound widen to the whole partition.
+    pub(crate) fn refuse_null_bounds(&self, run: &Run) -> Result<()> {
+        self.range.iter().try_for_each(|test| test.present_operands(run).map(drop))
+    }
 }
 
 /// Refuses a partition key, or a whole primary key, that Cassandra could not store.

@@ -58,6 +58,7 @@ impl Write {
                 self.edit(restrictions, edits, run, timestamp, outline)?
             }
             Form::DeleteRows(restrictions) => {
+                restrictions.refuse_null_bounds(run)?;
                 let keys = restrictions.partition_keys(table, run)?;
                 let slices = restrictions.slices(table, run, keys.len())?;
                 keys.iter()

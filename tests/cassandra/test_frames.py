@@ -7,7 +7,8 @@ import struct
 import pytest
 
 ERROR, STARTUP, READY, OPTIONS, QUERY, RESULT = 0x00, 0x01, 0x02, 0x05, 0x07, 0x08
-PROTOCOL_ERROR = struct.pack(">i", 0x000A)
+PREPARE, EXECUTE, BATCH = 0x09, 0x0A, 0x0D
+PROTOCOL_ERROR, UNPREPARED = struct.pack(">i", 0x000A), struct.pack(">i", 0x2500)
 
 
 def string(text):
@@ -125,3 +126,92 @@ def test_values_may_be_named(cql_port):
             frame(QUERY, query("SELECT rack FROM system.local WHERE key = :which LIMIT :most", 0x41, values))
         )
     assert (opcode, body[-5:]) == (RESULT, b"rack1")
+
+
+# Most drivers hide the answer "unprepared". For gocql it is the only sign that the types it holds are out of date.
+ONE = struct.pack(">Hii", 1, 4, 1)
+SCHEMA = ["CREATE TYPE u (a int)", "CREATE TABLE t (k int PRIMARY KEY, m int, u u)"]
+RECREATE = ["DROP TABLE t", "CREATE TABLE t (k int PRIMARY KEY, m float, u u)"]
+
+
+class Driver(Client):
+    def run(self, *texts):
+        for text in texts:
+            opcode, body = self.ask(frame(QUERY, query(text)))
+            assert opcode == RESULT, body
+        return self
+
+    def prepare(self, text):
+        """The id, with its length."""
+        opcode, body = self.ask(frame(PREPARE, struct.pack(">i", len(text)) + text.encode()))
+        assert opcode == RESULT, body
+        return body[4:22]
+
+    def is_served(self, statement, in_batch=False):
+        """Whether it runs with the value 1, as opposed to having to be prepared again."""
+        if in_batch:
+            request = frame(BATCH, struct.pack(">BHB", 0, 1, 1) + statement + ONE + struct.pack(">HB", 1, 0))
+        else:
+            request = frame(EXECUTE, statement + struct.pack(">HB", 1, 0x03) + ONE)
+        opcode, body = self.ask(request)
+        assert opcode == RESULT or (opcode, body[:4], body[-18:]) == (ERROR, UNPREPARED, statement), body
+        return opcode == RESULT
+
+
+@pytest.fixture
+def drivers(session, cql_port):
+    with Driver(cql_port).start() as first, Driver(cql_port).start() as second:
+        yield first.run(f"USE {session.keyspace}", *SCHEMA), second.run(f"USE {session.keyspace}")
+
+
+@pytest.mark.parametrize(
+    ("text", "changes"),
+    [
+        ("SELECT * FROM t WHERE k = ?", ["ALTER TABLE t ADD api_key text"]),
+        ("SELECT * FROM t WHERE k = ?", ["ALTER TABLE t DROP m"]),
+        ("SELECT * FROM t LIMIT ?", ["ALTER TABLE t RENAME k TO j"]),
+        ("SELECT u FROM t WHERE k = ?", ["ALTER TYPE u ADD b int"]),
+        ("SELECT u FROM t WHERE k = ?", ["ALTER TYPE u RENAME a TO b"]),
+        ("SELECT m FROM t WHERE k = ?", RECREATE),
+        ("UPDATE t SET m = ? WHERE k = 1", RECREATE),
+        ("INSERT INTO t (k, m) VALUES (1, ?)", RECREATE),
+    ],
+)
+@pytest.mark.parametrize("other_prepares_first", [False, True])
+def test_every_client_must_prepare_again(drivers, text, changes, other_prepares_first):
+    client, other = drivers
+    statement, in_batch = client.prepare(text), text.startswith("INSERT")
+    assert client.is_served(statement, in_batch)
+    other.run(*changes)
+    if other_prepares_first:
+        assert other.is_served(other.prepare(text), in_batch)
+    assert not client.is_served(statement, in_batch)
+    assert client.prepare(text) == statement
+    assert client.is_served(statement, in_batch)
+
+
+def test_a_change_that_leaves_the_types_alone_disturbs_nobody(drivers):
+    client, other = drivers
+    statement = client.prepare("SELECT m FROM t WHERE k = ?")
+    other.run("ALTER TABLE t ADD extra int", "TRUNCATE t")
+    other.prepare("SELECT m FROM t WHERE k = ?")
+    assert client.is_served(statement)
+
+
+def test_what_an_earlier_server_announced_is_not_trusted(serve, tmp_path):
+    text = "SELECT * FROM app.t WHERE k = ?"
+    with serve(tmp_path / "db") as server, Driver(server.cql_port).start() as client:
+        client.run("CREATE KEYSPACE app WITH replication = {'class': 'SimpleStrategy'}", "USE app", *SCHEMA)
+        statement = client.prepare(text)
+        client.run("ALTER TABLE t ADD api_key text")
+    with serve(tmp_path / "db") as server:
+        with Driver(server.cql_port).start() as client, Driver(server.cql_port).start() as other:
+            assert other.prepare(text) == statement
+            assert not client.is_served(statement)
+            assert client.is_served(client.prepare(text))
+
+
+def test_a_connection_in_another_keyspace_is_not_asked_for_what_it_cannot_prepare(drivers):
+    client, other = drivers
+    statement = client.prepare("SELECT m FROM t WHERE k = ?")
+    assert other.run("USE system").is_served(statement)

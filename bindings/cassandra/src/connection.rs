@@ -12,6 +12,7 @@ use trefoil_session::access::Identity;
 use trefoil_session::wide::Outcome;
 
 use crate::Server;
+use crate::announced::Announced;
 use crate::error::{Error, Result, violation};
 use crate::events::Listener;
 use crate::frame::{self, Header};
@@ -39,6 +40,7 @@ struct Connection<'a> {
     identity: Identity,
     /// It holds the keyspace and never a transaction. Each request gets a copy with the rights of that moment.
     session: Session,
+    announced: Announced,
     listener: Option<Arc<Listener>>,
     workers: Workers,
     writes: Arc<Writes>,
@@ -52,6 +54,7 @@ pub(crate) fn serve(server: &Arc<Server>, socket: &Arc<Socket>) -> Result<()> {
         stage: Stage::Greeting,
         identity: Identity::Anonymous,
         session: server.host.session.clone(),
+        announced: Announced::default(),
         listener: None,
         workers: Workers::new(),
         writes: Arc::default(),
@@ -123,9 +126,12 @@ impl Connection<'_> {
                 let (session, underway) = self.begin()?;
                 let prepared = session.prepare_cql(&text);
                 underway.finish(&self.identity, prepared.is_ok(), format_args!("PREPARE {text}"));
-                prepared.map(|(id, shape)| response::prepared(&id, &shape))?
+                let (id, shape) = prepared?;
+                self.announced.note(id, &shape);
+                response::prepared(&id, &shape)
             }
-            (Message::Batch { kind, calls, timestamp }, Stage::Ready) => {
+            (Message::Batch { kind, mut calls, timestamp }, Stage::Ready) => {
+                calls.iter_mut().try_for_each(|call| self.announced.recall(&self.session, call))?;
                 let (address, count) = (self.socket.local, calls.len());
                 let text =
                     std::fmt::from_fn(move |out| write!(out, "a batch of {count} statements"));
@@ -179,9 +185,11 @@ impl Connection<'_> {
         Ok(response::auth_success())
     }
 
-    fn run(&mut self, stream: i16, call: Call) -> Result<Option<Response>> {
+    fn run(&mut self, stream: i16, mut call: Call) -> Result<Option<Response>> {
         let (session, underway) = self.begin()?;
-        let bound = Bound::new(&session, call, self.socket.local).inspect_err(|_| {
+        let recalled = self.announced.recall(&session, &mut call);
+        let bound = recalled.and_then(|()| Bound::new(&session, call, self.socket.local));
+        let bound = bound.inspect_err(|_| {
             underway.finish(&self.identity, false, "a statement that was refused")
         })?;
         if bound.prepared.is_write() {
@@ -202,6 +210,7 @@ impl Connection<'_> {
         let response = bound.run(&session).and_then(|outcome| {
             if let Outcome::Keyspace(name) = &outcome {
                 self.session.use_keyspace(name);
+                self.announced.keyspace = Some(name.clone());
             }
             bound.respond(outcome)
         });

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use trefoil_session::Session;
 
+use crate::announced::Announced;
 use crate::error::{Error, Result};
 use crate::frame::{self, Header};
 use crate::request::Message;
@@ -12,9 +13,9 @@ use crate::statements::{self, Bound};
 
 /// Answers the frames in `input`, up to what would end a connection, and returns how many succeeded.
 pub fn converse(mut input: &[u8], session: &Session) -> usize {
-    let mut succeeded = 0;
+    let (mut succeeded, mut announced) = (0, Announced::default());
     loop {
-        match answer(&mut input, session) {
+        match answer(&mut input, session, &mut announced) {
             Ok(_) => succeeded += 1,
             Err(error @ (Error::Statement(_) | Error::Unprepared(_))) => {
                 drop(response::error(&error))
@@ -24,17 +25,21 @@ pub fn converse(mut input: &[u8], session: &Session) -> usize {
     }
 }
 
-fn answer(input: &mut &[u8], session: &Session) -> Result<Response> {
+fn answer(input: &mut &[u8], session: &Session, announced: &mut Announced) -> Result<Response> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
     let header = Header::read(input)?;
     match Message::decode(&header, header.body(input, frame::MAX_BODY_BYTES, true)?)? {
         Message::Prepare(text) => {
-            Ok(session.prepare_cql(&text).map(|(id, shape)| response::prepared(&id, &shape))?)
+            let (id, shape) = session.prepare_cql(&text)?;
+            announced.note(id, &shape);
+            Ok(response::prepared(&id, &shape))
         }
-        Message::Batch { kind, calls, timestamp } => {
+        Message::Batch { kind, mut calls, timestamp } => {
+            calls.iter_mut().try_for_each(|call| announced.recall(session, call))?;
             statements::batch(session, kind, calls, timestamp, address)
         }
-        Message::Run(call) => {
+        Message::Run(mut call) => {
+            announced.recall(session, &mut call)?;
             let bound = Bound::new(session, call, address)?;
             bound.respond(bound.run(session)?)
         }

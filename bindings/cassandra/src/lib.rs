@@ -3,6 +3,7 @@
 //! Each connection has a thread that reads requests. It answers brief queries itself, which saves a hop. Whatever may
 //! wait (a write for its sync, a scan) goes to a worker, so other streams go on and concurrent writes share one sync.
 
+mod announced;
 mod connection;
 mod error;
 mod events;

@@ -32,8 +32,7 @@ impl Bound {
             Statement::Prepared(id) => {
                 let found =
                     id[..].try_into().ok().map(|id| session.find_cql(id)).transpose()?.flatten();
-                let (prepared, shape) = found.ok_or_else(|| Error::Unprepared(id.clone()))?;
-                request.shape = Some(shape);
+                let (prepared, _) = found.ok_or_else(|| Error::Unprepared(id.clone()))?;
                 (prepared, Some(id))
             }
         };
@@ -43,7 +42,7 @@ impl Bound {
         if let Some(shape) = shape.filter(|_| !names.is_empty()) {
             request.params = shape.arrange(names.into_iter().zip(request.params).collect())?;
         }
-        // A client that holds columns which can change is always sent the present ones.
+        // Some drivers keep their old columns when they prepare again, so those that can change are always sent.
         let skip_metadata = skip_metadata
             && request
                 .shape

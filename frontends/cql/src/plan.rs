@@ -44,7 +44,8 @@ impl Shape {
         let is_stale =
             believed.filter(|believed| !Arc::ptr_eq(believed, self)).is_some_and(|believed| {
                 believed.markers != self.markers
-                    || (!self.may_change && believed.columns != self.columns)
+                    || believed.partition_markers != self.partition_markers
+                    || believed.columns != self.columns
             });
         if is_stale { Err(Error::Stale) } else { Ok(()) }
     }

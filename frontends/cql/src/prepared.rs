@@ -59,6 +59,11 @@ impl Prepared {
         &self.opening
     }
 
+    /// Whether its text means the same where `keyspace` is the current one.
+    pub fn is_same_in(&self, keyspace: Option<&str>) -> bool {
+        self.statement.is_qualified() || self.keyspace.as_deref() == keyspace
+    }
+
     /// Whether it is `USE`.
     pub fn is_use(&self) -> bool {
         matches!(self.statement, Statement::Use(_))

@@ -34,7 +34,8 @@ impl FrontEnd for Cql {
 }
 
 impl Cql {
-    /// Checks a statement against the schema, and remembers it.
+    /// Checks a statement against the schema, and remembers it. While it is remembered and its shape stays the same,
+    /// every caller gets the same `Arc`.
     pub fn prepare(
         &self,
         scope: &Scope,
@@ -45,7 +46,11 @@ impl Cql {
         // A driver prepares again under whatever keyspace it has by then, and fails if the id differs.
         let id = statement_id(text, keyspace.filter(|_| !prepared.statement.is_qualified()));
         let shape = prepared.shape(scope)?;
-        self.registry.lock().insert(id, text, prepared, shape.clone());
+        let mut registry = self.registry.lock();
+        if let Some(known) = registry.get(&id).filter(|known| known.announced == shape) {
+            return Ok((id, known.announced));
+        }
+        registry.insert(id, text, prepared, shape.clone());
         Ok((id, shape))
     }
 

@@ -78,6 +78,11 @@ impl Request {
             .map(|(_, value)| value.as_str())
     }
 
+    /// Whether the URL has the parameter, even without a value.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        self.parameters.iter().any(|(key, _)| key == name)
+    }
+
     /// The URL's query with `name` set to `value`, and without the parameter `dropped`.
     pub(crate) fn query_with(&self, name: &str, value: &str, dropped: &str) -> String {
         let kept = self.parameters.iter().filter(|(key, _)| key != name && key != dropped);

@@ -84,7 +84,7 @@ fn each_row(
     budget: &Budget,
     mut visit: impl FnMut(&str, Vec<String>) -> Result<()>,
 ) -> Result<()> {
-    each_chosen(context, selection, |Chosen { reader, measurement, range, predicate, .. }| {
+    each_chosen(context, selection, |Chosen { reader, measurement, range, predicate }| {
         let mut add = |row: Vec<String>| {
             budget.tick()?;
             visit(&measurement, row)

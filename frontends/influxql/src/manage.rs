@@ -5,7 +5,7 @@
 use trefoil_series::{BucketSettings, DEFAULT_POLICY, Mapping, TimeRange};
 
 use crate::error::require;
-use crate::selection::each_chosen;
+use crate::selection::{Policies, each_source};
 use crate::syntax::{Change, PolicyOptions};
 use crate::{Context, Result, continuous};
 
@@ -38,6 +38,9 @@ pub(crate) fn run(context: &Context, change: &Change) -> Result<()> {
         }
         Change::AlterPolicy { database, policy, options } => {
             let bucket = store.snapshot()?.bucket_of(organization, database, Some(policy))?;
+            if options.duration.or(options.shard_duration).is_some() {
+                bucket.require_named_after(database, policy)?;
+            }
             // The shard duration stays as it was, unless it is given or no longer fits.
             let width = Some(bucket.partition_width())
                 .filter(|&width| options.duration.is_none_or(|kept| kept == 0 || width <= kept));
@@ -49,16 +52,24 @@ pub(crate) fn run(context: &Context, change: &Change) -> Result<()> {
             }
         }
         Change::DropPolicy { database, policy } => {
-            find_policy(context, database, policy)?
-                .map_or(Ok(()), |mapping| store.drop_bucket(mapping.bucket))?;
+            if find_policy(context, database, policy)?.is_some() {
+                let bucket = store.snapshot()?.bucket_of(organization, database, Some(policy))?;
+                bucket.require_named_after(database, policy)?;
+                store.drop_bucket(bucket.id)?;
+            }
         }
-        Change::Delete { selection, whole_series } => each_chosen(context, selection, |chosen| {
-            require!(
-                !whole_series || chosen.range == TimeRange::ALL,
-                "DROP SERIES doesn't support time in WHERE clause"
-            );
-            Ok(store.delete(chosen.bucket, chosen.range, &chosen.predicate)?)
-        })?,
+        Change::Delete { selection, whole_series } => {
+            // As in InfluxDB 2, `DELETE` spares the policies that it does not name.
+            let policies = if *whole_series { Policies::All } else { Policies::Default };
+            each_source(context, selection, policies, |source| {
+                require!(
+                    !whole_series || source.range == TimeRange::ALL,
+                    "DROP SERIES doesn't support time in WHERE clause"
+                );
+                let predicate = source.name.predicate().and(source.condition.clone());
+                Ok(store.delete(source.bucket, source.range, &predicate)?)
+            })?;
+        }
         Change::CreateContinuousQuery(query) => continuous::create(context, query)?,
         Change::DropContinuousQuery { database, name } => {
             continuous::remove(context, database, name)?

@@ -2,6 +2,9 @@
 //!
 //! Bucket `b` is database `b` with policy `autogen`, and bucket `b/p` is database `b` with policy
 //! `p`. A stored mapping adds another name, overrides one of these, or chooses the default policy.
+//!
+//! A mapping gives no claim on a bucket of another name: dropping the database or the policy, or
+//! changing its duration, is then refused.
 
 use serde::{Deserialize, Serialize};
 use trefoil_engine::catalog;
@@ -46,14 +49,32 @@ fn bucket_name(database: &str, policy: &str) -> String {
     if policy == DEFAULT_POLICY { database.into() } else { format!("{database}/{policy}") }
 }
 
+impl Bucket {
+    /// The database and policy that its name stands for.
+    fn implied_names(&self) -> (&str, &str) {
+        self.name.split_once('/').unwrap_or((&self.name, DEFAULT_POLICY))
+    }
+
+    /// Fails unless it is named after this database and policy, and not only mapped to them.
+    pub fn require_named_after(&self, database: &str, policy: &str) -> Result<()> {
+        if self.implied_names() == (database, policy) {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "{database}.{policy} is mapped to the bucket {}, which this statement does not name: \
+             remove the mapping at /api/v2/dbrps, or change the bucket at /api/v2/buckets",
+            self.name
+        )))
+    }
+}
+
 impl Snapshot {
     /// Every database and policy, in the order that their buckets were made.
     pub fn mappings(&self, owner: &Organization) -> Result<Vec<Mapping>> {
         let mut all = self.stored_mappings(owner.id, None)?;
         let stored = all.len();
         for bucket in self.buckets(owner)? {
-            let (database, policy) =
-                bucket.name.split_once('/').unwrap_or((&bucket.name, DEFAULT_POLICY));
+            let (database, policy) = bucket.implied_names();
             let rivals = || all[..stored].iter().filter(|mapping| mapping.database == database);
             if !rivals().any(|mapping| mapping.policy == policy) {
                 let default = policy == DEFAULT_POLICY && !rivals().any(|mapping| mapping.default);
@@ -108,6 +129,17 @@ impl Snapshot {
                 .ok_or_else(|| Error::PolicyNotFound { name: policy.unwrap_or_default().into() })?
                 .bucket,
         )
+    }
+
+    /// Makes the oldest stored mapping of `database`, other than `except`, its default. False if there is none.
+    fn pass_on_default(&self, owner: Id, database: &str, except: Id) -> Result<bool> {
+        let others = self.stored_mappings(owner, Some(database))?.into_iter();
+        let Some(heir) = others.filter(|it| it.id != except).min_by_key(|it| it.id) else {
+            return Ok(false);
+        };
+        let entry = MappingEntry { bucket: heir.bucket, default: true };
+        self.put_entry(Some(heir.id), &[&owner.to_string(), database, &heir.policy], entry)?;
+        Ok(true)
     }
 
     fn stored_mappings(&self, owner: Id, database: Option<&str>) -> Result<Vec<Mapping>> {
@@ -171,6 +203,12 @@ impl Store {
                 put(Some(old.id), &old.policy, old.bucket, false)?;
             }
             let replaced = siblings.iter().find(|old| old.policy == policy && !old.implied);
+            let default = match replaced {
+                Some(old) if old.default && !default => {
+                    !snapshot.pass_on_default(owner.id, database, old.id)?
+                }
+                _ => default,
+            };
             let id = Id(put(
                 replaced.map(|old| old.id),
                 policy,
@@ -189,9 +227,16 @@ impl Store {
         })
     }
 
-    /// Removes a stored mapping. Its bucket stays.
+    /// Removes a stored mapping. Its bucket stays. If it was the default, another takes over.
     pub fn unmap(&self, id: Id) -> Result<()> {
-        self.statement(|snapshot| snapshot.remove_entry::<MappingEntry>(id))
+        self.statement(|snapshot| {
+            let removed = snapshot.entry::<MappingEntry>(id)?;
+            if let ([_, database, _], true) = (&removed.name[..], removed.definition.default) {
+                let owner = snapshot.bucket_by_id(removed.definition.bucket)?.organization;
+                snapshot.pass_on_default(owner, database, id)?;
+            }
+            snapshot.remove_entry::<MappingEntry>(id)
+        })
     }
 
     /// Makes the bucket for a new policy, and so the database too if it is new.
@@ -221,11 +266,15 @@ impl Store {
     /// Drops the bucket of each of the database's policies. An unknown database is no error.
     pub fn drop_database(&self, owner: &Organization, database: &str) -> Result<()> {
         self.statement(|snapshot| {
-            let mappings = snapshot
-                .mappings(owner)?
-                .into_iter()
-                .filter(|mapping| mapping.database == database);
-            let mut buckets: Vec<Id> = mappings.map(|mapping| mapping.bucket).collect();
+            let mut buckets = Vec::new();
+            for mapping in snapshot.mappings(owner)?.iter().filter(|it| it.database == database) {
+                let bucket = snapshot.bucket_by_id(mapping.bucket)?;
+                // A second name for one of its own policies stands in nobody's way.
+                if bucket.implied_names().0 != database {
+                    bucket.require_named_after(database, &mapping.policy)?;
+                }
+                buckets.push(bucket.id);
+            }
             buckets.dedup();
             let tasks = snapshot
                 .tasks(owner)?

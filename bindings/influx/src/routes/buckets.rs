@@ -32,26 +32,23 @@ impl Body {
         if body.schema_type.as_deref() == Some("explicit") {
             return Err(ApiError::invalid("explicit bucket schemas are not supported"));
         }
-        if body.retention_rules.as_ref().is_some_and(|rules| rules.len() > 1) {
-            return Err(ApiError::new(
-                hyper::StatusCode::UNPROCESSABLE_ENTITY,
-                "a bucket cannot have more than one retention rule",
-            ));
-        }
-        Ok(body)
+        let problem = match body.retention_rules.as_deref() {
+            Some([_, _, ..]) => "a bucket cannot have more than one retention rule",
+            Some([Rule { shard_group_duration_seconds: Some(..0), .. }]) => {
+                "the duration of a shard group cannot be negative"
+            }
+            _ => return Ok(body),
+        };
+        Err(ApiError::new(hyper::StatusCode::UNPROCESSABLE_ENTITY, problem))
     }
 
-    /// Zero, like an empty list of rules, means for ever.
+    /// Zero means for ever. What the body leaves out, as an empty list of rules does, stays as it is.
     fn apply(&self, settings: &mut BucketSettings) {
         let nanoseconds = |seconds: i64| (seconds != 0).then_some(seconds.saturating_mul(SECOND));
-        match self.retention_rules.as_deref() {
-            Some([]) => settings.retention = None,
-            Some([rule, ..]) => {
-                settings.retention = rule.every_seconds.map_or(settings.retention, nanoseconds);
-                settings.partition_width =
-                    rule.shard_group_duration_seconds.map_or(settings.partition_width, nanoseconds);
-            }
-            None => {}
+        if let Some([rule]) = self.retention_rules.as_deref() {
+            settings.retention = rule.every_seconds.map_or(settings.retention, nanoseconds);
+            settings.partition_width =
+                rule.shard_group_duration_seconds.map_or(settings.partition_width, nanoseconds);
         }
         self.description
             .iter()

@@ -177,7 +177,11 @@ impl Parser<'_> {
     fn policy_options(&mut self) -> Result<PolicyOptions> {
         let mut options = PolicyOptions::default();
         loop {
-            if let Some(duration) = self.after("DURATION", Self::duration)? {
+            if self.is_at("DURATION") && options.duration.is_some()
+                || self.is_at("SHARD") && options.shard_duration.is_some()
+            {
+                return Err(self.expected("each option only once"));
+            } else if let Some(duration) = self.after("DURATION", Self::duration)? {
                 options.duration = Some(duration);
             } else if let Some(duration) = self.after("SHARD DURATION", Self::duration)? {
                 options.shard_duration = Some(duration);

@@ -204,11 +204,14 @@ def test_what_an_earlier_server_announced_is_not_trusted(serve, tmp_path):
         client.run("CREATE KEYSPACE app WITH replication = {'class': 'SimpleStrategy'}", "USE app", *SCHEMA)
         statement = client.prepare(text)
         client.run("ALTER TABLE t ADD api_key text")
-    with serve(tmp_path / "db") as server:
-        with Driver(server.cql_port).start() as client, Driver(server.cql_port).start() as other:
-            assert other.prepare(text) == statement
-            assert not client.is_served(statement)
-            assert client.is_served(client.prepare(text))
+    with (
+        serve(tmp_path / "db") as server,
+        Driver(server.cql_port).start() as client,
+        Driver(server.cql_port).start() as other,
+    ):
+        assert other.prepare(text) == statement
+        assert not client.is_served(statement)
+        assert client.is_served(client.prepare(text))
 
 
 def test_a_connection_in_another_keyspace_is_not_asked_for_what_it_cannot_prepare(drivers):

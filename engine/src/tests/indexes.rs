@@ -5,7 +5,7 @@ use std::thread;
 
 use super::notes::{self, Book, Notes};
 use super::*;
-use crate::index;
+use crate::{catalog, index};
 
 fn options() -> Options {
     small().front_end(Notes)

@@ -104,6 +104,9 @@ impl Edit {
         }
         let value = self.value.as_ref().map(|(_, value)| value.value(run)).transpose()?.flatten();
         if let Some(path) = &self.path {
+            if self.value.is_none() && matches!(column.ty, Type::List(_)) && path.is_unset(run) {
+                return Ok(());
+            }
             let path = path.required(run, "an element's key or index")?;
             if matches!(column.ty, Type::List(_)) {
                 let index = as_i64(&path);

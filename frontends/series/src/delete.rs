@@ -6,7 +6,9 @@ use trefoil_engine::{Timestamp, Transaction, expiry, key, queue};
 
 use crate::changes::{self, Kind};
 use crate::staged::Deletion;
-use crate::{Bucket, Id, Predicate, Result, Snapshot, Store, TimeRange, fold, layout, upkeep};
+use crate::{
+    Bucket, Id, Predicate, Result, Snapshot, Store, TimeRange, TimeSeries, fold, layout, upkeep,
+};
 
 impl Store {
     /// Deletes the points in `range` that `predicate` holds for. A field with no point left in its
@@ -53,7 +55,8 @@ pub(crate) fn schedule_expiry(
         .map_or(Ok(()), |deadline| expiry::schedule(tx, deadline, &key))?)
 }
 
-/// Deletes the partition under `key` if its time has come, or says when it will.
+/// Deletes the partition under `key` if its time has come, or says when it will. The later ones that
+/// are due go with it, since each delete in the queue slows every reader, and takes a round.
 pub(crate) fn expire_partition(snapshot: &Snapshot, key: &[u8]) -> Result<Option<Timestamp>> {
     let Some((bucket, value)) =
         snapshot.find_bucket(Id(key::decode(key)?.object))?.zip(snapshot.tx.get(key)?)
@@ -61,11 +64,18 @@ pub(crate) fn expire_partition(snapshot: &Snapshot, key: &[u8]) -> Result<Option
         return Ok(None);
     };
     let partition = layout::decode_partition(key, &value)?;
-    match deadline(&bucket, partition) {
-        Some(deadline) if deadline <= snapshot.tx.now() => snapshot
-            .store()
-            .remove(&bucket, partition, &Predicate::ALL, Kind::Expire)
-            .map(|()| None),
-        later => Ok(later),
+    let (tx, keys) = (&snapshot.tx, bucket.keys());
+    let is_due = |partition: &TimeRange| {
+        deadline(&bucket, *partition).is_some_and(|deadline| deadline <= tx.now())
+    };
+    if !is_due(&partition) {
+        return Ok(deadline(&bucket, partition));
     }
+    if !TimeSeries::read_queue(tx, keys)?.empties(partition) {
+        let aged = TimeRange::new(partition.start, bucket.retained(snapshot.now()).start);
+        let due = keys.read_partitions(tx, aged)?.into_iter().filter(is_due);
+        let range = due.fold(partition, TimeRange::hull);
+        snapshot.store().remove(&bucket, range, &Predicate::ALL, Kind::Expire)?;
+    }
+    Ok(None)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trefoil_engine::{Scope, Transaction};
 
-use crate::{Bucket, Budget, Error, Id, Result, TimeSeries, fold};
+use crate::{Budget, Error, Result, TimeSeries, fold};
 
 /// The time series of a database, or of one transaction in it. Each call is atomic.
 #[derive(Debug, Clone)]
@@ -56,25 +56,20 @@ impl Store {
     /// same either way. It does nothing inside a transaction, or where another server runs the jobs.
     /// If a bucket fails, the others are folded first.
     pub fn fold(&self) -> Result<()> {
-        self.drain(None)?.map_or(Ok(()), Err)
+        self.drain()?.map_or(Ok(()), Err)
     }
 
-    /// The same for one bucket.
-    pub fn fold_bucket(&self, bucket: &Bucket) -> Result<()> {
-        self.drain(Some(bucket.id))?.map_or(Ok(()), Err)
-    }
-
-    fn drain(&self, only: Option<Id>) -> Result<Option<Error>> {
+    fn drain(&self) -> Result<Option<Error>> {
         match self.scope.transaction() {
             Some(_) => Ok(None),
-            None => fold::drain(self.scope.engine(), only),
+            None => fold::drain(self.scope.engine()),
         }
     }
 
     /// Folds, and then recuts chunks so that a compacted file has full pages. A bucket that fails is
     /// logged, and does not keep the file from being compacted.
     pub(crate) fn pack(&self) -> Result<()> {
-        self.drain(None)?;
+        self.drain()?;
         fold::pack(self.scope.engine())
     }
 

@@ -144,17 +144,16 @@ impl Job for FoldJob {
     }
 }
 
-/// Folds until nothing is staged in `only` that bucket, or in any. A bucket that fails is reported
-/// once the others are done.
-pub(crate) fn drain(engine: &Engine, only: Option<Id>) -> Result<Option<Error>> {
+/// Folds until nothing is staged but in buckets that fail, and returns the first of their errors.
+pub(crate) fn drain(engine: &Engine) -> Result<Option<Error>> {
     let Some(folder) = &engine.for_jobs()? else { return Ok(None) };
     let mut failure = None;
-    for bucket in only.map_or_else(|| buckets(folder), |bucket| Ok(vec![bucket]))? {
-        let rounds = || -> Result<()> {
-            while backlog(folder).as_only_folder(bucket, || round(folder, bucket))? {}
-            Ok(())
-        };
-        failure = failure.or(bucket_failure(rounds())?);
+    for bucket in buckets(folder)? {
+        let mut outcome = Ok(true);
+        while matches!(outcome, Ok(true)) {
+            outcome = backlog(folder).as_only_folder(bucket, || round(folder, bucket));
+        }
+        failure = failure.or(bucket_failure(outcome)?);
     }
     Ok(failure)
 }

@@ -33,7 +33,7 @@ pub(super) fn apply(store: &Store, bucket: Id, deletion: &Deletion) -> Result<()
             Ok(None)
         })?;
     }
-    if deletion.predicate.decide(&|_| None) != Some(true) {
+    if !deletion.is_of_every_series() {
         return Ok(());
     }
     in_steps(store, bucket, 0, |tx, _, &done| {

@@ -39,6 +39,10 @@ impl Deletion {
         Ok(out)
     }
 
+    pub(crate) fn is_of_every_series(&self) -> bool {
+        self.predicate.decide(&|_| None) == Some(true)
+    }
+
     /// `None` if the entry is of another kind.
     pub(crate) fn decode(entry: &[u8]) -> Result<Option<Self>> {
         let body = entry.strip_prefix(&[DELETE]);
@@ -117,6 +121,11 @@ impl Staged {
                 (keys.record(key.as_str()), StagedSeries { key: key.clone(), groups })
             });
         wanted.collect()
+    }
+
+    /// Whether a staged delete takes every point in `range`.
+    pub(crate) fn empties(&self, range: TimeRange) -> bool {
+        self.deletes.iter().any(|it| it.range.covers(range) && it.is_of_every_series())
     }
 
     /// The times that staged deletes take from the folded points of a column.

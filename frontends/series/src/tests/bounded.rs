@@ -165,6 +165,21 @@ fn a_new_retention_leaves_many_deadlines_to_folding() {
 }
 
 #[test]
+fn partitions_that_are_due_together_expire_in_one_round() {
+    let fixture = hourly();
+    let point = |hour: i64| Point::new("m").field("v", hour).time(START - hour * HOUR);
+    fixture.write_points((0..500).map(point)).unwrap();
+    fixture.store.fold().unwrap();
+    let rounds = || fixture.bucket.keys().read_rounds(&fixture.engine.scope().read().unwrap());
+    let before = rounds().unwrap();
+    let keep = |_: &mut _, settings: &mut BucketSettings| settings.retention = Some(5 * HOUR / 2);
+    fixture.store.update_bucket(fixture.bucket.id, keep).unwrap();
+    fixture.engine.settle().unwrap();
+    // The partition that is only partly past retention stays.
+    assert_eq!((rounds().unwrap() - before, fixture.entries(Family::CHUNK).len()), (1, 4));
+}
+
+#[test]
 fn a_bucket_that_cannot_be_folded_harms_no_other() {
     let clock = new_clock();
     let engine = Engine::in_memory(options(&clock, TimeSeries::new()).memory_budget(MIB)).unwrap();
@@ -187,7 +202,7 @@ fn a_bucket_that_cannot_be_folded_harms_no_other() {
     engine.settle().unwrap();
     assert_eq!((first_entry(&healthy), engine.job_failures()["series folding"]), (None, 1));
     store.pack().unwrap();
-    assert!(store.fold().is_err() && store.fold_bucket(&healthy).is_ok());
+    assert!(store.fold().is_err());
 
     engine.scope().write(|tx| tx.delete(&first_entry(&broken).unwrap())).unwrap();
     clock.advance(std::time::Duration::from_secs(5));

@@ -12,6 +12,7 @@ use crate::clock::timekeeper::{self, Timekeeper};
 use crate::clock::{GuardedClock, SystemClock};
 use crate::jobs::Scheduler;
 use crate::options::MemoryPlan;
+use crate::request::{LiveRequests, MemoryPool, Request};
 use crate::{
     Durability, Error, FrontEnd, Job, Options, Result, Scope, Statistics, Timestamp, Transaction,
     TransactionOptions, expiry, feed, location, transfer,
@@ -32,6 +33,10 @@ pub(crate) struct Core {
     instance: Instance,
     pub(crate) catalog: Catalog,
     pub(crate) memory: MemoryPlan,
+    memory_pool: Arc<MemoryPool>,
+    /// The owner's, without limits.
+    pub(crate) request: Request,
+    pub(crate) live_requests: LiveRequests,
     durability: Durability,
     pub(crate) file_size_limit: u64,
     pub(crate) clock: GuardedClock,
@@ -95,11 +100,16 @@ impl Engine {
             peers.set_waker(scheduler.waker());
         }
         let clock = options.clock.or_else(|| peers.map(|peers| peers.clock()));
+        let memory_pool =
+            Arc::new(MemoryPool::new(options.memory.pool(), options.memory.working()));
         let core = Arc::new(Core {
             instance: peers.map_or_else(backend::new_instance, |peers| Ok(peers.instance()))?,
             backend,
             catalog: Catalog::default(),
             memory: options.memory,
+            request: Request::new(Arc::clone(&memory_pool)),
+            memory_pool,
+            live_requests: LiveRequests::default(),
             durability: options.durability,
             file_size_limit: options.file_size_limit,
             clock: GuardedClock::new(clock.unwrap_or_else(|| Arc::new(SystemClock))),
@@ -125,12 +135,13 @@ impl Engine {
 
     /// The scope in which each statement is a transaction of its own.
     pub fn scope(&self) -> Scope {
-        Scope::standalone(self.clone(), TransactionOptions::new().durability(self.core.durability))
+        let options = TransactionOptions::new().durability(self.core.durability);
+        Scope::standalone(self.clone(), options, self.core.request.clone())
     }
 
     /// Begins a transaction that the caller commits. [`Scope::write`] also retries.
     pub fn begin(&self, options: TransactionOptions) -> Result<Transaction> {
-        Transaction::begin(self, options, None, options.deadline())
+        Transaction::begin(self, options, self.core.request.clone(), None, options.deadline())
     }
 
     /// The registered front end of type `F`.
@@ -164,7 +175,8 @@ impl Engine {
 
     /// Counts and sizes, for monitoring. It reads no data.
     pub fn statistics(&self) -> Statistics {
-        self.core.backend.statistics()
+        let reserved_memory_bytes = self.core.memory_pool.reserved_bytes() as u64;
+        Statistics { reserved_memory_bytes, ..self.core.backend.statistics() }
     }
 
     /// Has the named job run at `time`, unless it is due sooner.

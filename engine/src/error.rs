@@ -27,6 +27,18 @@ pub enum Error {
     /// The query was stopped, because nobody waits for it any more.
     #[error("the client has left")]
     Abandoned,
+    /// Nothing was written. Ask for less, or allow more time.
+    #[error("the request exceeded its time limit of {limit:?}")]
+    TimeLimit { limit: std::time::Duration },
+    /// Nothing was written.
+    #[error("the request was stopped by an operator")]
+    Stopped,
+    /// Nothing was written. Ask for less, or raise the memory budget.
+    #[error("the request needs more than its memory limit of {limit_bytes} bytes")]
+    MemoryLimit { limit_bytes: usize },
+    /// Nothing was written. Try again later.
+    #[error("other requests hold the memory that this one needs; try again")]
+    MemoryBusy,
     /// Begin a new transaction.
     #[error("the transaction has already been committed or rolled back")]
     Finished,

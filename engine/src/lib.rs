@@ -7,6 +7,7 @@
 //! | [`Key`] | `object id \| family \| tuple`, sorting as its parts do |
 //! | [`Transaction`] | a snapshot plus a private write buffer, validated at commit |
 //! | [`Scope`] | runs a statement on its own, with retries, or inside an open transaction |
+//! | [`Request`] | the caller, time limit, cancellation and memory that a scope carries |
 //! | [`catalog`] | named objects with typed definitions; rename and drop are one write |
 //! | [`index`] | entry upkeep, uniqueness and builds that let writes go on |
 //! | [`expiry`] | one scheduler that reclaims what readers already hide |
@@ -58,6 +59,7 @@ pub mod location;
 mod maintenance;
 mod options;
 pub mod queue;
+pub mod request;
 pub mod rights;
 pub mod salvage;
 mod statistics;
@@ -79,5 +81,6 @@ pub use front_end::FrontEnd;
 pub use jobs::{Job, Next};
 pub use key::{Direction, Family, Key, KeyRange, ObjectId, Part};
 pub use options::{Durability, Isolation, Options, TransactionOptions};
+pub use request::{Request, Reservation};
 pub use statistics::Statistics;
 pub use transaction::{Cursor, Savepoint, Scope, Transaction};

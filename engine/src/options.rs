@@ -122,6 +122,12 @@ impl MemoryPlan {
         (self.budget / 2).saturating_sub(80 * MIB).max(self.budget / 8)
     }
 
+    /// All requests together.
+    pub(crate) fn pool(self) -> usize {
+        self.budget / 8 * 3
+    }
+
+    /// One sort, group or result.
     pub(crate) fn working(self) -> usize {
         self.budget / 4
     }

@@ -12,6 +12,8 @@ pub struct Statistics {
     pub checkpoints: u64,
     /// Transactions and cursors that are open. Each keeps old data from being freed.
     pub open_snapshots: u64,
+    /// What requests hold of the memory pool.
+    pub reserved_memory_bytes: u64,
     /// The space that the main file takes on the disk.
     pub file_bytes: u64,
     /// The size of the two log files.

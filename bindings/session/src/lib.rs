@@ -18,7 +18,9 @@ pub mod wide;
 
 use std::path::Path;
 
-use trefoil_engine::{Durability, Engine, Error, Options, Result, Scope, TransactionOptions};
+use trefoil_engine::{
+    Durability, Engine, Error, Options, Request, Result, Scope, TransactionOptions,
+};
 
 /// The path that stands for a database in memory.
 pub const IN_MEMORY: &str = ":memory:";
@@ -94,10 +96,17 @@ impl Session {
     #[must_use]
     pub fn within(&self, scope: Scope) -> Self {
         Self {
-            scope: scope.for_caller(self.scope.caller().cloned()),
+            scope: scope.with_request(self.scope.request().clone()),
             outside: None,
             ..self.clone()
         }
+    }
+
+    /// The same session, with its open transaction, working for `request`.
+    #[must_use]
+    pub fn with_request(&self, request: Request) -> Self {
+        let outside = self.outside.clone().map(|scope| scope.with_request(request.clone()));
+        Self { scope: self.scope.clone().with_request(request), outside, ..self.clone() }
     }
 
     /// Runs `work` as one transaction, with retries, or as one atomic step of the open transaction.
@@ -114,7 +123,7 @@ impl Session {
             return Ok(false);
         }
         let inside =
-            self.scope.engine().begin(options)?.for_caller(self.scope.caller().cloned()).scope();
+            self.scope.engine().begin(options)?.with_request(self.scope.request().clone()).scope();
         self.outside = Some(std::mem::replace(&mut self.scope, inside));
         Ok(true)
     }

@@ -16,6 +16,7 @@ mod model;
 mod notes;
 mod panics;
 mod power_cuts;
+mod requests;
 #[cfg(feature = "postgres")]
 mod servers;
 

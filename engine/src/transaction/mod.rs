@@ -28,6 +28,7 @@ use crate::backend::{Change, Commit, SharedKey, Snapshot, Turn, layered};
 use crate::clock::{Times, timekeeper};
 use crate::feed::{self, Event};
 use crate::key::MAX_KEY_BYTES;
+use crate::request::Request;
 use crate::rights::{Caller, Right};
 use crate::{
     Direction, Durability, Engine, Error, Isolation, KeyRange, MAX_VALUE_BYTES, ObjectId, Result,
@@ -36,7 +37,7 @@ use crate::{
 
 /// A handle to a transaction. Clones share it; dropping the last one rolls it back.
 #[derive(Clone)]
-pub struct Transaction(Arc<Inner>, Option<Arc<Caller>>);
+pub struct Transaction(Arc<Inner>, Request);
 
 struct Inner {
     snapshot: Box<dyn Snapshot>,
@@ -68,6 +69,7 @@ impl Transaction {
     pub(crate) fn begin(
         engine: &Engine,
         options: TransactionOptions,
+        request: Request,
         turn: Option<&Turn>,
         deadline: Option<Instant>,
     ) -> Result<Self> {
@@ -91,7 +93,7 @@ impl Transaction {
                 feed: OnceLock::new(),
                 engine: engine.clone(),
             }),
-            None,
+            request,
         ))
     }
 
@@ -108,12 +110,23 @@ impl Transaction {
     /// A handle to the same transaction with the rights of `caller`; with `None`, the owner's.
     #[must_use]
     pub fn for_caller(self, caller: Option<Arc<Caller>>) -> Self {
-        Self(self.0, caller)
+        Self(self.0, self.1.for_caller(caller))
+    }
+
+    /// A handle to the same transaction that works for `request`, with its caller's rights.
+    #[must_use]
+    pub fn with_request(self, request: Request) -> Self {
+        Self(self.0, request)
+    }
+
+    /// The request that this handle works for.
+    pub fn request(&self) -> &Request {
+        &self.1
     }
 
     /// Whose rights this handle has, unless the owner's.
     pub fn caller(&self) -> Option<&Arc<Caller>> {
-        self.1.as_ref()
+        self.1.caller()
     }
 
     /// As [`Caller::require`]. The owner has every right.

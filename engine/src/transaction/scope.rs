@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::backend::Turn;
 use crate::rights::{Caller, Right};
-use crate::{Durability, Engine, Error, Result, Transaction, TransactionOptions};
+use crate::{Durability, Engine, Error, Request, Result, Transaction, TransactionOptions};
 
 const CONFLICTS_BEFORE_RUNNING_ALONE: u32 = 3;
 
@@ -19,14 +19,18 @@ pub struct Scope(Place);
 
 #[derive(Debug, Clone)]
 enum Place {
-    Standalone(Engine, TransactionOptions, Option<Arc<Caller>>),
+    Standalone(Engine, TransactionOptions, Request),
     Inside(Transaction),
 }
 
 impl Scope {
-    pub(crate) fn standalone(engine: Engine, options: TransactionOptions) -> Self {
+    pub(crate) fn standalone(
+        engine: Engine,
+        options: TransactionOptions,
+        request: Request,
+    ) -> Self {
         // A claim would report a conflict from inside the statement, where it cannot be retried.
-        Self(Place::Standalone(engine, options.claim_writes(false), None))
+        Self(Place::Standalone(engine, options.claim_writes(false), request))
     }
 
     pub(crate) fn inside(transaction: Transaction) -> Self {
@@ -52,18 +56,30 @@ impl Scope {
     /// The same scope with the rights of `caller`; with `None`, the owner's.
     #[must_use]
     pub fn for_caller(self, caller: Option<Arc<Caller>>) -> Self {
+        let request = self.request().clone().for_caller(caller);
+        self.with_request(request)
+    }
+
+    /// The same scope, working for `request` and with its caller's rights.
+    #[must_use]
+    pub fn with_request(self, request: Request) -> Self {
         Self(match self.0 {
-            Place::Standalone(engine, options, _) => Place::Standalone(engine, options, caller),
-            Place::Inside(transaction) => Place::Inside(transaction.for_caller(caller)),
+            Place::Standalone(engine, options, _) => Place::Standalone(engine, options, request),
+            Place::Inside(transaction) => Place::Inside(transaction.with_request(request)),
         })
+    }
+
+    /// The request that its statements work for.
+    pub fn request(&self) -> &Request {
+        match &self.0 {
+            Place::Standalone(.., request) => request,
+            Place::Inside(transaction) => transaction.request(),
+        }
     }
 
     /// Whose rights its statements have, unless the owner's.
     pub fn caller(&self) -> Option<&Arc<Caller>> {
-        match &self.0 {
-            Place::Standalone(.., caller) => caller.as_ref(),
-            Place::Inside(transaction) => transaction.caller(),
-        }
+        self.request().caller()
     }
 
     /// As [`Caller::require`]. The owner has every right.
@@ -83,8 +99,8 @@ impl Scope {
         change: impl FnOnce(TransactionOptions) -> TransactionOptions,
     ) -> Self {
         match &self.0 {
-            Place::Standalone(engine, options, caller) => {
-                Self::standalone(engine.clone(), change(*options)).for_caller(caller.clone())
+            Place::Standalone(engine, options, request) => {
+                Self::standalone(engine.clone(), change(*options), request.clone())
             }
             Place::Inside(_) => self.clone(),
         }
@@ -99,8 +115,8 @@ impl Scope {
     /// A transaction to read from: a fresh snapshot, or the open one. Do not write to it or commit it.
     pub fn read(&self) -> Result<Transaction> {
         match &self.0 {
-            Place::Standalone(engine, options, caller) => {
-                Ok(engine.begin(*options)?.for_caller(caller.clone()))
+            Place::Standalone(engine, options, request) => {
+                Transaction::begin(engine, *options, request.clone(), None, options.deadline())
             }
             Place::Inside(transaction) => Ok(transaction.clone()),
         }
@@ -114,8 +130,8 @@ impl Scope {
         mut statement: impl FnMut(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         match &self.0 {
-            Place::Standalone(engine, options, caller) => {
-                retry(engine, *options, caller, statement)
+            Place::Standalone(engine, options, request) => {
+                retry(engine, *options, request, statement)
             }
             Place::Inside(transaction) => {
                 let savepoint = transaction.savepoint();
@@ -128,16 +144,14 @@ impl Scope {
 fn retry<T, E: From<Error>>(
     engine: &Engine,
     options: TransactionOptions,
-    caller: &Option<Arc<Caller>>,
+    request: &Request,
     mut statement: impl FnMut(&Transaction) -> Result<T, E>,
 ) -> Result<T, E> {
     let deadline = options.deadline();
     let mut turn: Option<Turn> = None;
     loop {
-        let attempt = Attempt(
-            Transaction::begin(engine, options, turn.as_ref(), deadline)?
-                .for_caller(caller.clone()),
-        );
+        let attempt =
+            Attempt(Transaction::begin(engine, options, request.clone(), turn.as_ref(), deadline)?);
         let answer = statement(&attempt.0);
         // A refusal, such as of a duplicate key, rests on what was read as much as a write does.
         let settled = match answer {

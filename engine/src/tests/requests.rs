@@ -1,0 +1,88 @@
+//! A request's time, its cancellation and its memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use super::*;
+use crate::request::{Listing, Request};
+
+const MIB: usize = 1 << 20;
+
+fn engine() -> Engine {
+    Engine::in_memory(Options::new().memory_budget(64 * MIB)).unwrap()
+}
+
+fn run_until_it_fails(request: &Request) -> Error {
+    (0..).find_map(|_: u64| request.step().err()).unwrap()
+}
+
+#[test]
+fn the_sooner_deadline_holds_and_reaches_the_transactions_of_a_scope() {
+    let scope = engine().scope();
+    let hurried = scope.request().within(Duration::ZERO).within(Duration::from_secs(60));
+    let tx = scope.clone().with_request(hurried).read().unwrap();
+    let error = run_until_it_fails(tx.for_caller(None).scope().request());
+    assert!(matches!(error, Error::TimeLimit { limit: Duration::ZERO }));
+    assert!(scope.request().check().is_ok());
+}
+
+#[test]
+fn a_paused_request_keeps_its_time_and_answers_to_whoever_resumes_it() {
+    let (owner, has_left) = (engine().scope(), Arc::new(AtomicBool::new(false)));
+    let cursor = owner.request().until(|| true).within(Duration::from_secs(60));
+    cursor.pause();
+    let time_left = cursor.time_left();
+    thread::sleep(Duration::from_millis(60));
+    assert_eq!((cursor.time_left(), cursor.check().is_ok()), (time_left, true));
+
+    let watched = Arc::clone(&has_left);
+    let _resumed = cursor.resume(&owner.request().until(move || watched.load(Ordering::Relaxed)));
+    assert!(cursor.check().is_ok());
+    has_left.store(true, Ordering::Relaxed);
+    assert!(matches!(run_until_it_fails(&cursor), Error::Abandoned));
+}
+
+#[test]
+fn a_listed_request_can_be_stopped() {
+    let engine = engine();
+    let request = engine.scope().request().until(|| false);
+    let listed =
+        engine.list_request(&request, Listing { origin: "test", text: Arc::new("a query") });
+    let live = engine.live_requests();
+    assert_eq!(Vec::from_iter(live.iter().map(|it| it.listing.text.to_string())), ["a query"]);
+    live[0].stop();
+    assert!(matches!(run_until_it_fails(&request.within(Duration::MAX)), Error::Stopped));
+    drop(listed);
+    assert!(engine.live_requests().is_empty());
+}
+
+#[test]
+fn reservations_share_one_pool_and_free_themselves() {
+    let engine = engine();
+    let [mut first, mut second, mut small] =
+        [(); 3].map(|()| engine.scope().request().reservation());
+    assert!(matches!(first.grow(17 * MIB), Err(Error::MemoryLimit { .. })));
+    first.grow(16 * MIB).unwrap();
+    while second.try_grow(1000) {}
+    assert!(matches!(second.grow(MIB), Err(Error::MemoryBusy)));
+    small.grow(10_000).unwrap();
+    drop(first);
+    second.grow(MIB).unwrap();
+    drop((second, small));
+    assert_eq!(engine.statistics().reserved_memory_bytes, 0);
+}
+
+#[test]
+fn large_work_waits_its_turn_and_small_work_does_not() {
+    let request = engine().scope().request().clone();
+    let oversized = request.admit(100 * MIB).unwrap();
+    request.admit(1000).unwrap();
+    let hurried = request.within(Duration::from_millis(1)).admit(MIB);
+    assert!(matches!(hurried, Err(Error::TimeLimit { .. })));
+    thread::scope(|threads| {
+        let waiting = threads.spawn(|| request.admit(MIB).map(|admitted| admitted.bytes()));
+        drop(oversized);
+        assert_eq!(waiting.join().unwrap().unwrap(), MIB);
+    });
+}

@@ -76,7 +76,7 @@ pub use backend::{Instance, MAX_VALUE_BYTES};
 pub use bytes::Bytes;
 pub use clock::{Clock, ManualClock, Setback, Timestamp, Uptime};
 pub use engine::Engine;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use front_end::FrontEnd;
 pub use jobs::{Job, Next};
 pub use key::{Direction, Family, Key, KeyRange, ObjectId, Part};

@@ -1,7 +1,7 @@
 //! Encoding responses.
 
 use bytes::BufMut;
-use trefoil_engine::Error as EngineError;
+use trefoil_engine::ErrorKind as Kind;
 use trefoil_session::wide::{
     CQL_VERSION, Error as CqlError, Page, SchemaChange, Shape, Spec, StatementId, Type,
 };
@@ -53,6 +53,11 @@ impl Response {
 
     fn int(mut self, number: usize) -> Response {
         self.body.put_u32(number as u32);
+        self
+    }
+
+    fn byte(mut self, byte: u8) -> Response {
+        self.body.push(byte);
         self
     }
 
@@ -254,25 +259,41 @@ pub(crate) fn error(error: &Error) -> Response {
             coded(0x1400).string("system").string(function).short(0)
         }
         Error::Statement(CqlError::Syntax(_)) => coded(0x2000),
-        Error::LoggedOut
-        | Error::Statement(
-            CqlError::Unauthorized(_) | CqlError::Engine(EngineError::Denied { .. }),
-        ) => coded(0x2100),
+        Error::LoggedOut | Error::Statement(CqlError::Unauthorized(_)) => coded(0x2100),
         Error::Statement(CqlError::Configuration(_)) => coded(0x2300),
         Error::Statement(CqlError::AlreadyExists { keyspace, table }) => {
             coded(0x2400).string(keyspace).string(table)
         }
-        Error::Statement(CqlError::Engine(EngineError::TooLarge { .. })) => coded(0x2200),
-        // "Write timeout", at ONE with no replica of one heard from: drivers do not send it again.
-        Error::Statement(CqlError::Engine(EngineError::CommitUnknown { .. })) => {
-            coded(0x1100).short(1).int(0).int(1).string("SIMPLE")
-        }
-        // "Overloaded": nothing was written, and the request may be sent again.
-        Error::Stopping
-        | Error::Statement(CqlError::Engine(
-            EngineError::TimedOut | EngineError::Conflict | EngineError::Unreachable { .. },
-        )) => coded(0x1001),
-        Error::Statement(CqlError::Engine(_)) | Error::Io(_) => coded(0x0000),
+        Error::Statement(CqlError::Engine(cause)) => match cause.kind() {
+            // "Overloaded": nothing was written, and the request may be sent again.
+            Kind::Conflict
+            | Kind::SnapshotTooOld
+            | Kind::TimedOut
+            | Kind::Busy
+            | Kind::Unreachable
+            | Kind::Closed => coded(0x1001),
+            // A write or read timeout, at ONE with no replica of one heard from: drivers send neither again.
+            Kind::CommitUnknown => coded(0x1100).short(1).int(0).int(1).string("SIMPLE"),
+            Kind::TimeLimit => coded(0x1200).short(1).int(0).int(1).byte(0),
+            Kind::Denied => coded(0x2100),
+            Kind::NotFound
+            | Kind::AlreadyExists
+            | Kind::Duplicate
+            | Kind::TooLarge
+            | Kind::MemoryLimit
+            | Kind::Cancelled
+            | Kind::Finished
+            | Kind::HistoryLost => coded(0x2200),
+            Kind::Invalid
+            | Kind::SizeLimit
+            | Kind::DiskFull
+            | Kind::InUse
+            | Kind::Incompatible
+            | Kind::Damaged
+            | Kind::Failed => coded(0x0000),
+        },
+        Error::Stopping => coded(0x1001),
+        Error::Io(_) => coded(0x0000),
         Error::Statement(_) => coded(0x2200),
     }
 }

@@ -69,7 +69,6 @@ impl ApiError {
         use model::Error::{
             AlreadyExists, DatabaseNotFound, Engine, NotFound, PolicyNotFound, Rejected,
         };
-        use trefoil_engine::Error::{Closed, Conflict, Denied, TimedOut, TooLarge};
         let status = match error {
             NotFound { .. } | DatabaseNotFound { .. } | PolicyNotFound { .. } => {
                 StatusCode::NOT_FOUND
@@ -81,15 +80,41 @@ impl ApiError {
                 };
             }
             Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Engine(Denied { .. }) => StatusCode::FORBIDDEN,
-            Engine(cause) if cause.is_out_of_space() => StatusCode::INSUFFICIENT_STORAGE,
-            Engine(TooLarge { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
-            Engine(Conflict | TimedOut | Closed) => StatusCode::SERVICE_UNAVAILABLE,
-            Engine(cause) if cause.is_outage() => StatusCode::SERVICE_UNAVAILABLE,
-            Engine(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Engine(cause) => status_of(cause),
             _ => StatusCode::BAD_REQUEST,
         };
         Self::new(status, message)
+    }
+}
+
+/// Clients send a request again after 503.
+fn status_of(error: &trefoil_engine::Error) -> StatusCode {
+    use trefoil_engine::ErrorKind as Kind;
+    match error.kind() {
+        Kind::Conflict
+        | Kind::SnapshotTooOld
+        | Kind::TimedOut
+        | Kind::Busy
+        | Kind::Unreachable
+        | Kind::Closed => StatusCode::SERVICE_UNAVAILABLE,
+        // Writing the same points twice changes nothing.
+        Kind::CommitUnknown if error.is_outage() => StatusCode::SERVICE_UNAVAILABLE,
+        Kind::Denied => StatusCode::FORBIDDEN,
+        Kind::NotFound => StatusCode::NOT_FOUND,
+        Kind::AlreadyExists | Kind::Duplicate => StatusCode::UNPROCESSABLE_ENTITY,
+        Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Kind::MemoryLimit
+        | Kind::TimeLimit
+        | Kind::Cancelled
+        | Kind::Finished
+        | Kind::HistoryLost => StatusCode::BAD_REQUEST,
+        Kind::SizeLimit | Kind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+        Kind::CommitUnknown
+        | Kind::Invalid
+        | Kind::InUse
+        | Kind::Incompatible
+        | Kind::Damaged
+        | Kind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }
 

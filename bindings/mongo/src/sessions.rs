@@ -307,6 +307,7 @@ fn label_in_transaction(error: Error, command: &str, is_retried_commit: bool) ->
             _,
             code::WRITE_CONFLICT
             | code::NO_SUCH_TRANSACTION
+            | code::TEMPORARILY_UNAVAILABLE
             | code::SHUTDOWN_IN_PROGRESS
             | code::HOST_UNREACHABLE,
         ) => labelled(error, "TransientTransactionError"),

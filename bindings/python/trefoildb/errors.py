@@ -90,6 +90,10 @@ class ClosedError(Error):
     """The database or the transaction has ended."""
 
 
+class BusyError(Error):
+    """Other calls hold the memory that this one needs, and nothing was written. Try again."""
+
+
 _BY_KIND = {kind.__name__.removesuffix("Error"): kind for kind in Error.__subclasses__()}
 _BY_KIND["Duplicate"] = DuplicateKeyError
 # A report may quote a key of any type.

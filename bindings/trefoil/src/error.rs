@@ -38,7 +38,7 @@ pub enum ErrorKind {
     InUse,
     /// The file is not a Trefoil database, or is from a later release. It was left untouched.
     Incompatible,
-    /// Stored data is damaged, or its log is missing. Restore a backup.
+    /// Stored data is damaged, or a log and its file have been parted. Restore a backup.
     Damaged,
     /// The disk or the PostgreSQL server failed or is full, and nothing was committed.
     Io,
@@ -50,6 +50,8 @@ pub enum ErrorKind {
     HistoryLost,
     /// The database or the transaction has ended.
     Closed,
+    /// Other calls hold the memory that this one needs, and nothing was written. Try again.
+    Busy,
 }
 
 impl Error {
@@ -78,27 +80,24 @@ impl Error {
 
 impl ErrorKind {
     pub(crate) fn of_engine(error: &trefoil_engine::Error) -> Self {
-        use trefoil_engine::Error as Engine;
-        match error {
-            Engine::Conflict | Engine::SnapshotExpired => Self::Conflict,
-            Engine::TooLarge { .. } => Self::TooLarge,
-            Engine::TimedOut => Self::TimedOut,
-            Engine::Duplicate { .. } => Self::Duplicate,
-            Engine::AlreadyExists { .. } => Self::AlreadyExists,
-            Engine::NotFound { .. } => Self::NotFound,
-            Engine::InUse { .. } | Engine::SnapshotInTheWay => Self::InUse,
-            Engine::ForeignFile { .. } | Engine::NewerFormat { .. } => Self::Incompatible,
-            Engine::MissingLog { .. } | Engine::Damaged { .. } => Self::Damaged,
-            Engine::Io { .. }
-            | Engine::NoRoomToCompact { .. }
-            | Engine::ReadOnly { .. }
-            | Engine::Unreachable { .. }
-            | Engine::Refused { .. } => Self::Io,
-            Engine::Full { .. } => Self::Full,
-            Engine::CommitUnknown { .. } => Self::CommitUnknown,
+        use trefoil_engine::ErrorKind as Engine;
+        match error.kind() {
+            Engine::Conflict | Engine::SnapshotTooOld => Self::Conflict,
+            Engine::Busy => Self::Busy,
+            Engine::TimedOut | Engine::TimeLimit | Engine::Cancelled => Self::TimedOut,
+            Engine::Closed | Engine::Finished => Self::Closed,
+            Engine::CommitUnknown => Self::CommitUnknown,
+            Engine::Invalid | Engine::Denied => Self::Invalid,
+            Engine::NotFound => Self::NotFound,
+            Engine::AlreadyExists => Self::AlreadyExists,
+            Engine::Duplicate => Self::Duplicate,
+            Engine::TooLarge | Engine::MemoryLimit => Self::TooLarge,
             Engine::HistoryLost => Self::HistoryLost,
-            Engine::Finished | Engine::Closed => Self::Closed,
-            _ => Self::Invalid,
+            Engine::SizeLimit => Self::Full,
+            Engine::InUse => Self::InUse,
+            Engine::Incompatible => Self::Incompatible,
+            Engine::Damaged => Self::Damaged,
+            Engine::Unreachable | Engine::DiskFull | Engine::Failed => Self::Io,
         }
     }
 }

@@ -65,21 +65,32 @@ impl Error {
 /// One error type serves the whole document model.
 impl From<EngineError> for Error {
     fn from(cause: EngineError) -> Self {
-        let code = match cause {
-            EngineError::Conflict => code::WRITE_CONFLICT,
-            EngineError::TooLarge { .. } => code::TRANSACTION_TOO_LARGE,
-            EngineError::TimedOut => code::MAX_TIME_MS_EXPIRED,
-            EngineError::Abandoned => code::CLIENT_DISCONNECT,
-            EngineError::Finished => code::NO_SUCH_TRANSACTION,
-            EngineError::Duplicate { .. } => code::DUPLICATE_KEY,
-            EngineError::AlreadyExists { .. } => code::NAMESPACE_EXISTS,
-            EngineError::NotFound { .. } => code::NAMESPACE_NOT_FOUND,
-            EngineError::Denied { .. } => code::UNAUTHORIZED,
-            _ if cause.is_out_of_space() => code::OUT_OF_DISK_SPACE,
-            _ if cause.is_outage() => code::HOST_UNREACHABLE,
-            EngineError::SnapshotExpired => code::SNAPSHOT_TOO_OLD,
-            EngineError::Closed => code::SHUTDOWN_IN_PROGRESS,
-            _ => code::INTERNAL_ERROR,
+        use trefoil_engine::ErrorKind as Kind;
+        let code = match cause.kind() {
+            Kind::Conflict => code::WRITE_CONFLICT,
+            Kind::SnapshotTooOld => code::SNAPSHOT_TOO_OLD,
+            Kind::TimedOut | Kind::TimeLimit => code::MAX_TIME_MS_EXPIRED,
+            Kind::Busy => code::TEMPORARILY_UNAVAILABLE,
+            // Drivers send a write again for this, and its receipt tells whether it had committed.
+            Kind::CommitUnknown if cause.is_outage() => code::HOST_UNREACHABLE,
+            Kind::Unreachable => code::HOST_UNREACHABLE,
+            Kind::Closed => code::SHUTDOWN_IN_PROGRESS,
+            Kind::Denied => code::UNAUTHORIZED,
+            Kind::NotFound => code::NAMESPACE_NOT_FOUND,
+            Kind::AlreadyExists => code::NAMESPACE_EXISTS,
+            Kind::Duplicate => code::DUPLICATE_KEY,
+            Kind::TooLarge => code::TRANSACTION_TOO_LARGE,
+            Kind::MemoryLimit => code::EXCEEDED_MEMORY_LIMIT,
+            Kind::Cancelled => code::INTERRUPTED,
+            Kind::Finished => code::NO_SUCH_TRANSACTION,
+            Kind::HistoryLost => code::CHANGE_STREAM_HISTORY_LOST,
+            Kind::SizeLimit | Kind::DiskFull => code::OUT_OF_DISK_SPACE,
+            Kind::CommitUnknown
+            | Kind::Invalid
+            | Kind::InUse
+            | Kind::Incompatible
+            | Kind::Damaged
+            | Kind::Failed => code::INTERNAL_ERROR,
         };
         let mut error = Self::new(code, cause.to_string());
         error.0.cause = Some(cause);

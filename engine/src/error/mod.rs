@@ -1,11 +1,13 @@
 //! What can go wrong in the engine, and what the caller should do about it.
 
+mod kind;
+
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const DISK_FULL: &str = "53100";
+pub use self::kind::ErrorKind;
 
 /// The result of an engine call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -147,25 +149,6 @@ impl Error {
     /// Carries a front end's error through the engine.
     pub fn front_end(error: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::FrontEnd(Arc::new(error))
-    }
-
-    /// Whether nothing was written because the disk is full or the file has reached its size limit.
-    pub fn is_out_of_space(&self) -> bool {
-        match self {
-            Self::Io { cause, .. } => crate::backend::file::space::is_lacking(cause),
-            Self::Refused { code, .. } => code == DISK_FULL,
-            Self::ReadOnly { cause } => cause.is_out_of_space(),
-            Self::Full { .. } | Self::DiskFull { .. } | Self::NoRoomToCompact { .. } => true,
-            _ => false,
-        }
-    }
-
-    /// Whether a shared store was lost, before a commit or during one. It may be back for the next try.
-    pub fn is_outage(&self) -> bool {
-        match self {
-            Self::CommitUnknown { cause } => cause.is_outage(),
-            other => matches!(other, Self::Unreachable { .. }),
-        }
     }
 
     pub(crate) fn io(path: &Path, cause: io::Error) -> Self {

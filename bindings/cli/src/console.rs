@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use trefoil_engine::Engine;
@@ -42,11 +42,6 @@ fn remote() -> Option<Rc<Remote>> {
 /// The served database, if a server is running this command.
 pub(crate) fn served() -> Option<Engine> {
     remote().map(|remote| remote.engine.clone())
-}
-
-/// A path as whoever typed it meant it.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
-    remote().map_or_else(|| path.to_owned(), |remote| remote.directory.join(path))
 }
 
 pub(crate) fn stdout() -> Box<dyn Write> {

@@ -23,8 +23,6 @@ mod query;
 mod serve;
 #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
 mod shell;
-mod spreadsheet;
-mod text;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

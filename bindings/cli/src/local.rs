@@ -4,7 +4,7 @@
 //! code on the open database. The client is then only that command's terminal:
 //!
 //! ```text
-//! client   its directory and arguments
+//! client   its arguments
 //! server   output | note | status | open PATH
 //! server   read | password | terminal? | interrupted? | prompt      the client answers these
 //! client   complete TEXT                                            while it answers a prompt
@@ -138,9 +138,8 @@ fn answer(
     if tag == SNAPSHOT {
         return engine.lend_snapshot(stream);
     }
-    let mut words = words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned());
-    let remote =
-        Rc::new(Remote { stream, engine, directory: words.next().unwrap_or_default().into() });
+    let words = words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned());
+    let remote = Rc::new(Remote { stream, engine });
     console::attach(remote.clone());
     match run(words.collect()) {
         Ok(()) => send(&remote.stream, DONE, &[]),
@@ -152,7 +151,6 @@ fn answer(
 pub(crate) struct Remote {
     stream: UnixStream,
     pub(crate) engine: Engine,
-    pub(crate) directory: PathBuf,
 }
 
 /// The client's standard output, or a file that it has opened.
@@ -254,9 +252,7 @@ impl Served {
 
     /// Has the server run this process's command.
     pub(crate) fn forward(&self, arguments: &[OsString]) -> Result<()> {
-        let words =
-            [std::env::current_dir()?.into_os_string()].into_iter().chain(arguments.to_vec());
-        send(&self.0, ARGUMENTS, words.collect::<Vec<_>>().join(OsStr::new("\0")).as_bytes())?;
+        send(&self.0, ARGUMENTS, arguments.join(OsStr::new("\0")).as_bytes())?;
         let (mut input, mut chunk): (Box<dyn Read>, _) =
             (Box::new(io::empty()), vec![0; CHUNK_BYTES]);
         loop {

@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 
 use comfy_table::{Table, presets};
 use serde_json::{Map, Value};
+use trefoil_files::plain::{flattened, plain_text};
+use trefoil_files::spreadsheet;
+use trefoil_files::text::visible;
 use trefoil_session::answers::Sink;
-
-use crate::spreadsheet;
-use crate::text::visible;
 
 /// Tables and CSV need their columns before their first row, so this many rows are looked at together.
 const PAGE_ROWS: usize = 1000;
@@ -189,43 +189,6 @@ fn print_upright(record: &Map<String, Value>, out: &mut impl Write) -> io::Resul
     fields.iter().try_for_each(|(path, value)| {
         writeln!(out, "{:width$} ┆ {}", visible(path), terminal_cell(value))
     })
-}
-
-/// The fields at the ends of a document's paths. An array, or a value in Extended JSON, is one field.
-pub(crate) fn flattened(record: &Map<String, Value>) -> Vec<(String, &Value)> {
-    let mut fields = Vec::new();
-    for (name, value) in record {
-        match value {
-            Value::Object(inner)
-                if inner.keys().next().is_some_and(|first| !first.starts_with('$')) =>
-            {
-                let inner = flattened(inner).into_iter();
-                fields.extend(inner.map(|(path, value)| (format!("{name}.{path}"), value)));
-            }
-            _ => fields.push((name.clone(), value)),
-        }
-    }
-    fields
-}
-
-/// A value as people read it: a string without quotes, and a date, id or number without its wrapper.
-pub(crate) fn plain_text(value: &Value) -> String {
-    let wrapped = value.as_object().filter(|it| it.len() == 1).and_then(|it| it.iter().next());
-    match (value, wrapped) {
-        (Value::String(text), _) => text.clone(),
-        (_, Some((name, Value::String(text))))
-            if name == "$oid" || name == "$date" || name.starts_with("$number") =>
-        {
-            text.clone()
-        }
-        (_, Some((name, Value::Object(_)))) if name == "$date" => {
-            // Extended JSON counts milliseconds for a date before 1970.
-            let millis = value[name]["$numberLong"].as_str().and_then(|it| it.parse().ok());
-            let date = millis.and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
-            date.map_or_else(|| value.to_string(), |date| date.to_string())
-        }
-        _ => value.to_string(),
-    }
 }
 
 fn terminal_cell(value: &Value) -> String {

@@ -1,5 +1,6 @@
 //! Opening, transactions and serving.
 
+use std::fs::File;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -193,6 +194,27 @@ impl Database {
 
     fn backup(&self, py: Python<'_>, destination: PathBuf) -> Result<()> {
         self.run(py, |database| database.backup(destination))
+    }
+
+    fn import_file(
+        &self,
+        py: Python<'_>,
+        file: PathBuf,
+        flags: Vec<String>,
+    ) -> Result<(u64, Vec<String>)> {
+        let flags: Vec<&str> = flags.iter().map(String::as_str).collect();
+        self.run(py, |database| database.import(file, &flags).map(|it| (it.count, it.notes)))
+    }
+
+    fn export_file(
+        &self,
+        py: Python<'_>,
+        file: PathBuf,
+        flags: Vec<String>,
+    ) -> Result<(u64, Vec<String>)> {
+        let flags: Vec<&str> = flags.iter().map(String::as_str).collect();
+        let out = File::create(file).map_err(PyErr::from)?;
+        self.run(py, |database| database.export(out, &flags).map(|it| (it.count, it.notes)))
     }
 
     fn compact(&self, py: Python<'_>) -> Result<()> {

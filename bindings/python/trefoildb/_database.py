@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
-from . import _native
+from . import _files, _native
 from ._changes import Changes
 from ._collection import Collection
 from ._commands import DEFAULT_CODEC, Codec, Commands, Document, Documents
@@ -270,6 +270,15 @@ class Database(Scope):
     def backup(self, destination: Path) -> None:
         """Copies one moment of the database into a new file, while reads and writes go on."""
         self._native.backup(destination)
+
+    def import_file(self, file: Path, **options: _files.Option) -> int:
+        """Loads a file as `trefoil import` does, and counts what it stored. `tag_columns=` is `--tag-columns`."""
+        return _files.count_and_warn(*self._native.import_file(file, _files.flags(options)))
+
+    def export_file(self, file: Path, **options: _files.Option) -> int:
+        """Writes a new file as `trefoil export` does, and counts what it wrote. A failure leaves no file."""
+        with _files.new_file(file):
+            return _files.count_and_warn(*self._native.export_file(file, _files.flags(options)))
 
     def compact(self) -> None:
         """Returns the file's unused space. It raises `InUseError` if a transaction or cursor stays open."""

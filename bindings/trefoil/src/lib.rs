@@ -8,6 +8,8 @@ mod database;
 #[cfg(feature = "documents")]
 pub mod documents;
 mod error;
+#[cfg(feature = "files")]
+mod files;
 mod options;
 #[cfg(feature = "series")]
 pub mod series;
@@ -18,6 +20,8 @@ pub mod wide;
 
 pub use database::{Database, Scope, Transaction};
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "files")]
+pub use files::FileReport;
 pub use options::{Durability, Isolation, Options, TestClock, TransactionOptions};
 pub use trefoil_engine::check::{Finding, Report as CheckReport};
 pub use trefoil_engine::salvage::{Loss, Report as SalvageReport};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::text::pattern;
+use trefoil_files::text::pattern;
 
 const SQL_VERBS: &str = "select insert update delete create alter drop truncate describe desc grant revoke list explain";
 const INFLUXQL_NOUNS: &str = "database retention measurement series continuous shard subscription";

@@ -29,7 +29,7 @@ use self::statements::{Statement, Statements};
 use crate::console::{self, note, say};
 use crate::database::DatabaseArguments;
 use crate::output::Format;
-use crate::text::{counted, visible};
+use trefoil_files::text::{counted, visible};
 
 /// Run MongoDB shell syntax, CQL, Flux and InfluxQL in one session
 #[derive(clap::Args)]

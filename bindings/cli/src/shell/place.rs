@@ -13,7 +13,7 @@ use super::flux::Definitions;
 use super::language::{self, Form, Prefixed, Sql, Tongue};
 use super::names::Collected;
 use crate::query::unwrap_sink_error;
-use crate::text::pattern;
+use trefoil_files::text::pattern;
 
 #[derive(Clone)]
 pub(super) struct Place {

@@ -12,14 +12,14 @@ use trefoil_session::series::model::{
     TimeRange,
 };
 
-use super::csv::{Cell, CsvWriter};
-use crate::files::{FileFormat, annotated_type};
+use super::csv::{Cell, CsvWriter, Style};
+use crate::place::{FileFormat, annotated_type};
 
 pub(super) fn write(
     session: &Session,
     name: &str,
     format: FileFormat,
-    is_raw: bool,
+    style: Style,
     out: &mut impl Write,
 ) -> Result<u64> {
     let session = session.with_series_timeout(Duration::MAX);
@@ -27,8 +27,8 @@ pub(super) fn write(
     ensure!(!snapshot.organizations()?.is_empty(), "there is no bucket {name}");
     let reader = snapshot.read(&session.bucket(name)?)?;
     match format {
-        FileFormat::Csv => write_csv(&reader, CsvWriter::new(out, is_raw)),
-        FileFormat::AnnotatedCsv => write_annotated(&reader, CsvWriter::new(out, is_raw)),
+        FileFormat::Csv => write_csv(&reader, CsvWriter::new(out, style)),
+        FileFormat::AnnotatedCsv => write_annotated(&reader, CsvWriter::new(out, style)),
         _ => write_lines(&reader, out),
     }
 }

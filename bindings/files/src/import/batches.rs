@@ -1,7 +1,6 @@
 //! Stores what a reader yields, a batch to a transaction, and finds the line at fault when one fails.
 
 use anyhow::Result;
-use trefoil_engine::Durability;
 use trefoil_session::Session;
 
 const BATCH_ITEMS: usize = 2000;
@@ -58,10 +57,6 @@ pub(super) fn store_some<T>(
     items: impl Iterator<Item = Item<T>>,
     store: impl Fn(&Session, &[T]) -> Result<usize>,
 ) -> Result<u64, Stop> {
-    // Closing the file syncs every batch, but a served file stays open.
-    let is_served = crate::console::served().is_some();
-    let durability = if is_served { Durability::Synced } else { Durability::Relaxed };
-    let session = session.within(session.scope().with_durability(durability));
     let commit = |contents: &[T]| session.atomically(|session| store(session, contents));
     let mut batch = Batch { positions: Vec::new(), contents: Vec::new(), bytes: 0, stored: 0 };
     for Item { position, bytes, content } in items {

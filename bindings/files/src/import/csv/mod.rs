@@ -24,10 +24,11 @@ pub(super) use self::header::{Known, plain_name};
 use self::records::Record;
 use self::spelling::{DateOrder, DecimalMark, Spelling};
 use self::survey::Evidence;
-use super::Import;
+use super::Job;
 use super::batches::{Item, Stop};
 use super::input::{Repeatable, Stream, utf8};
-use crate::files::{flag_value, is_json_in_quotes};
+use crate::Console;
+use crate::place::{flag_value, is_json_in_quotes};
 use crate::text::excerpt;
 
 #[derive(Default, PartialEq, clap::Args)]
@@ -141,6 +142,7 @@ struct Cell {
 
 pub(super) struct Sheet<'a> {
     options: &'a CsvOptions,
+    console: &'a dyn Console,
     is_raw: bool,
     source: Repeatable<'a>,
     guards: Guards,
@@ -150,12 +152,14 @@ pub(super) struct Sheet<'a> {
 
 impl<'a> Sheet<'a> {
     /// Reads as far as the header.
-    pub(super) fn open(import: &'a Import, text: Stream, known: &Known) -> Result<Self> {
-        let (options, is_raw) = (&import.csv, import.raw);
-        let source = import.input.repeatable(text)?;
-        let guards = Guards::new(is_raw);
-        let (header, columns) = Header::find(source.text()?, known, options, is_raw, &guards)?;
-        let mut sheet = Self { options, is_raw, source, guards, header, columns };
+    pub(super) fn open(job: &'a Job, text: Stream, known: &Known) -> Result<Self> {
+        let (options, is_raw) = (&job.options.csv, job.options.raw);
+        let console = &*job.input.console;
+        let source = job.input.repeatable(text)?;
+        let guards = Guards::new(&job.input.console, is_raw);
+        let (header, columns) =
+            Header::find(source.text()?, known, options, is_raw, &guards, console)?;
+        let mut sheet = Self { options, console, is_raw, source, guards, header, columns };
         for (name, kind) in &options.types {
             let at = sheet.position(name)?;
             ensure!(
@@ -194,7 +198,13 @@ impl<'a> Sheet<'a> {
         if !self.is_raw {
             edges.check(&evidence, self.options)?;
         }
-        survey::conclude(&evidence, &mut self.columns, self.options, self.header.separator)
+        survey::conclude(
+            &evidence,
+            &mut self.columns,
+            self.options,
+            self.header.separator,
+            self.console,
+        )
     }
 
     pub(super) fn rows(&self) -> Result<impl Iterator<Item = Item<Row>>> {

@@ -22,7 +22,7 @@ use trefoil_session::series::model::{
     Bucket, BucketSettings, DEFAULT_POLICY, Error, Id, Organization, Store,
 };
 
-use crate::console::note;
+use crate::console::{Console, note};
 use crate::text::{counted, excerpt, pattern, visible};
 
 /// InfluxDB's measurements of itself.
@@ -36,6 +36,7 @@ pub(super) struct Line {
 
 pub(super) struct Policies<'a> {
     store: Store,
+    console: &'a dyn Console,
     owner: Organization,
     /// What `--bucket` gave. It takes the place of the database's name, unless it names a policy too.
     name: Option<&'a str>,
@@ -54,8 +55,14 @@ pub(super) struct Policies<'a> {
 }
 
 impl<'a> Policies<'a> {
-    pub(super) fn new(store: Store, owner: Organization, name: Option<&'a str>) -> Self {
+    pub(super) fn new(
+        store: Store,
+        owner: Organization,
+        name: Option<&'a str>,
+        console: &'a dyn Console,
+    ) -> Self {
         Self {
+            console,
             store,
             owner,
             name,
@@ -150,7 +157,7 @@ impl<'a> Policies<'a> {
         let source = format!("{database}/{policy}");
         let first = self.sources.entry(bucket.id).or_insert_with(|| {
             let text = format!("policy {policy} of {database} goes into bucket {}", bucket.name);
-            note!("{}", visible(&text));
+            note!(self.console, "{}", visible(&text));
             source.clone()
         });
         ensure!(
@@ -177,7 +184,10 @@ impl<'a> Policies<'a> {
     pub(super) fn finish(self) -> Result<()> {
         if self.internal_lines > 0 {
             let points = counted(self.internal_lines, "point");
-            note!("passed over {points} of {INTERNAL_DATABASE}, which is about InfluxDB itself");
+            note!(
+                self.console,
+                "passed over {points} of {INTERNAL_DATABASE}, which is about InfluxDB itself"
+            );
         }
         // An empty bucket's export must import as one too.
         if let Some(name) = self.name.filter(|_| self.sources.is_empty()) {
@@ -188,6 +198,7 @@ impl<'a> Policies<'a> {
             {
                 let database = visible(database);
                 note!(
+                    self.console,
                     "{database} has no default policy; choose one with ALTER RETENTION POLICY ... DEFAULT"
                 );
             }

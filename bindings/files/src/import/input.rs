@@ -3,50 +3,40 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use crate::console;
-use crate::files::FileFormat;
-use crate::files::progress::Metered;
+use crate::console::{Console, Metered};
+use crate::place::FileFormat;
 
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 const ZIP_MAGIC: [u8; 4] = *b"PK\x03\x04";
 
 pub(super) type Stream = Box<dyn BufRead>;
 
-#[derive(clap::Args)]
-pub(super) struct Input {
-    /// The file to read, gzipped or not, or - for standard input
-    #[arg(id = "file", value_name = "FILE")]
-    pub(super) path: PathBuf,
-
-    /// The text's encoding, such as windows-1252, if it is not UTF-8 and has no byte-order mark
-    #[arg(long, value_name = "NAME", value_parser = encoding_named)]
-    encoding: Option<&'static Encoding>,
+pub(super) struct Input<'a> {
+    pub(super) path: &'a Path,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) console: Rc<dyn Console>,
 }
 
-fn encoding_named(name: &str) -> Result<&'static Encoding> {
-    Encoding::for_label_no_replacement(name.as_bytes()).context("no encoding has that name")
-}
-
-impl Input {
+impl Input<'_> {
     fn is_standard_input(&self) -> bool {
         self.path == Path::new("-")
     }
 
-    /// Fails for what cannot be read, before any database is made.
     pub(super) fn check(&self) -> Result<()> {
-        // A server's client has checked already.
-        let is_checked = self.is_standard_input() || console::served().is_some();
-        ensure!(
-            is_checked || !self.path.metadata()?.is_dir(),
-            "it is a directory; import one file at a time"
-        );
+        let Some(path) = self.located() else { return Ok(()) };
+        ensure!(!path.metadata()?.is_dir(), "it is a directory; import one file at a time");
         Ok(())
+    }
+
+    fn located(&self) -> Option<PathBuf> {
+        self.console.locate(self.path).filter(|_| !self.is_standard_input())
     }
 
     /// Its name without `.gz`.
@@ -69,14 +59,14 @@ impl Input {
         }
     }
 
-    /// Its size, unless it is a pipe.
+    /// Its size, unless it is a pipe or out of this process's reach.
     fn size(&self) -> Option<u64> {
-        let metadata = console::resolve(&self.path).metadata().ok()?;
-        (metadata.is_file() && !self.is_standard_input()).then_some(metadata.len())
+        let metadata = self.located()?.metadata().ok()?;
+        metadata.is_file().then_some(metadata.len())
     }
 
     pub(super) fn bytes(&self) -> Result<Stream> {
-        let file = Metered::new(console::open(&self.path)?, "read", self.size());
+        let file = Metered::new(self.console.open(self.path)?, &self.console, self.size());
         let (start, stream) = peek(buffered(file), ZIP_MAGIC.len())?;
         ensure!(
             start != ZIP_MAGIC,
@@ -99,18 +89,18 @@ impl Input {
 
     /// Makes its unread `text` readable again and again. What cannot be opened twice is copied.
     pub(super) fn repeatable(&self, mut text: Stream) -> Result<Repeatable<'_>> {
-        if console::served().is_none() && self.size().is_some() {
+        if self.size().is_some() {
             return Ok(Repeatable::Original(self));
         }
         let mut copy = tempfile::tempfile().context("cannot make a temporary file; see TMPDIR")?;
         io::copy(&mut text, &mut copy)?;
-        Ok(Repeatable::Copy(copy))
+        Ok(Repeatable::Copy(copy, Rc::clone(&self.console)))
     }
 }
 
 pub(super) enum Repeatable<'a> {
-    Original(&'a Input),
-    Copy(File),
+    Original(&'a Input<'a>),
+    Copy(File, Rc<dyn Console>),
 }
 
 impl Repeatable<'_> {
@@ -118,11 +108,11 @@ impl Repeatable<'_> {
     pub(super) fn text(&self) -> Result<Stream> {
         match self {
             Self::Original(input) => input.text(),
-            Self::Copy(file) => {
+            Self::Copy(file, console) => {
                 let mut file = file.try_clone()?;
                 file.rewind()?;
                 let size = file.metadata()?.len();
-                Ok(buffered(Metered::new(file, "read", Some(size))))
+                Ok(buffered(Metered::new(file, console, Some(size))))
             }
         }
     }

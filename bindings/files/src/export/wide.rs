@@ -8,15 +8,15 @@ use trefoil_session::wide::names::quote_name;
 use trefoil_session::wide::value::{json, text};
 use trefoil_session::wide::{Outcome, Request, Spec, Type, Value};
 
-use super::csv::{Cell, CsvWriter};
+use super::csv::{Cell, CsvWriter, Style};
 use super::write_json;
-use crate::files::FileFormat;
+use crate::place::FileFormat;
 
 pub(super) fn write(
     session: &Session,
     name: &str,
     format: FileFormat,
-    is_raw: bool,
+    style: Style,
     out: &mut impl Write,
 ) -> Result<u64> {
     let table = session.table(name)?;
@@ -31,7 +31,7 @@ pub(super) fn write(
     if format != FileFormat::Csv {
         return write_json(rows.map(|row| object(&columns, &row?)), format, out);
     }
-    let (mut writer, mut count) = (CsvWriter::new(out, is_raw), 0);
+    let (mut writer, mut count) = (CsvWriter::new(out, style), 0);
     writer.names(columns.iter().map(|column| column.name.as_str()))?;
     for row in rows {
         let cells = columns.iter().zip(row?).map(|(column, value)| cell(&column.ty, value));

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use crate::console::note;
+use crate::console::{Console, note};
 use crate::spreadsheet::{guarded, needs_quotes, quoted};
 use crate::text::counted;
 
@@ -16,17 +16,24 @@ pub(super) enum Cell<'a> {
     Other(Cow<'a, str>),
 }
 
-pub(super) struct CsvWriter<W> {
+#[derive(Clone, Copy)]
+pub(super) struct Style<'a> {
+    pub(super) is_raw: bool,
+    /// Who is told of the apostrophes that are added otherwise.
+    pub(super) console: &'a dyn Console,
+}
+
+pub(super) struct CsvWriter<'c, W> {
     out: W,
-    is_raw: bool,
+    style: Style<'c>,
     formulas: u64,
     /// The latest row of names.
     header: Vec<String>,
 }
 
-impl<W: Write> CsvWriter<W> {
-    pub(super) fn new(out: W, is_raw: bool) -> Self {
-        Self { out, is_raw, formulas: 0, header: Vec::new() }
+impl<'c, W: Write> CsvWriter<'c, W> {
+    pub(super) fn new(out: W, style: Style<'c>) -> Self {
+        Self { out, style, formulas: 0, header: Vec::new() }
     }
 
     pub(super) fn names<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
@@ -42,7 +49,7 @@ impl<W: Write> CsvWriter<W> {
         // Without quotes, an import would take it for the header of a second file.
         let repeats_header = cells.len() == self.header.len()
             && cells.iter().zip(&self.header).all(|it| matches!(it, (Cell::Text(a), b) if a == b));
-        self.line(cells.into_iter(), self.is_raw || repeats_header)
+        self.line(cells.into_iter(), self.style.is_raw || repeats_header)
     }
 
     fn line<'a>(
@@ -62,7 +69,7 @@ impl<W: Write> CsvWriter<W> {
     }
 
     fn cell(&mut self, text: &str, wants_quotes: bool) -> io::Result<()> {
-        let spelt = if self.is_raw { text.into() } else { guarded(text) };
+        let spelt = if self.style.is_raw { text.into() } else { guarded(text) };
         self.formulas += u64::from(spelt.len() > text.len());
         let spelt =
             if wants_quotes || needs_quotes(&spelt) { quoted(&spelt).into() } else { spelt };
@@ -72,6 +79,7 @@ impl<W: Write> CsvWriter<W> {
     pub(super) fn finish(self) {
         if self.formulas > 0 {
             note!(
+                self.style.console,
                 "put an apostrophe before {} that a spreadsheet would run; --raw does not",
                 counted(self.formulas, "cell")
             );

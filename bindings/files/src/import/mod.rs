@@ -1,4 +1,4 @@
-//! `trefoil import`: streams a file into a collection, a bucket or a table.
+//! Streams a file into a collection, a bucket or a table.
 //!
 //! ```text
 //! input --a format's reader--> items --a model's conversion--> batches, one transaction each
@@ -24,33 +24,33 @@ mod series;
 #[cfg(feature = "wide")]
 mod wide;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use trefoil_engine::Options;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::Encoding;
 use trefoil_session::Session;
 
 use self::batches::Stop;
 use self::csv::CsvOptions;
 use self::input::Input;
-use super::{FileFormat, Place, PlaceArguments};
-use crate::console::note;
-use crate::database::DatabaseArguments;
+use crate::place::{FileFormat, Place, PlaceArguments};
 use crate::text::{counted, visible};
+use crate::{Console, Count, Error};
 
 /// Room for the largest document, written as JSON.
 const LONGEST_ITEM_BYTES: usize = 64 << 20;
 
-/// Load a file into a collection, bucket or table, which is made if need be
+/// What to import, where to, and how to read it.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  trefoil import data.trefoil quakes.jsonl.gz --collection test.quakes
-  trefoil import data.trefoil weather.csv --bucket weather --time-column date --tag-columns city
-  trefoil import data.trefoil airports.csv --table geo.airports --key state,iata")]
-pub(crate) struct Import {
-    #[command(flatten)]
-    database: DatabaseArguments,
+pub struct Import {
+    /// The file to read, gzipped or not, or - for standard input
+    #[arg(id = "file", value_name = "FILE")]
+    path: PathBuf,
 
-    #[command(flatten)]
-    input: Input,
+    /// The text's encoding, such as windows-1252, if it is not UTF-8 and has no byte-order mark
+    #[arg(long, value_name = "NAME", value_parser = encoding_named)]
+    encoding: Option<&'static Encoding>,
 
     #[command(flatten)]
     place: PlaceArguments,
@@ -105,59 +105,69 @@ struct PointColumns {
     tag_columns: Vec<String>,
 }
 
+fn encoding_named(name: &str) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(name.as_bytes()).context("no encoding has that name")
+}
+
+/// An import whose options agree, and whose file is there.
+pub struct Job<'a> {
+    options: &'a Import,
+    input: Input<'a>,
+    place: Place<'a>,
+    format: FileFormat,
+}
+
 impl Import {
-    pub(crate) fn run(self) -> Result<()> {
+    /// Fails for what cannot work, before any database is made.
+    pub fn prepare(&self, console: Rc<dyn Console>) -> Result<Job<'_>, Error> {
         let place = if self.buckets { Place::Buckets } else { self.place.place()? };
-        let format = self.format(place)?;
-        let file = self.input.path.display();
-        self.input.check().with_context(|| file.to_string())?;
-        let mut stored = 0;
-        // Batches are not synced one by one, so success is reported only once closing has synced them all.
-        self.database.with_session(Options::new(), |session| {
-            let outcome = self.load(session, place, format);
-            // The next process may be too short-lived to fold what this one staged.
-            // A bucket that fails to fold is logged, and its points are stored all the same.
-            #[cfg(feature = "series")]
-            if crate::console::served().is_none() {
-                let _ = session.series().fold();
-            }
-            stored = outcome.map_err(|error| {
-                anyhow!(visible(&match error.downcast() {
-                    Ok(Stop { position, cause, stored }) => {
-                        let unit = if format == FileFormat::Bson { "document" } else { "line" };
-                        let kept = match stored {
-                            0 => "nothing was stored".to_owned(),
-                            _ => format!(
-                                "stored the {} before it, and nothing after",
-                                counted(stored, place.item())
-                            ),
-                        };
-                        format!("{file}, {unit} {position}: {cause:#}; {kept}")
-                    }
-                    Err(other) => format!("{file}: {other:#}"),
-                }))
-            })?;
-            Ok(())
-        })?;
-        note!("stored {}", counted(stored, place.item()));
-        Ok(())
+        let input = Input { path: &self.path, encoding: self.encoding, console };
+        let format = self.format(place, &input)?;
+        input.check().with_context(|| self.path.display().to_string())?;
+        Ok(Job { options: self, input, place, format })
     }
 
-    fn format(&self, place: Place) -> Result<FileFormat> {
+    fn format(&self, place: Place, input: &Input) -> Result<FileFormat> {
         let has_csv_flag =
             self.csv != CsvOptions::default() || self.points != PointColumns::default();
         let implied = (has_csv_flag || self.raw).then_some(FileFormat::Csv);
-        let format = place.format(self.format.or(self.input.format_by_name()).or(implied))?;
+        let format = place.format(self.format.or(input.format_by_name()).or(implied))?;
         ensure!(
             format == FileFormat::Csv || !has_csv_flag,
             "a flag for plain CSV was given; add --format csv if the file is that"
         );
         Ok(format)
     }
+}
+
+impl Job<'_> {
+    /// Stores the file, a batch to a transaction. What comes before a fault stays stored.
+    pub fn run(&self, session: &Session) -> Result<Count, Error> {
+        let (file, noun) = (self.input.path.display(), self.place.item());
+        let items = self.load(session).map_err(|error| {
+            let (message, cause) = match error.downcast() {
+                Ok(Stop { position, cause, stored }) => {
+                    let unit = if self.format == FileFormat::Bson { "document" } else { "line" };
+                    let kept = match stored {
+                        0 => "nothing was stored".to_owned(),
+                        _ => format!(
+                            "stored the {} before it, and nothing after",
+                            counted(stored, noun)
+                        ),
+                    };
+                    (format!("{file}, {unit} {position}: {cause:#}; {kept}"), cause)
+                }
+                Err(cause) => (format!("{file}: {cause:#}"), cause),
+            };
+            Error { message: visible(&message), cause }
+        })?;
+        Ok(Count { items, noun })
+    }
 
     /// Gives the number of items stored. A fault at some place in the file is a [`Stop`].
-    fn load(&self, session: &Session, place: Place, format: FileFormat) -> Result<u64> {
-        match place {
+    fn load(&self, session: &Session) -> Result<u64> {
+        let format = self.format;
+        match self.place {
             #[cfg(feature = "documents")]
             Place::Collection { database, name } => {
                 documents::load(self, session, database, name, format)

@@ -10,42 +10,36 @@ use trefoil_session::{Session, overwrites};
 use super::batches::{Item, store_all};
 use super::csv::{Kind, Known, Row, Sheet, plain_name};
 use super::overwrites::{longer_flag, refuse, until_bad};
-use super::{Import, json};
+use super::{Job, json};
 use crate::console::note;
-use crate::files::FileFormat;
+use crate::place::FileFormat;
 use crate::text::visible;
 
-pub(super) fn load(
-    import: &Import,
-    session: &Session,
-    name: &str,
-    format: FileFormat,
-) -> Result<u64> {
+pub(super) fn load(job: &Job, session: &Session, name: &str, format: FileFormat) -> Result<u64> {
     let (keyspace, table) = parse_name(name)?;
     let keyspace = keyspace.context("--table takes KEYSPACE.NAME, such as geo.airports")?;
     let keyspace = quote_name(&keyspace);
     let name = format!("{keyspace}.{}", quote_name(&table));
     match (session.table(&name), format) {
-        (Ok(table), _) if !has_key(&table, &import.key) => {
+        (Ok(table), _) if !has_key(&table, &job.options.key) => {
             bail!("{name} exists, and has another key than --key gives")
         }
         (Ok(table), FileFormat::Csv) => {
             let columns = table.columns.iter().map(|it| (it.name.clone(), Some(kind_of(&it.ty))));
-            let mut sheet =
-                Sheet::open(import, import.input.text()?, &Known::All(columns.collect()))?;
+            let mut sheet = Sheet::open(job, job.input.text()?, &Known::All(columns.collect()))?;
             sheet.survey()?;
-            check_rows(import, &table, &sheet, false)?;
-            store_rows(import, session, table, &sheet)
+            check_rows(job, &table, &sheet, false)?;
+            store_rows(job, session, table, &sheet)
         }
-        (Err(_), FileFormat::Csv) => into_new_table(import, session, &keyspace, &name),
+        (Err(_), FileFormat::Csv) => into_new_table(job, session, &keyspace, &name),
         (table, _) => {
-            store_objects(import, session, &table.context("JSON needs a table that exists")?, &name)
+            store_objects(job, session, &table.context("JSON needs a table that exists")?, &name)
         }
     }
 }
 
-fn store_objects(import: &Import, session: &Session, table: &Table, name: &str) -> Result<u64> {
-    let source = import.input.repeatable(import.input.text()?)?;
+fn store_objects(job: &Job, session: &Session, table: &Table, name: &str) -> Result<u64> {
+    let source = job.input.repeatable(job.input.text()?)?;
     let objects = || anyhow::Ok(json::read::<Box<RawValue>>(source.text()?));
     let cells = |object: Box<RawValue>| {
         let mut cells = vec![None; table.columns.len()];
@@ -56,7 +50,7 @@ fn store_objects(import: &Import, session: &Session, table: &Table, name: &str) 
         Ok(cells)
     };
     let seen = overwrites::Rows::new(&table.columns.iter().collect::<Vec<_>>());
-    check(import, seen, objects()?.map(|item| item.and_then(cells)), false)?;
+    check(job, seen, objects()?.map(|item| item.and_then(cells)), false)?;
 
     let insert = session.cql_statement(&format!("INSERT INTO {name} JSON ?"), true)?;
     Ok(store_all(session, objects()?, |session, rows| {
@@ -73,11 +67,11 @@ fn has_key(table: &Table, wanted: &[String]) -> bool {
 }
 
 /// The rows of `sheet`, where an empty string is no value unless its column holds text.
-fn rows(import: &Import, table: &Table, sheet: &Sheet) -> Result<impl Iterator<Item = Item<Row>>> {
+fn rows(job: &Job, table: &Table, sheet: &Sheet) -> Result<impl Iterator<Item = Item<Row>>> {
     let takes_blank = |name: &str| anyhow::Ok(table.columns[table.position(name)?].ty.is_text());
     let takes_blank: Vec<_> =
         sheet.columns.iter().map(|column| takes_blank(&column.name)).collect::<Result<_>>()?;
-    let is_raw = import.raw;
+    let is_raw = job.options.raw;
     Ok(sheet.rows()?.map(move |item| {
         item.and_then(|row| {
             let cell = |(cell, takes_blank): (Option<String>, &bool)| {
@@ -88,14 +82,14 @@ fn rows(import: &Import, table: &Table, sheet: &Sheet) -> Result<impl Iterator<I
     }))
 }
 
-fn store_rows(import: &Import, session: &Session, table: Table, sheet: &Sheet) -> Result<u64> {
+fn store_rows(job: &Job, session: &Session, table: Table, sheet: &Sheet) -> Result<u64> {
     let header: Vec<_> = sheet.columns.iter().map(|column| column.name.clone()).collect();
     let importer = Importer::new(session.scope(), table.clone(), &header)?;
-    let rows = rows(import, &table, sheet)?;
+    let rows = rows(job, &table, sheet)?;
     Ok(store_all(session, rows, |session, rows| Ok(session.import_rows(&importer, rows)?))?)
 }
 
-fn check_rows(import: &Import, table: &Table, sheet: &Sheet, is_new: bool) -> Result<()> {
+fn check_rows(job: &Job, table: &Table, sheet: &Sheet, is_new: bool) -> Result<()> {
     let columns = sheet.columns.iter().map(|it| Ok(&table.columns[table.position(&it.name)?]));
     let columns: Vec<_> = columns.collect::<Result<_>>()?;
     // Then no row can be stored, and the table says which column is missing.
@@ -111,34 +105,35 @@ fn check_rows(import: &Import, table: &Table, sheet: &Sheet, is_new: bool) -> Re
         let cells = row.into_iter().zip(&columns);
         cells.map(|(text, it)| Ok(text.map(|text| encode(&it.ty, text)).transpose()?)).collect()
     };
-    let rows = rows(import, table, sheet)?.map(|item| item.and_then(cells));
-    check(import, overwrites::Rows::new(&columns), rows, is_new)
+    let rows = rows(job, table, sheet)?.map(|item| item.and_then(cells));
+    check(job, overwrites::Rows::new(&columns), rows, is_new)
 }
 
 fn check(
-    import: &Import,
+    job: &Job,
     mut seen: overwrites::Rows,
     rows: impl Iterator<Item = Item<Vec<Option<Value>>>>,
     is_new: bool,
 ) -> Result<()> {
-    if import.keep_last {
+    if job.options.keep_last {
         return Ok(());
     }
     until_bad(rows).try_for_each(|(line, cells)| seen.add(line, &cells))?;
     let Some(found) = seen.first_overwrite()? else { return Ok(()) };
-    let remedy = is_new.then(|| longer_flag("--key", &import.key, &found));
+    let remedy = is_new.then(|| longer_flag("--key", &job.options.key, &found));
     refuse(&found, if found.is_static { "partition" } else { "key" }, remedy)
 }
 
-fn into_new_table(import: &Import, session: &Session, keyspace: &str, name: &str) -> Result<u64> {
-    let mut sheet = Sheet::open(import, import.input.text()?, &Known::Some(Vec::new()))?;
+fn into_new_table(job: &Job, session: &Session, keyspace: &str, name: &str) -> Result<u64> {
+    let mut sheet = Sheet::open(job, job.input.text()?, &Known::Some(Vec::new()))?;
     ensure!(
-        !import.key.is_empty(),
+        !job.options.key.is_empty(),
         "there is no table {name}; to make it, give --key with the columns that identify a row, from: {}",
         sheet.names()
     );
-    let key: Vec<_> = import.key.iter().map(|name| sheet.position(name)).collect::<Result<_>>()?;
-    if !import.raw {
+    let key: Vec<_> =
+        job.options.key.iter().map(|name| sheet.position(name)).collect::<Result<_>>()?;
+    if !job.options.raw {
         // Such names need no quotes in CQL.
         sheet.columns.iter_mut().for_each(|column| column.name = plain_name(&column.name));
     }
@@ -160,11 +155,11 @@ fn into_new_table(import: &Import, session: &Session, keyspace: &str, name: &str
         Options::new().background_jobs(false),
     )?);
     draft.run_cql_script(&script, |_| anyhow::Ok(()))?;
-    check_rows(import, &draft.table(name)?, &sheet, true)?;
+    check_rows(job, &draft.table(name)?, &sheet, true)?;
 
     session.run_cql_script(&script, |_| anyhow::Ok(()))?;
-    note!("created table {}", visible(&table));
-    store_rows(import, session, session.table(name)?, &sheet)
+    note!(job.input.console, "created table {}", visible(&table));
+    store_rows(job, session, session.table(name)?, &sheet)
 }
 
 fn kind_of(ty: &Type) -> Kind {

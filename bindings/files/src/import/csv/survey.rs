@@ -7,8 +7,8 @@ use anyhow::{Result, anyhow};
 
 use super::spelling::{DateOrder, DecimalMark, Spelling, moment, number};
 use super::{Cell, Column, CsvOptions, Kind};
-use crate::console::note;
-use crate::files::import::batches::Stop;
+use crate::console::{Console, note};
+use crate::import::batches::Stop;
 use crate::text::{excerpt, visible};
 
 const ORDERS: [DateOrder; 2] = [DateOrder::Dmy, DateOrder::Mdy];
@@ -37,9 +37,13 @@ impl Example {
         Err(Stop { position: *position, cause: anyhow!("{column}: {text} {problem}"), stored: 0 })
     }
 
-    fn warn(&self, column: &str, problem: &str) {
+    fn warn(&self, console: &dyn Console, column: &str, problem: &str) {
         if let Some((line, text)) = &self.0 {
-            note!("warning: {}", visible(&format!("line {line}: {column}: {text} {problem}")));
+            note!(
+                console,
+                "warning: {}",
+                visible(&format!("line {line}: {column}: {text} {problem}"))
+            );
         }
     }
 }
@@ -241,14 +245,19 @@ impl Evidence {
     }
 
     /// Says why a column that is mostly numbers or dates is text.
-    fn explain_text(&self, name: &str) {
+    fn explain_text(&self, console: &dyn Console, name: &str) {
         let mostly = [&self.numbers, &self.dates].into_iter().find(|it| it.count * 2 >= self.count);
         match mostly.filter(|_| !self.has_code).map(Readings::conflict) {
-            Some(Some(conflict)) => conflict
-                .warn(name, "is spelt unlike the rows above, so the column is text; see --type"),
-            Some(None) => self
-                .word
-                .warn(name, "makes the column text; if it stands for no value, give it to --null"),
+            Some(Some(conflict)) => conflict.warn(
+                console,
+                name,
+                "is spelt unlike the rows above, so the column is text; see --type",
+            ),
+            Some(None) => self.word.warn(
+                console,
+                name,
+                "makes the column text; if it stands for no value, give it to --null",
+            ),
             None => {}
         }
     }
@@ -265,6 +274,7 @@ pub(super) fn conclude(
     columns: &mut [Column],
     options: &CsvOptions,
     separator: u8,
+    console: &dyn Console,
 ) -> Result<()> {
     let mark = MARKS.iter().position(|it| Some(*it) == options.decimal_mark);
     let mark = mark.or_else(|| agreed(evidence.iter().filter_map(Evidence::as_numbers)));
@@ -277,7 +287,7 @@ pub(super) fn conclude(
             Kind::Date | Kind::Timestamp => {
                 evidence.settle_dates(column, order, options.century)?
             }
-            Kind::Text => evidence.explain_text(&column.name),
+            Kind::Text => evidence.explain_text(console, &column.name),
             Kind::Boolean | Kind::Json => {}
         }
     }
@@ -289,6 +299,12 @@ mod tests {
     use super::Kind::*;
     use super::*;
 
+    struct Deaf;
+
+    impl Console for Deaf {
+        fn note(&self, _: &str) {}
+    }
+
     /// The kind of a column, and its first value spelt plainly.
     fn read(given: Option<Kind>, values: &[&str]) -> Result<(Kind, String)> {
         let mut evidence = Evidence::new(given);
@@ -296,7 +312,7 @@ mod tests {
             .iter()
             .for_each(|&text| evidence.add(&Cell { text: text.into(), is_marked_text: false }, 2));
         let mut columns = [Column { name: "c".into(), kind: given, spelling: Spelling::default() }];
-        conclude(&[evidence], &mut columns, &CsvOptions::default(), b',')?;
+        conclude(&[evidence], &mut columns, &CsvOptions::default(), b',', &Deaf)?;
         let [column] = columns;
         Ok((
             column.kind(),

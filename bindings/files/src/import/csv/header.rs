@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::guards::Guards;
 use super::records::{self, Record};
 use super::{Column, CsvOptions, Kind, spelling};
-use crate::console::note;
-use crate::files::import::input::utf8;
+use crate::console::{Console, note};
+use crate::import::input::utf8;
 use crate::text::{counted, excerpt};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -21,7 +21,7 @@ const HEAD_BYTES: u64 = 1 << 20;
 const HEAD_ROWS: usize = 100;
 
 /// The columns that the target has, and their kinds if those are fixed.
-pub(in crate::files::import) enum Known {
+pub(in crate::import) enum Known {
     /// It takes no others.
     All(Vec<(String, Option<Kind>)>),
     Some(Vec<(String, Option<Kind>)>),
@@ -84,6 +84,7 @@ impl Header {
         options: &CsvOptions,
         is_raw: bool,
         guards: &Guards,
+        console: &dyn Console,
     ) -> Result<(Self, Vec<Column>)> {
         let mut start = Vec::new();
         text.take(HEAD_BYTES).read_to_end(&mut start)?;
@@ -108,7 +109,7 @@ impl Header {
             let head = most_regular(&heads)?;
             let row = if line.is_some() { 0 } else { head.first_full_row()? };
             if line.is_none() {
-                head.doubt_lone_name(row, &names)?;
+                head.doubt_lone_name(row, &names, console)?;
             }
             (head, row)
         };
@@ -116,6 +117,7 @@ impl Header {
             head.rows.get(row).context("no header is there; see --header-line")?;
         if row > 0 {
             note!(
+                console,
                 "took line {line} for the header, and passed over the {} above it",
                 counted(row as u64, "row")
             );
@@ -269,7 +271,7 @@ impl Head {
 
     /// Above one column of words, a title has the same shape as the header. A phrase that stands apart
     /// is refused, and any other choice is said aloud.
-    fn doubt_lone_name(&self, row: usize, names: &Names) -> Result<()> {
+    fn doubt_lone_name(&self, row: usize, names: &Names, console: &dyn Console) -> Result<()> {
         let Some([(line, first), (next_line, next)]) = self.rows.get(row..row + 2) else {
             return Ok(());
         };
@@ -285,6 +287,7 @@ impl Head {
             "{shown:?} may be a title or the name of the only column; give --header-line {next_line} or {line}"
         );
         note!(
+            console,
             "took {shown:?} for the name of the only column; if it is a title, see --header-line"
         );
         Ok(())

@@ -19,7 +19,7 @@ use super::csv::guards::Guards;
 use super::csv::records::{self, Record};
 use super::input::utf8;
 use super::series::{field_value, nanoseconds};
-use crate::files::annotated_type;
+use crate::place::annotated_type;
 use crate::text::pattern;
 
 const ANNOTATIONS: [&str; 3] = ["#datatype", "#group", "#default"];
@@ -40,7 +40,7 @@ pub(super) fn read(
     input: impl Read,
     separator: u8,
     precision: Precision,
-    is_raw: bool,
+    guards: Guards,
 ) -> impl Iterator<Item = Item<Point>> {
     let mut reader = Reader {
         annotations: HashMap::new(),
@@ -48,7 +48,7 @@ pub(super) fn read(
         has_begun: false,
         is_padded: false,
         precision,
-        guards: Guards::new(is_raw),
+        guards,
     };
     records::read(input, separator)
         .filter_map(move |item| item.and_then(|record| reader.take(&record)).found())

@@ -1,17 +1,10 @@
-//! `trefoil import` and `trefoil export`, and what they share: the formats, and the names of places.
-
-mod export;
-mod import;
-mod progress;
+//! What import and export share: the formats, and the names of places.
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 
-pub(crate) use self::export::Export;
-pub(crate) use self::import::Import;
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum FileFormat {
+pub(crate) enum FileFormat {
     /// One JSON object a line
     Json,
     /// One JSON array of objects
@@ -28,7 +21,7 @@ enum FileFormat {
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct PlaceArguments {
+pub(crate) struct PlaceArguments {
     /// A collection of documents
     #[arg(long, value_name = "DATABASE.NAME")]
     collection: Option<String>,
@@ -44,7 +37,7 @@ struct PlaceArguments {
 
 /// What is imported into, or exported.
 #[derive(Clone, Copy)]
-enum Place<'a> {
+pub(crate) enum Place<'a> {
     Collection {
         database: &'a str,
         name: &'a str,
@@ -56,7 +49,7 @@ enum Place<'a> {
 }
 
 impl PlaceArguments {
-    fn place(&self) -> Result<Place<'_>> {
+    pub(crate) fn place(&self) -> Result<Place<'_>> {
         Ok(match (&self.bucket, &self.table) {
             (Some(name), _) => Place::Bucket(name),
             (_, Some(name)) => Place::Table(name),
@@ -83,7 +76,7 @@ impl Place<'_> {
     }
 
     /// The format that was asked for, if it suits, or else the usual one.
-    fn format(self, wanted: Option<FileFormat>) -> Result<FileFormat> {
+    pub(crate) fn format(self, wanted: Option<FileFormat>) -> Result<FileFormat> {
         let format = wanted.unwrap_or(self.formats()[0]);
         self.formats().contains(&format).then_some(format).ok_or_else(|| {
             let names: Vec<_> = self.formats().iter().map(flag_value).collect();
@@ -96,7 +89,7 @@ impl Place<'_> {
         })
     }
 
-    fn item(self) -> &'static str {
+    pub(crate) fn item(self) -> &'static str {
         match self {
             Self::Collection { .. } => "document",
             Self::Bucket(_) | Self::Buckets => "point",
@@ -106,18 +99,18 @@ impl Place<'_> {
 }
 
 /// A choice as the command line spells it.
-fn flag_value(choice: &impl ValueEnum) -> String {
+pub(crate) fn flag_value(choice: &impl ValueEnum) -> String {
     choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 /// Whether a quoted cell of raw CSV is JSON and not text. A string that would pass for that is written as JSON too.
-fn is_json_in_quotes(text: &str) -> bool {
+pub(crate) fn is_json_in_quotes(text: &str) -> bool {
     text.starts_with(['{', '[', '"']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
 /// A field's type, as annotated CSV names it.
 #[cfg(feature = "series")]
-fn annotated_type(ty: trefoil_session::series::model::FieldType) -> &'static str {
+pub(crate) fn annotated_type(ty: trefoil_session::series::model::FieldType) -> &'static str {
     use trefoil_session::series::model::FieldType::*;
     match ty {
         Float => "double",

@@ -1,4 +1,4 @@
-//! `trefoil export`: streams one moment of a collection, a bucket or a table to standard output.
+//! Streams one moment of a collection, a bucket or a table into a file.
 
 mod csv;
 #[cfg(feature = "documents")]
@@ -10,28 +10,21 @@ mod wide;
 
 use std::fmt::Display;
 use std::io::{BufWriter, Write};
+use std::rc::Rc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use trefoil_engine::Options;
 use trefoil_session::Session;
 
-use super::progress::Metered;
-use super::{FileFormat, Place, PlaceArguments};
-use crate::console::{self, note};
-use crate::database::DatabaseArguments;
-use crate::text::counted;
+use self::csv::Style;
+use crate::console::Metered;
+use crate::place::{FileFormat, Place, PlaceArguments};
+use crate::{Console, Count, Error};
 
-/// Write a collection, bucket or table to standard output
+/// What to export, and in which form.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  trefoil export data.trefoil --collection test.quakes --gzip > quakes.jsonl.gz
-  trefoil export data.trefoil --table geo.airports > airports.csv")]
-pub(crate) struct Export {
-    #[command(flatten)]
-    database: DatabaseArguments,
-
+pub struct Export {
     #[command(flatten)]
     place: PlaceArguments,
 
@@ -53,31 +46,34 @@ pub(crate) struct Export {
 }
 
 impl Export {
-    pub(crate) fn run(self) -> Result<()> {
+    /// Whether it writes what a terminal cannot show. It fails for options that do not agree.
+    pub fn is_binary(&self) -> Result<bool, Error> {
+        Ok(self.place.place()?.format(self.format)? == FileFormat::Bson || self.gzip)
+    }
+
+    /// Writes one moment of the place to `out`.
+    pub fn run(
+        &self,
+        session: &Session,
+        out: impl Write,
+        console: &Rc<dyn Console>,
+    ) -> Result<Count, Error> {
         let place = self.place.place()?;
         let format = place.format(self.format)?;
-        self.database.with_session(Options::new().create(false).background_jobs(false), |session| {
-            let is_watched = console::prints_to_terminal();
-            ensure!(
-                !is_watched || !self.gzip && format != FileFormat::Bson,
-                "the output is binary; send it to a file with >"
-            );
-            let snapshot = session.scope().read()?;
-            let session = session.within(snapshot.scope());
-            let stdout = console::stdout();
-            let mut out: Box<dyn Write> =
-                if is_watched { stdout } else { Box::new(Metered::new(stdout, "wrote", None)) };
-            let count = if self.gzip {
+        let style = Style { is_raw: self.raw, console: &**console };
+        let write_all = || {
+            let session = session.within(session.scope().read()?.scope());
+            let mut out = Metered::new(out, console, None);
+            let items = if self.gzip {
                 let mut zipped = GzEncoder::new(&mut out, Compression::default());
-                let count = self.write(&session, place, format, &mut zipped)?;
-                zipped.finish().map(|_| count)?
+                let items = self.write(&session, place, format, style, &mut zipped)?;
+                zipped.finish().map(|_| items)?
             } else {
-                self.write(&session, place, format, &mut out)?
+                self.write(&session, place, format, style, &mut out)?
             };
-            out.flush()?;
-            note!("exported {}", counted(count, place.item()));
-            Ok(())
-        })
+            anyhow::Ok(out.flush().map(|()| items)?)
+        };
+        Ok(Count { items: write_all()?, noun: place.item() })
     }
 
     /// Gives the number of items written.
@@ -86,24 +82,25 @@ impl Export {
         session: &Session,
         place: Place,
         format: FileFormat,
+        style: Style,
         out: &mut dyn Write,
     ) -> Result<u64> {
         let out = &mut BufWriter::with_capacity(1 << 16, out);
         let outcome: Result<u64> = match place {
             #[cfg(feature = "documents")]
             Place::Collection { database, name } => {
-                documents::write(session, database, name, format, self.raw, out)
+                documents::write(session, database, name, format, style, out)
             }
             #[cfg(feature = "series")]
             Place::Bucket(name) => series::write(
                 &session.in_organization(self.org.as_deref()),
                 name,
                 format,
-                self.raw,
+                style,
                 out,
             ),
             #[cfg(feature = "wide")]
-            Place::Table(name) => wide::write(session, name, format, self.raw, out),
+            Place::Table(name) => wide::write(session, name, format, style, out),
             #[allow(unreachable_patterns, reason = "a build may have any of the models")]
             _ => bail!("this build of trefoil lacks that model"),
         };

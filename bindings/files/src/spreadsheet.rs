@@ -33,7 +33,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// `text` as a cell, with the apostrophe and the quotes that it needs.
-pub(crate) fn cell(text: &str) -> Cow<'_, str> {
+pub fn cell(text: &str) -> Cow<'_, str> {
     let text = guarded(text);
     if needs_quotes(&text) { quoted(&text).into() } else { text }
 }

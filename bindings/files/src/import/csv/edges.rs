@@ -7,7 +7,7 @@ use anyhow::anyhow;
 
 use super::survey::Evidence;
 use super::{Cell, CsvOptions, spelling};
-use crate::files::import::batches::Stop;
+use crate::import::batches::Stop;
 use crate::text::excerpt;
 
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];

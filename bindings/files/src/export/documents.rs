@@ -8,17 +8,17 @@ use serde_json::Value as Json;
 use trefoil_session::Session;
 use trefoil_session::documents::{Doc, Text, Value};
 
-use super::csv::{Cell, CsvWriter};
+use super::csv::{Cell, CsvWriter, Style};
 use super::write_json;
-use crate::files::{FileFormat, is_json_in_quotes};
-use crate::output::flattened;
+use crate::place::{FileFormat, is_json_in_quotes};
+use crate::plain::flattened;
 
 pub(super) fn write(
     session: &Session,
     database: &str,
     name: &str,
     format: FileFormat,
-    is_raw: bool,
+    style: Style,
     out: &mut impl Write,
 ) -> Result<u64> {
     let database = Text::from(database);
@@ -29,7 +29,8 @@ pub(super) fn write(
             Ok(out.write_all(&document?.to_bytes()).map(|()| count + 1)?)
         }),
         FileFormat::Csv => {
-            let fields = |document| if is_raw { raw_cells(&document?) } else { cells(document?) };
+            let fields =
+                |document| if style.is_raw { raw_cells(&document?) } else { cells(document?) };
             // Any document may bring a new column, so the header takes a reading of its own.
             let mut places = HashMap::new();
             for document in documents()? {
@@ -38,7 +39,7 @@ pub(super) fn write(
                     places.entry(path).or_insert(next);
                 }
             }
-            write_csv(&places, documents()?.map(fields), CsvWriter::new(out, is_raw))
+            write_csv(&places, documents()?.map(fields), CsvWriter::new(out, style))
         }
         _ => write_json(documents()?.map(|document| exact_json(&document?.into())), format, out),
     }
@@ -79,7 +80,7 @@ fn write_csv(
 fn cells(document: Doc) -> Result<Fields> {
     let cell = |value: &Json| match value {
         Json::Null => Cell::Empty,
-        _ => Cell::Text(crate::output::plain_text(value).into()),
+        _ => Cell::Text(crate::plain::plain_text(value).into()),
     };
     let json = Value::from(document).to_json()?;
     Ok(json

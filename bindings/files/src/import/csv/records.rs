@@ -7,8 +7,8 @@ use std::io::{self, Read};
 use anyhow::{Result, ensure};
 use csv::{ByteRecord, ReaderBuilder};
 
-use crate::files::import::LONGEST_ITEM_BYTES;
-use crate::files::import::batches::Item;
+use crate::import::LONGEST_ITEM_BYTES;
+use crate::import::batches::Item;
 use crate::spreadsheet::needs_quotes;
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl Record {
     }
 }
 
-pub(in crate::files::import) fn read(
+pub(in crate::import) fn read(
     input: impl Read,
     separator: u8,
 ) -> impl Iterator<Item = Item<Record>> {

@@ -10,13 +10,14 @@ use trefoil_session::series::model::{
 };
 
 use super::batches::{Item, store_some};
+use super::csv::guards::Guards;
 use super::csv::{Column, CsvOptions, Kind, Known, Row, Sheet, spelling};
 use super::input::{Stream, peek};
 use super::overwrites::{longer_flag, refuse, until_bad};
 use super::policies::Policies;
-use super::{Import, PointColumns, annotated_csv, line_protocol};
-use crate::console::note;
-use crate::files::FileFormat;
+use super::{Job, PointColumns, annotated_csv, line_protocol};
+use crate::console::{Console, note};
+use crate::place::FileFormat;
 use crate::text::{counted, excerpt};
 
 /// Today's time in seconds, milliseconds or microseconds, which in nanoseconds is early 1970.
@@ -24,26 +25,28 @@ const MISREAD_TIMES: std::ops::Range<i64> = 100_000_000..10_000_000_000_000_000;
 
 /// Without a bucket's name, the file is an export of InfluxDB 1, and gives the names.
 pub(super) fn load(
-    import: &Import,
+    job: &Job,
     session: &Session,
     name: Option<&str>,
     format: FileFormat,
 ) -> Result<u64> {
-    let precision: Option<Precision> = import.precision.as_deref().map(str::parse).transpose()?;
-    let (start, text) = peek(import.input.text()?, annotated_csv::START_BYTES)?;
-    let may_be_annotated = import.format.is_none_or(|it| it == FileFormat::AnnotatedCsv);
+    let precision: Option<Precision> =
+        job.options.precision.as_deref().map(str::parse).transpose()?;
+    let (start, text) = peek(job.input.text()?, annotated_csv::START_BYTES)?;
+    let may_be_annotated = job.options.format.is_none_or(|it| it == FileFormat::AnnotatedCsv);
     let separator = annotated_csv::recognize(&start).filter(|_| may_be_annotated);
     ensure!(
         separator.is_some() || format != FileFormat::AnnotatedCsv || start.is_empty(),
         "it has no #datatype row, so it is not annotated CSV"
     );
     let series = session.series();
-    let organization = match &import.org {
+    let organization = match &job.options.org {
         Some(name) => series.claim_organization(name)?,
         None => session.organization()?,
     };
     let loader = Loader {
         session,
+        console: &*job.input.console,
         precision,
         may_be_misread: precision.is_none().into(),
         first_expired: OnceCell::new(),
@@ -53,22 +56,30 @@ pub(super) fn load(
         anyhow::Ok(series.ensure_bucket(&organization, name)?)
     };
     if let Some(separator) = separator {
-        let has_no_flag =
-            import.csv == CsvOptions::default() && import.points == PointColumns::default();
+        let has_no_flag = job.options.csv == CsvOptions::default()
+            && job.options.points == PointColumns::default();
         ensure!(has_no_flag, "this is annotated CSV, which takes no flag for plain CSV");
-        let points =
-            annotated_csv::read(text, separator, precision.unwrap_or_default(), import.raw);
+        let points = annotated_csv::read(
+            text,
+            separator,
+            precision.unwrap_or_default(),
+            Guards::new(&job.input.console, job.options.raw),
+        );
         loader.points(&bucket()?, points)
     } else if format == FileFormat::Csv {
         loader.may_be_misread.set(false);
-        loader.csv(&bucket()?, import, text)
+        loader.csv(&bucket()?, job, text)
     } else {
-        loader.lines(Policies::new(session.series(), organization.clone(), name), text)
+        loader.lines(
+            Policies::new(session.series(), organization.clone(), name, loader.console),
+            text,
+        )
     }
 }
 
 struct Loader<'a> {
     session: &'a Session,
+    console: &'a dyn Console,
     precision: Option<Precision>,
     may_be_misread: Cell<bool>,
     first_expired: OnceCell<Rejection>,
@@ -86,7 +97,11 @@ impl Loader<'_> {
         if let Some(first) = self.first_expired.get() {
             // Then the times are more likely misread than old.
             ensure!(stored > 0, "no point is recent enough, so nothing was stored: {first}");
-            note!("passed over {}, such as this: {first}", counted(read - stored, "expired point"));
+            note!(
+                self.console,
+                "passed over {}, such as this: {first}",
+                counted(read - stored, "expired point")
+            );
         }
         Ok(stored)
     }
@@ -97,6 +112,7 @@ impl Loader<'_> {
             && let Some(time) = batch.first_time().filter(|time| MISREAD_TIMES.contains(time))
         {
             note!(
+                self.console,
                 "warning: {time} nanoseconds is in 1970; give --precision if times are in s, ms or us"
             );
         }
@@ -136,9 +152,9 @@ impl Loader<'_> {
         })
     }
 
-    fn csv(&self, bucket: &Bucket, import: &Import, text: Stream) -> Result<u64> {
-        let flags = &import.points;
-        let measurement = flags.measurement.as_deref().or(import.input.stem()).unwrap_or_default();
+    fn csv(&self, bucket: &Bucket, job: &Job, text: Stream) -> Result<u64> {
+        let flags = &job.options.points;
+        let measurement = flags.measurement.as_deref().or(job.input.stem()).unwrap_or_default();
         // A later file follows the names, tags and types that an earlier one gave the measurement.
         let reader = self.session.series().snapshot()?.read(bucket)?;
         let fields = reader.fields(measurement)?;
@@ -148,7 +164,7 @@ impl Loader<'_> {
         let known = Known::Some(
             known.chain(tags.iter().map(|name| (name.clone(), Some(Kind::Text)))).collect(),
         );
-        let mut sheet = Sheet::open(import, text, &known)?;
+        let mut sheet = Sheet::open(job, text, &known)?;
 
         let measurement_at =
             sheet.position("_measurement").ok().filter(|_| flags.measurement.is_none());
@@ -181,7 +197,7 @@ impl Loader<'_> {
         );
         let point = |row| self.point(measurement, &sheet.columns, &roles, &row);
         let points = || anyhow::Ok(sheet.rows()?.filter_map(|item| item.and_then(point).found()));
-        if !import.keep_last {
+        if !job.options.keep_last {
             let fields =
                 sheet.columns.iter().zip(&roles).filter(|it| matches!(it.1, Role::Field(_)));
             let mut seen = overwrites::Points::new(fields.map(|(column, _)| column.name.clone()));

@@ -8,9 +8,9 @@ use trefoil_session::documents::{Doc, Text, Value};
 
 use super::batches::{Item, store_all};
 use super::csv::{Column, Kind, Known, Row, Sheet, spelling};
-use super::{Import, bson, json};
-use crate::files::FileFormat;
-use crate::output::flattened;
+use super::{Job, bson, json};
+use crate::place::FileFormat;
+use crate::plain::flattened;
 
 /// As deep as MongoDB lets a stored document be.
 const MOST_PATH_PARTS: usize = 100;
@@ -18,13 +18,13 @@ const MOST_PATH_PARTS: usize = 100;
 const DOCUMENTS_SAMPLED: usize = 100;
 
 pub(super) fn load(
-    import: &Import,
+    job: &Job,
     session: &Session,
     database: &str,
     name: &str,
     format: FileFormat,
 ) -> Result<u64> {
-    let (input, database) = (&import.input, Text::from(database));
+    let (input, database) = (&job.input, Text::from(database));
     let store = |documents: &mut dyn Iterator<Item = Item<Value>>| {
         let insert = |session: &Session, batch: &[Value]| {
             Ok(session.insert_documents(&database, name, batch.to_vec())?)
@@ -48,15 +48,15 @@ pub(super) fn load(
                     .map(|path| (path, None))
                     .collect(),
             );
-            let mut sheet = Sheet::open(import, input.text()?, &known)?;
-            if import.raw {
+            let mut sheet = Sheet::open(job, input.text()?, &known)?;
+            if job.options.raw {
                 sheet
                     .columns
                     .iter_mut()
                     .for_each(|column| column.kind = column.kind.or(Some(Kind::Json)));
             }
             sheet.survey()?;
-            let paths = paths_of(&sheet.columns, import.raw);
+            let paths = paths_of(&sheet.columns, job.options.raw);
             store(
                 &mut sheet
                     .rows()?

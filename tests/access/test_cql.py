@@ -50,7 +50,7 @@ def test_every_statement_needs_its_right_and_no_more(site, source):
     def variants(path, name):
         return set(re.findall(r"^    (\w+)", source(path).split(f"enum {name} {{")[1].split("\n}")[0], re.MULTILINE))
 
-    ast, roles = "frontends/cql/src/syntax/ast.rs", "frontends/cql/src/syntax/roles.rs"
+    ast, roles = "frontends/wide/cql/src/syntax/ast.rs", "frontends/wide/cql/src/syntax/roles.rs"
     kinds = variants(ast, "Statement") | variants(ast, "Action") | variants(roles, "RoleStatement")
     assert kinds - {"Define", "Roles", "Control"} == ANY_LOGIN | {kind for level in NEEDS.values() for kind in level}
     site.cql().execute("CREATE ROLE other WITH SUPERUSER = true")

@@ -15,7 +15,7 @@ ALL_TIME = {"start": "1970-01-01T00:00:00Z", "stop": "2100-01-01T00:00:00Z"}
 @pytest.fixture
 def routes(source):
     arms = re.findall(
-        r'^ +\(("[A-Z]+"(?: \| "[A-Z]+")*), \[(.*?)\]\) =>', source("bindings/influx/src/routes/mod.rs"), re.MULTILINE
+        r'^ +\(("[A-Z]+"(?: \| "[A-Z]+")*), \[(.*?)\]\) =>', source("bindings/server/influx/src/routes/mod.rs"), re.MULTILINE
     )
     found = [
         (method, parts.replace('"', "").split(", "))
@@ -109,7 +109,7 @@ def test_no_call_of_the_console_shows_or_changes_anything_without_the_right(site
             {"model": "wide", "name": ["theirs", "t"], "record": {"k": 1}},
         ],
     }
-    assert set(re.findall(r'"(\w+)" =>', source("bindings/console/src/lib.rs"))) == set(calls)
+    assert set(re.findall(r'"(\w+)" =>', source("bindings/server/console/src/lib.rs"))) == set(calls)
     token = site.token("--read", "bucket:mine", "--admin", "database:mine", "--admin", "keyspace:mine")
     before = site.contents()
     assert "theirs" not in site.http("POST", "/console/overview", json=calls["overview"][0], token=token).text
@@ -134,7 +134,7 @@ def test_every_influxql_change_needs_its_right(site, source):
         "DropPolicy": "DROP RETENTION POLICY autogen ON mine",
         "DropDatabase": "DROP DATABASE mine",
     }
-    variants = source("frontends/influxql/src/syntax/mod.rs").split("enum Change {")[1].split("\n}")[0]
+    variants = source("frontends/series/influxql/src/syntax/mod.rs").split("enum Change {")[1].split("\n}")[0]
     assert set(re.findall(r"^    (\w+)", variants, re.MULTILINE)) == set(changes)
     assert "error" not in site.http("POST", "/query", q=f"CREATE CONTINUOUS QUERY old ON mine {query}").text
     token = site.token("--read", "org:home")

@@ -85,7 +85,7 @@ def shell() -> Iterator[str]:
         return "db.runCommand(" + re.sub(r'"([$\w]+)":', r"\1:", text) + ")"
 
     yield from ("\n\n".join(map(spell, commands)) for commands in mongo_commands())
-    yield from (text for text in literals("frontends/*/src/**/*.rs") if text.lstrip().startswith("db."))
+    yield from (text for text in literals("frontends/**/*.rs") if text.lstrip().startswith("db."))
 
 
 def cql_steps() -> Iterator[list[Json]]:
@@ -137,7 +137,7 @@ def cql_frames() -> Iterator[bytes]:
 
 def flux() -> Iterator[str]:
     yield from (step["flux"] for step in series_steps("flux"))
-    for text in literals("frontends/flux/src/tests/*.rs"):
+    for text in literals("frontends/series/flux/src/tests/*.rs"):
         if "(" in text:
             yield text if re.match(r"\s*(import|from|option|\w+ =)", text) else FROM + "|> " + text.lstrip("|> ")
     yield from (f"{FROM}|> {word}()" for word in words("flux") if word.isidentifier())
@@ -175,11 +175,11 @@ SEEDS: dict[str, Callable[[], Iterable[bytes | str]]] = {
     "log": list,
 }
 SOURCES = {
-    "http": "bindings/influx",
-    "shell": "frontends/mql",
-    "cql": "frontends/cql",
-    "flux": "frontends/flux",
-    "influxql": "frontends/influxql",
+    "http": "bindings/server/influx",
+    "shell": "frontends/document/mql",
+    "cql": "frontends/wide/cql",
+    "flux": "frontends/series/flux",
+    "influxql": "frontends/series/influxql",
 }
 
 

@@ -122,7 +122,7 @@ pub(crate) fn listen(
                 stream.and_then(|stream| thread.spawn(move || answer(stream, engine, run)))
             {
                 tracing::warn!(%cause, "could not take a local command");
-                thread::sleep(trefoil_server::ACCEPT_PAUSE);
+                thread::sleep(trefoil_net::ACCEPT_PAUSE);
             }
         }
     })?;

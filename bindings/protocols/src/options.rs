@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use trefoil_server::{ReplicaSet, Settings};
+use trefoil_net::{ReplicaSet, Settings};
 
 /// How to serve a database. The names and defaults are those of `trefoil serve`.
 #[derive(Clone)]

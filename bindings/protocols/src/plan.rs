@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 
-use trefoil_server::{Host, load_tls};
+use trefoil_net::{Host, load_tls};
 use trefoil_session::Session;
 use trefoil_session::access::Gate;
 

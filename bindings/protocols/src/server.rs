@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use trefoil_server::{Door, Host};
+use trefoil_net::{Door, Host};
 
 /// How long a stop waits for requests. Docker kills a process ten seconds after asking it to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(5);

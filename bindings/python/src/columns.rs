@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use trefoil_rows::{Name, Row, Value};
+use trefoil_common::{Name, Row, Value};
 use trefoil_session::wide::Type;
 
 use crate::failure::{Result, invalid};

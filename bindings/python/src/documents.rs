@@ -114,7 +114,7 @@ impl Cursor {
         self.read(py, |cursor| {
             let mut columns = Columns::default();
             for row in &mut cursor.rows {
-                if let trefoil_rows::Value::Record(row) = Value::Doc(row?.doc).to_neutral()? {
+                if let trefoil_common::Value::Record(row) = Value::Doc(row?.doc).to_neutral()? {
                     columns.push(row)?;
                 }
             }

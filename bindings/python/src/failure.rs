@@ -2,8 +2,8 @@
 
 use pyo3::prelude::*;
 use trefoil::ErrorKind;
+use trefoil_common::Kind;
 use trefoil_document::mql;
-use trefoil_rows::Kind;
 use trefoil_session::{series, wide};
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -65,11 +65,11 @@ impl From<mql::Error> for Failure {
     }
 }
 
-impl From<trefoil_rows::Error> for Failure {
-    fn from(error: trefoil_rows::Error) -> Self {
+impl From<trefoil_common::Error> for Failure {
+    fn from(error: trefoil_common::Error) -> Self {
         let (kind, message) = match error {
-            trefoil_rows::Error::Engine(cause) => return cause.into(),
-            trefoil_rows::Error::Refused(kind, message) => (kind, message),
+            trefoil_common::Error::Engine(cause) => return cause.into(),
+            trefoil_common::Error::Refused(kind, message) => (kind, message),
         };
         let kind = match kind {
             Kind::Syntax | Kind::Invalid | Kind::Forbidden => ErrorKind::Invalid,

@@ -4,7 +4,7 @@ use std::io;
 
 use pyo3::prelude::*;
 use trefoil::ErrorKind;
-use trefoil_rows::Row;
+use trefoil_common::Row;
 use trefoil_session::overwrites::Overwrite;
 
 use crate::failure::{Failure, Result};

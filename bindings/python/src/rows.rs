@@ -3,8 +3,8 @@
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use trefoil_common::{Name, Value};
 use trefoil_engine::abandon;
-use trefoil_rows::{Name, Value};
 use trefoil_session::wide::Type;
 
 use crate::columns::Columns;
@@ -15,13 +15,13 @@ use crate::{wide, work};
 
 #[pyclass(frozen, module = "trefoildb._native")]
 pub(crate) struct Rows {
-    rows: Owned<Mutex<trefoil_rows::Rows>>,
+    rows: Owned<Mutex<trefoil_common::Rows>>,
     /// Only CQL knows its columns beforehand.
     heading: Vec<(Name, Type)>,
 }
 
 impl Rows {
-    pub(crate) fn new(rows: trefoil_rows::Rows, heading: Vec<(Name, Type)>) -> Self {
+    pub(crate) fn new(rows: trefoil_common::Rows, heading: Vec<(Name, Type)>) -> Self {
         Self { rows: Owned::new(Mutex::new(rows)), heading }
     }
 }
@@ -43,7 +43,7 @@ impl Rows {
         })?;
         // Names, tags and bounds mostly repeat the row above, whose objects are then shared.
         let mut above: Vec<Made<'py>> = Vec::new();
-        let dict_of = |row: trefoil_rows::Row| {
+        let dict_of = |row: trefoil_common::Row| {
             let (dict, mut earlier) = (PyDict::new(py), std::mem::take(&mut above).into_iter());
             for (position, (name, value)) in row.into_iter().enumerate() {
                 let earlier = earlier.next().filter(|made| made.name == name);

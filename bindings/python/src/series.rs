@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use trefoil::series::Retention;
-use trefoil_rows::{Row, Value};
+use trefoil_common::{Row, Value};
 use trefoil_session::overwrites;
 use trefoil_session::series::flux;
 use trefoil_session::series::model::{
@@ -211,7 +211,7 @@ fn point_of_row(measurement: &str, row: &Row, tags: usize) -> Result<Option<Poin
     Ok(Some(point(measurement, tags, fields)?.time(time)))
 }
 
-type Cell = (trefoil_rows::Name, Value);
+type Cell = (trefoil_common::Name, Value);
 
 fn point(measurement: &str, tags: &[Cell], fields: &[Cell]) -> Result<Point> {
     let mut point = Point::new(measurement);

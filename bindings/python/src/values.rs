@@ -4,8 +4,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
+use trefoil_common::{Row, Value};
 use trefoil_document::mql::value::MAX_DEPTH;
-use trefoil_rows::{Row, Value};
 
 use crate::failure::{Result, invalid};
 
@@ -126,7 +126,7 @@ pub(crate) fn frame_rows(columns: Vec<FrameColumn<'_>>, first: usize) -> Result<
     let length = columns.first().map_or(0, |column| column.cells.len());
     let mut rows = Vec::from_iter((0..length).map(|_| Row::with_capacity(columns.len())));
     for FrameColumn { name, cells, time_unit, is_unsigned } in columns {
-        let name = trefoil_rows::Name::from(name);
+        let name = trefoil_common::Name::from(name);
         for ((row, cell), number) in rows.iter_mut().zip(cells).zip(first..) {
             let value = match time_unit {
                 _ if cell.is_none() => Ok(Value::Null),

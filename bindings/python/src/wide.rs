@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySet, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
-use trefoil_rows::{Row, Value};
+use trefoil_common::{Row, Value};
 use trefoil_session::wide::names::quote_name;
 use trefoil_session::wide::{
     Outcome, Param, Prepared, Request, Spec, Type, from_neutral, neutral_rows,

@@ -1,0 +1,105 @@
+//! Commits together the writes that wait on one connection.
+//!
+//! Drivers send many at once on one socket. One thread takes all that are waiting into one
+//! transaction, so they share its commit and its sync, and need no thread each. Each is still atomic,
+//! and fails alone.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use trefoil_engine::Error as EngineError;
+use trefoil_net::Underway;
+use trefoil_session::Session;
+use trefoil_session::wide::{Error as CqlError, Outcome};
+
+use crate::error::{Error, Result};
+use crate::outbox::Outbox;
+use crate::response;
+use crate::statements::Bound;
+use crate::workers::Workers;
+
+/// With this many waiting, the connection reads no more until they are taken.
+const MAX_WAITING: usize = 32;
+
+pub(crate) struct Write {
+    pub stream: i16,
+    pub bound: Bound,
+    /// With the rights of the moment when the write came.
+    pub session: Session,
+    pub underway: Underway,
+}
+
+#[derive(Default)]
+pub(crate) struct Writes {
+    state: Mutex<State>,
+    has_room: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: Vec<Write>,
+    has_worker: bool,
+}
+
+impl Writes {
+    pub(crate) fn add(
+        self: &Arc<Self>,
+        write: Write,
+        workers: &Workers,
+        outbox: &Arc<Outbox>,
+    ) -> Result<()> {
+        let mut state = self.state.lock();
+        self.has_room.wait_while(&mut state, |state| state.waiting.len() >= MAX_WAITING);
+        state.waiting.push(write);
+        if std::mem::replace(&mut state.has_worker, true) {
+            return Ok(());
+        }
+        drop(state);
+        let (writes, outbox) = (self.clone(), outbox.clone());
+        Ok(workers.run(move || {
+            while let Some(group) = writes.take() {
+                // The client must not wait for ever on a reply that a bug has lost.
+                catch_unwind(AssertUnwindSafe(|| answer(&group, &outbox)))
+                    .unwrap_or_else(|_| outbox.close());
+            }
+        })?)
+    }
+
+    fn take(&self) -> Option<Vec<Write>> {
+        let mut state = self.state.lock();
+        state.has_worker = !state.waiting.is_empty();
+        self.has_room.notify_one();
+        state.has_worker.then(|| std::mem::take(&mut state.waiting))
+    }
+}
+
+fn answer(group: &[Write], outbox: &Outbox) {
+    let hold = |write: &Write, outcome: Result<Outcome>| {
+        let Write { stream, bound, session, underway } = write;
+        let response = outcome.and_then(|outcome| bound.respond(outcome));
+        underway.finish(session.identity(), response.is_ok(), bound.prepared.opening());
+        outbox.hold(*stream, &response.unwrap_or_else(|error| response::error(&error)));
+    };
+    match (group.len() > 1).then(|| run_together(group)) {
+        Some(Ok(outcomes)) => group.iter().zip(outcomes).for_each(|(write, it)| hold(write, it)),
+        Some(Err(error @ EngineError::CommitUnknown { .. })) => {
+            let failure = || Err(CqlError::Engine(error.clone()).into());
+            group.iter().for_each(|write| hold(write, failure()));
+        }
+        // Nothing was committed, and the cause, such as a limit on size, may not apply to each alone.
+        _ => group.iter().for_each(|write| hold(write, write.bound.run(&write.session))),
+    }
+    outbox.flush();
+}
+
+fn run_together(group: &[Write]) -> trefoil_engine::Result<Vec<Result<Outcome>>> {
+    // The last to come, since the snapshot must be no older than any of them.
+    group[group.len() - 1].session.scope().write(|tx| {
+        let run = |write: &Write| match write.bound.run(&write.session.within(tx.scope())) {
+            Err(Error::Statement(CqlError::Engine(error))) => Err(error),
+            outcome => Ok(outcome),
+        };
+        group.iter().map(run).collect()
+    })
+}

@@ -1,0 +1,246 @@
+//! One client's connection: who it is, and where each of its commands goes.
+
+use std::io::{self, BufReader};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use trefoil_document::mql::{Doc, Error, Options, Result, Text, Value, code, doc, error};
+use trefoil_document::{Receipt, Reply};
+use trefoil_engine::abandon::{HasLeft, if_client_leaves};
+use trefoil_net::{Protocol, Socket};
+use trefoil_session::Session;
+use trefoil_session::access::Identity;
+
+use crate::login::{self, Login};
+use crate::wire::{MAX_MESSAGE_BYTES, Message};
+use crate::{Shared, snapshots, stable_api, status};
+
+/// All that a client may send before it has logged in.
+const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
+pub(crate) const SESSION_ID_BYTES: usize = 16;
+/// The commands that are answered here.
+pub(crate) const OWN_COMMANDS: &str = "hello isMaster ismaster saslStart saslContinue logout connectionStatus \
+    getMore killCursors commitTransaction abortTransaction";
+
+pub(crate) struct Connection<'a> {
+    pub(crate) server: &'a Shared,
+    pub(crate) id: i32,
+    pub(crate) socket: &'a Socket,
+    pub(crate) has_left: HasLeft,
+    login: Login,
+    /// Whether it was let in when last asked. Only the size of its messages depends on this.
+    is_in: bool,
+}
+
+/// A command with its name, its database and its sender.
+#[derive(Clone, Copy)]
+pub(crate) struct Command<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) database: &'a Text,
+    pub(crate) body: &'a Doc,
+    pub(crate) sender: &'a Identity,
+}
+
+impl Command<'_> {
+    pub(crate) fn options(&self) -> Options<'_> {
+        Options::new(self.name, self.body)
+    }
+
+    /// What names a session: its id, then the sender's account, so that nobody reaches another's.
+    pub(crate) fn session_key(&self, lsid: &Value) -> Option<Vec<u8>> {
+        let Value::Binary(_, id) = lsid.get("id") else { return None };
+        (id.len() == SESSION_ID_BYTES)
+            .then(|| id.iter().copied().chain(account_bytes(self.sender)).collect())
+    }
+
+    /// The key of the session that it was sent in.
+    pub(crate) fn session(&self) -> Option<Vec<u8>> {
+        self.session_key(&self.body.get("lsid"))
+    }
+
+    pub(crate) fn owns_session(&self, key: &[u8]) -> bool {
+        is_session_of(key, self.sender)
+    }
+
+    /// Whether it has a pipeline that writes.
+    pub(crate) fn writes_out(&self) -> bool {
+        let writes =
+            |stage: &Value| !stage.get("$out").is_missing() || !stage.get("$merge").is_missing();
+        self.body.get("pipeline").as_list().iter().any(writes)
+    }
+}
+
+pub(crate) fn is_session_of(key: &[u8], owner: &Identity) -> bool {
+    key.iter().copied().skip(SESSION_ID_BYTES).eq(account_bytes(owner))
+}
+
+fn account_bytes(owner: &Identity) -> impl Iterator<Item = u8> {
+    let id = if let Identity::Stored(id, _) = owner { Some(id.get()) } else { None };
+    id.into_iter().flat_map(u64::to_be_bytes)
+}
+
+pub(crate) fn serve(server: &Shared, socket: &Rc<Socket>) -> io::Result<()> {
+    let (id, watched) = (server.connections_made.fetch_add(1, Relaxed), socket.clone());
+    let has_left = Rc::new(move || watched.has_left());
+    let mut connection =
+        Connection { server, id, socket, has_left, login: Login::new(), is_in: false };
+    connection.admit().map_err(io::Error::other)?;
+    // A driver's monitor never logs in, and is silent between heartbeats.
+    let (mut input, mut has_spoken) = (BufReader::new(&**socket), false);
+    while socket.await_request(&mut input, std::mem::replace(&mut has_spoken, true))? {
+        let limit = if connection.is_in { MAX_MESSAGE_BYTES } else { MAX_HANDSHAKE_BYTES };
+        let mut message = Message::read(&mut input, limit)?;
+        let mut more = true;
+        while more {
+            let Some(underway) = server.host.begin(Protocol::Mongo) else { return Ok(()) };
+            let began = server.host.session.scope().engine().now();
+            let reply = match &message.command {
+                Ok(command) => {
+                    let outcome = connection.answer(command);
+                    // A tailing cursor waits on purpose.
+                    if !outcome.as_ref().is_ok_and(has_waited) {
+                        underway.finish(
+                            &connection.login.identity,
+                            outcome.is_ok(),
+                            logged(command),
+                        );
+                    }
+                    outcome.map_or_else(|error| failure(&error), |reply| reply.with("ok", 1.0))
+                }
+                Err(error) => failure(error),
+            };
+            more = message.wants_reply && message.allows_stream && continues_cursor(&reply);
+            if message.wants_reply {
+                socket.send(&message.reply(&connection.with_times(reply, began), more))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn logged(command: &Doc) -> impl std::fmt::Display {
+    std::fmt::from_fn(|out| {
+        let shown =
+            command.without(&["$db", "lsid", "$clusterTime", "$readPreference", "documents"]);
+        write!(out, "{} {shown}", command.get("$db").as_str().unwrap_or_default())
+    })
+}
+
+fn has_waited(reply: &Doc) -> bool {
+    let cursor = reply.get("cursor");
+    let is_stream = !cursor.get("postBatchResumeToken").is_missing();
+    continues_cursor(reply) && (is_stream || cursor.get("nextBatch").as_list().is_empty())
+}
+
+fn continues_cursor(reply: &Doc) -> bool {
+    let cursor = reply.get("cursor");
+    !cursor.get("nextBatch").is_missing() && cursor.get("id").is_truthy()
+}
+
+fn failure(error: &Error) -> Doc {
+    doc! { "ok": 0.0 }.iter().chain(error.to_doc().iter()).collect()
+}
+
+impl Connection<'_> {
+    /// A session with the rights that the connection has now.
+    fn admit(&mut self) -> Result<Option<Session>> {
+        let session = self.current_session()?;
+        self.is_in = session.is_some();
+        Ok(session)
+    }
+
+    pub(crate) fn current_session(&self) -> Result<Option<Session>> {
+        let host = &self.server.host;
+        Ok(host.admit(Protocol::Mongo, &host.session, &self.login.identity)?)
+    }
+
+    fn answer(&mut self, body: &Doc) -> Result<Doc> {
+        let name = body
+            .names()
+            .next()
+            .ok_or_else(|| error!(code::COMMAND_NOT_FOUND, "the command is empty"))?;
+        let database = &Options::new(name, body).required("$db", Options::text)?;
+        let (host, session) = (&self.server.host, self.admit()?);
+        let sender = session.as_ref().map_or(&Identity::Anonymous, Session::identity);
+        let command = Command { name, database, body, sender };
+        stable_api::check(command)?;
+        let session = match (name, &session) {
+            _ if status::is_hello(name) => return Ok(self.hello(command)),
+            ("saslStart", _) => return self.login.start(&host.gate, body),
+            ("saslContinue", _) => {
+                std::thread::sleep(host.password_delay(self.socket.peer));
+                let outcome = self.login.proceed(body);
+                let reply = outcome
+                    .inspect_err(|_| host.note_wrong_password(Protocol::Mongo, self.socket.peer))?;
+                return self.admit().map(|_| reply);
+            }
+            ("logout", _) => {
+                self.login = Login::new();
+                return self.admit().map(|_| Doc::new());
+            }
+            ("connectionStatus", _) => return login::status(session.as_ref()),
+            (_, Some(session)) => session,
+            // None of a stranger's options is looked at.
+            ("ping" | "buildInfo" | "buildinfo", None) => {
+                let bare = Doc::from_fields(vec![(name.into(), 1.into())]);
+                return host.session.command(database, &bare, None).map(Reply::into_doc);
+            }
+            (_, None) => {
+                return Err(error!(code::UNAUTHORIZED, "Command {name} requires authentication"));
+            }
+        };
+        if snapshots::is_wanted(command) {
+            let run = |session: &Session, command: Command<'_>| self.run(session, command, None);
+            return self.server.snapshots.run(session, command, run);
+        }
+        if ["txnNumber", "autocommit", "startTransaction"].iter().any(|it| body.contains(it)) {
+            let run =
+                |session: &Session, receipt: Option<&Receipt>| self.run(session, command, receipt);
+            return self.server.sessions.run(session, command, run);
+        }
+        self.run(session, command, None)
+    }
+
+    fn run(
+        &self,
+        session: &Session,
+        command: Command<'_>,
+        receipt: Option<&Receipt>,
+    ) -> Result<Doc> {
+        // A write goes on to its end, since a client need not wait to hear of it.
+        let only_reads = matches!(
+            command.name,
+            "find" | "aggregate" | "count" | "distinct" | "explain" | "getMore"
+        ) && !command.writes_out();
+        if_client_leaves(only_reads.then(|| self.has_left.clone()), || {
+            self.dispatch(session, command, receipt)
+        })
+    }
+
+    fn dispatch(
+        &self,
+        session: &Session,
+        command: Command<'_>,
+        receipt: Option<&Receipt>,
+    ) -> Result<Doc> {
+        let cursors = &self.server.cursors;
+        match command.name {
+            "getMore" => cursors.get_more(self, session, command),
+            "killCursors" => cursors.kill(command),
+            "commitTransaction" | "abortTransaction" => {
+                Err(error!(code::INVALID_OPTIONS, "{} needs a transaction", command.name))
+            }
+            _ => self.about_server(session, command).unwrap_or_else(|| {
+                let rewritten = self.with_sessions_listed(command);
+                match session.command(
+                    command.database,
+                    rewritten.as_ref().unwrap_or(command.body),
+                    receipt,
+                )? {
+                    Reply::Doc(reply) => Ok(reply),
+                    Reply::Cursor(cursor) => cursors.open(cursor, session, command),
+                }
+            }),
+        }
+    }
+}

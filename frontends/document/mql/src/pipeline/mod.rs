@@ -1,0 +1,338 @@
+//! Aggregation pipelines, as chains of iterators that pull one row at a time.
+//!
+//! A stage that must see all of its input, such as a sort or a group, does nothing until its first
+//! row is asked for. Stages reach other collections through [`Collections`]. Reading the first
+//! collection and writing an [`Output`] are left to the caller, who has the storage.
+
+mod bucket;
+mod densify;
+mod foreign;
+mod group;
+mod join;
+mod output;
+mod parse;
+mod reshape;
+mod window;
+
+use std::sync::Arc;
+
+pub use output::{Merge, Output, WhenMatched, WhenNotMatched};
+use trefoil_common::{RowSource, Source};
+
+use crate::expr::Expr;
+use crate::spill::{Buffer, Sorter};
+use crate::{
+    Collation, Context, Doc, Filter, Path, Projection, Result, SortOrder, Text, Value, bail, error,
+};
+
+/// A document on its way through a query.
+#[derive(Clone, Default)]
+pub struct Row {
+    /// The document.
+    pub doc: Doc,
+    /// Its relevance, if `$text` found it.
+    pub score: Option<f64>,
+}
+
+/// A stream of rows.
+pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
+
+/// The collections of one database, under one snapshot.
+pub trait Collections: Send + Sync {
+    /// Runs a pipeline on a collection or a view.
+    fn aggregate(&self, collection: &str, pipeline: Pipeline) -> Result<Rows>;
+
+    /// Whether an index finds the documents that have a given value at `path`.
+    fn has_index(&self, collection: &str, path: &Path, collation: &Collation) -> Result<bool>;
+
+    /// Opens a bucket or a table under the same snapshot.
+    fn open(&self, source: &Source) -> Result<Arc<dyn RowSource>>;
+}
+
+/// A parsed pipeline.
+#[derive(Clone)]
+pub struct Pipeline {
+    /// The stages in order.
+    pub stages: Vec<Stage>,
+    /// A final `$out` or `$merge`.
+    pub output: Option<Output>,
+    /// The setting that the stages run in.
+    pub context: Context,
+}
+
+/// One stage. Those that MongoDB defines in terms of others are parsed into those others.
+#[derive(Clone)]
+#[allow(missing_docs, reason = "the variants are named for their stages")]
+pub enum Stage {
+    Match(Filter),
+    Sort(SortOrder),
+    Skip(u64),
+    Limit(u64),
+    Project(Projection),
+    ReplaceRoot(Expr),
+    Redact(Expr),
+    Unwind(reshape::Unwind),
+    Sample(u64),
+    Group(group::Group),
+    BucketAuto(bucket::BucketAuto),
+    Window(window::Window),
+    Densify(densify::Densify),
+    Lookup(join::Lookup),
+    GraphLookup(Box<join::GraphLookup>),
+    UnionWith(Text, Pipeline),
+    Facet(Vec<(Text, Pipeline)>),
+    Documents(Expr),
+    From(Source),
+    /// `$collStats` or `$indexStats` with its options. The caller supplies its rows.
+    Statistics(Text, Doc),
+}
+
+impl From<Doc> for Row {
+    fn from(doc: Doc) -> Self {
+        Self { doc, score: None }
+    }
+}
+
+impl Row {
+    /// Missing for a score of zero: that of a document which another branch of an `$or` found.
+    pub(crate) fn text_score(&self) -> Result<Value> {
+        self.score
+            .map(|score| Value::from((score > 0.0).then_some(score)))
+            .ok_or_else(|| error!(40218, "the query needs a text score, and has no $text"))
+    }
+}
+
+/// A stream of the given documents.
+pub fn rows_of(docs: Vec<Doc>) -> Rows {
+    Box::new(docs.into_iter().map(|doc| Ok(doc.into())))
+}
+
+/// A stream that is made when its first row is asked for.
+fn deferred(make: impl FnOnce() -> Result<Rows> + Send + 'static) -> Rows {
+    Box::new(
+        std::iter::once_with(make).flat_map(|made| {
+            made.unwrap_or_else(|failure| Box::new(std::iter::once(Err(failure))))
+        }),
+    )
+}
+
+/// Replaces each row's document, or drops the row.
+fn map_rows(
+    input: Rows,
+    mut change: impl FnMut(&Row) -> Result<Option<Doc>> + Send + 'static,
+) -> Rows {
+    Box::new(input.filter_map(move |row| {
+        row.and_then(|row| Ok(change(&row)?.map(|doc| Row { doc, ..row }))).transpose()
+    }))
+}
+
+impl Pipeline {
+    /// A pipeline of stages that are already parsed.
+    pub fn of(stages: Vec<Stage>, context: &Context) -> Self {
+        Self { stages, output: None, context: context.clone() }
+    }
+
+    /// Whether it starts with `$documents` or `$from`, and so reads no collection.
+    pub fn has_own_source(&self) -> bool {
+        matches!(self.stages.first(), Some(Stage::Documents(_) | Stage::From(_)))
+    }
+
+    /// Removes the filter at the head, so that the caller can answer it from an index.
+    pub fn take_filter(&mut self) -> Result<Filter> {
+        // A filter gives the same result before a sort as after it.
+        if let [Stage::Sort(_), Stage::Match(filter), ..] = &self.stages[..]
+            && filter.search().is_none()
+        {
+            self.stages.swap(0, 1);
+        }
+        let mut combined: Option<Filter> = None;
+        while let Some(Stage::Match(filter)) = self.stages.first()
+            && (combined.is_none() || filter.search().is_none())
+            && let Stage::Match(filter) = self.stages.remove(0)
+        {
+            combined = Some(match combined {
+                Some(earlier) => earlier.and(filter),
+                None => filter,
+            });
+        }
+        combined.map_or_else(|| Filter::parse(&Doc::new(), &self.context), Ok)
+    }
+
+    /// Chains the stages onto `input`.
+    pub fn run(mut self, mut input: Rows, collections: &Arc<dyn Collections>) -> Result<Rows> {
+        if let Some(Stage::From(source)) = self.stages.first() {
+            let source = collections.open(source)?;
+            self.stages.remove(0);
+            return foreign::run(&*source, self, collections);
+        }
+        let needed: Vec<u64> =
+            (1..=self.stages.len()).map(|next| rows_needed(&self.stages[next..])).collect();
+        for (stage, needed) in self.stages.into_iter().zip(needed) {
+            input = stage.run(input, needed, self.context.clone(), collections)?;
+        }
+        Ok(input)
+    }
+
+    /// Applies the stages of an update to one document.
+    pub(crate) fn reshape(&self, mut row: Row) -> Result<Doc> {
+        for stage in &self.stages {
+            match stage {
+                Stage::Project(projection) => row.doc = projection.apply(&row)?,
+                Stage::ReplaceRoot(root) => {
+                    row.doc = reshape::replace_root(root, &row, &self.context)?
+                }
+                _ => {}
+            }
+        }
+        Ok(row.doc)
+    }
+}
+
+/// How many rows these stages read at most.
+pub fn rows_needed(stages: &[Stage]) -> u64 {
+    let mut skipped: u64 = 0;
+    for stage in stages {
+        match stage {
+            Stage::Limit(limit) => return skipped.saturating_add(*limit),
+            Stage::Skip(skip) => skipped = skipped.saturating_add(*skip),
+            Stage::Project(_) | Stage::ReplaceRoot(_) => {}
+            _ => break,
+        }
+    }
+    u64::MAX
+}
+
+impl Stage {
+    fn run(
+        self,
+        input: Rows,
+        needed: u64,
+        context: Context,
+        collections: &Arc<dyn Collections>,
+    ) -> Result<Rows> {
+        let collections = Arc::clone(collections);
+        Ok(match self {
+            Self::Match(filter) if filter.search().is_some() => {
+                bail!(17313, "$match with $text must be the first stage, on a collection")
+            }
+            Self::Match(filter) => {
+                map_rows(input, move |row| Ok(filter.matches(&row.doc)?.then(|| row.doc.clone())))
+            }
+            Self::Sort(order) => sorted(input, needed, context, move |row| order.key(row)),
+            Self::Sample(size) => {
+                let shuffled =
+                    sorted(input, size, context, |_| Ok(fastrand::u64(..).to_be_bytes().to_vec()));
+                Box::new(shuffled.take(size as usize))
+            }
+            Self::Skip(mut left) => Box::new(input.filter(move |row| {
+                let skipped = row.is_ok() && left > 0;
+                left -= u64::from(skipped);
+                !skipped
+            })),
+            Self::Limit(limit) => Box::new(input.take(limit as usize)),
+            Self::Project(projection) => {
+                map_rows(input, move |row| projection.apply(row).map(Some))
+            }
+            Self::ReplaceRoot(root) => {
+                map_rows(input, move |row| reshape::replace_root(&root, row, &context).map(Some))
+            }
+            Self::Redact(verdict) => {
+                map_rows(input, move |row| reshape::redact(&verdict, &row.doc, &row.doc, &context))
+            }
+            Self::Unwind(unwind) => unwind.run(input, context),
+            Self::Group(group) => deferred(move || group.run(input, context)),
+            Self::BucketAuto(buckets) => deferred(move || buckets.run(input, context)),
+            Self::Window(window) => window.run(input, context),
+            Self::Densify(densify) => deferred(move || densify.run(input, context)),
+            Self::Lookup(lookup) => lookup.run(input, context, collections),
+            Self::GraphLookup(lookup) => lookup.run(input, context, collections),
+            Self::UnionWith(name, pipeline) => {
+                Box::new(input.chain(deferred(move || collections.aggregate(&name, pipeline))))
+            }
+            Self::Facet(facets) => deferred(move || {
+                let buffer = Buffer::fill(input, &context)?;
+                let facets = facets.into_iter().map(|(name, pipeline)| {
+                    Ok((name, gather(pipeline.run(buffer.replay()?, &collections)?, &context)?))
+                });
+                Ok(rows_of(vec![facets.collect::<Result<_>>()?]))
+            }),
+            Self::Documents(list) => {
+                let list = list.evaluate(&Doc::new(), &context)?;
+                let docs = list
+                    .as_array()
+                    .and_then(|items| items.iter().map(|item| item.as_doc().cloned()).collect());
+                rows_of(
+                    docs.ok_or_else(|| error!(5858203, "$documents needs an array of objects"))?,
+                )
+            }
+            Self::From(_) => bail!(40602, "$from must be the first stage"),
+            Self::Statistics(name, _) => {
+                bail!(40602, "{name} must be the first stage, on a collection")
+            }
+        })
+    }
+}
+
+/// Documents that are made before they are asked for. Past the memory limit they wait on disk.
+pub struct Spool(Sorter);
+
+impl Spool {
+    /// An empty spool with the limits of `context`.
+    pub fn new(context: &Context) -> Self {
+        Self(Sorter::new(usize::MAX, context))
+    }
+
+    /// Adds a document.
+    pub fn push(&mut self, doc: Doc) -> Result<()> {
+        // The sort is stable, so with one key for all it keeps their order.
+        self.0.push(Vec::new(), Doc::from_trusted(doc.to_bytes()).into())
+    }
+
+    /// The documents, in the order they came.
+    pub fn finish(self) -> Result<Rows> {
+        Ok(Box::new(self.0.finish()?.map(|entry| entry.map(|entry| entry.1))))
+    }
+}
+
+/// Sorts rows, spilling to disk if need be.
+pub fn sort(input: Rows, order: SortOrder, context: &Context) -> Rows {
+    sorted(input, u64::MAX, context.clone(), move |row| order.key(row))
+}
+
+fn sorted(
+    input: Rows,
+    needed: u64,
+    context: Context,
+    key: impl Fn(&Row) -> Result<Vec<u8>> + Send + 'static,
+) -> Rows {
+    deferred(move || {
+        let mut sorter = Sorter::new(needed as usize, &context);
+        for row in input {
+            let row = row?;
+            sorter.push(key(&row)?, row)?;
+        }
+        Ok(Box::new(sorter.finish()?.map(|entry| entry.map(|entry| entry.1))))
+    })
+}
+
+/// Collects rows into one array, which must fit the memory limit.
+fn gather(rows: impl Iterator<Item = Result<Row>>, context: &Context) -> Result<Value> {
+    let mut bytes = 0;
+    rows.map(|row| {
+        let doc = row?.doc;
+        bytes += doc.size();
+        check_memory(bytes, context).map(|()| doc)
+    })
+    .collect()
+}
+
+/// What cannot spill to disk gets MongoDB's allowance, however small the database's budget.
+fn check_memory(bytes: usize, context: &Context) -> Result<()> {
+    let limit = context.memory_limit.max(crate::context::DEFAULT_MEMORY_LIMIT);
+    crate::ensure!(
+        bytes <= limit,
+        crate::code::EXCEEDED_MEMORY_LIMIT,
+        "one array or window partition needs more than {limit} bytes of memory"
+    );
+    Ok(())
+}

@@ -6,7 +6,7 @@
 use trefoil_engine::{Direction, Key, KeyRange, Transaction};
 use trefoil_mql::{Doc, Result, doc};
 
-use super::{BATCH_ITEMS, store};
+use super::{BATCH_BYTES, BATCH_ITEMS, store};
 use crate::collection::Collection;
 use crate::layout;
 
@@ -71,10 +71,12 @@ pub(super) fn trim(tx: &Transaction, collection: &Collection, newest: &[u8]) -> 
         &KeyRange::new(layout::records(collection.id).into_bytes(), newest),
         Direction::Ascending,
     )?;
+    // Documents with very many index entries must not add up to more than a transaction holds.
+    let size_limit = tx.size_bytes() + BATCH_BYTES;
     for _ in 0..BATCH_ITEMS {
         let Some((key, stored)) = oldest.next()? else { break };
         store::delete(tx, collection, key, &layout::document(stored.to_vec()))?;
-        if !overfull()? {
+        if !overfull()? || tx.size_bytes() >= size_limit {
             break;
         }
     }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json};
 
 use super::{Error, Sink};
 use crate::Session;
-use crate::wide::value::{json, text};
+use crate::wide::value::json;
 use crate::wide::{Outcome, Rows, Type, Value};
 
 pub(super) fn answer(session: &mut Session, text: &str, sink: &mut dyn Sink) -> Result<(), Error> {
@@ -39,10 +39,7 @@ fn pour(rows: Rows, sink: &mut dyn Sink) -> Result<(), Error> {
 
 /// A number that a JSON number would round or lose is given as text.
 fn to_json(ty: &Type, value: Option<&Value>) -> Result<Json, Error> {
-    let exact = json::format(ty, value)?;
-    if let (Type::Float | Type::Double, Some(number), "null") = (ty, value, exact.as_str()) {
-        return Ok(text::format(ty, number).into());
-    }
+    let exact = json::format_exactly(ty, value)?;
     let is_exact = |parsed: &Json| {
         !ty.mentions(&|ty| matches!(ty, Type::VarInt | Type::Decimal))
             || parsed.to_string().replace(' ', "") == exact.replace(' ', "")

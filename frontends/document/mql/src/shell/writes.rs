@@ -72,7 +72,10 @@ pub(super) fn write(name: &str, call: Call<'_>) -> Result<Doc> {
         ),
         "update" | "updateOne" | "updateMany" | "replaceOne" => {
             let options = options_from(2, &["upsert", "multi"])?;
-            let multi = (call.name != "update").then_some(call.name == "updateMany");
+            let (multi, options) = match call.name {
+                "update" => (options.get("multi"), options.without(&["multi"])),
+                _ => ((call.name == "updateMany").into(), options),
+            };
             let statement = doc! { "q": call.filter()?, "u": checked_update(call.name, call.required(1)?)?, "multi": multi };
             (doc! { "update": name, "updates": one(statement, &options)? }, of_command(&options))
         }

@@ -90,3 +90,10 @@ fn nesting_past_the_limit_is_refused() {
         code::OVERFLOW
     );
 }
+
+#[test]
+fn a_zero_byte_in_a_name_cannot_break_a_document() {
+    let doc = Doc::from_fields(vec![("a\0b".into(), "c\0d".into())]);
+    let read = Doc::from_bytes(doc.to_vec().into()).unwrap();
+    assert_eq!((read.size(), read.get("a\x1ab")), (doc.size(), "c\0d".into()));
+}

@@ -49,7 +49,7 @@ impl Server {
         self.pass(1)
     }
 
-    fn hourly_task(&self) -> Result<Id> {
+    fn hourly_task(&self, offset: i64) -> Result<Id> {
         let (store, owner) = (self.session.series(), self.session.organization()?);
         let script = r#"import "array" array.from(rows: [{v: 1}])"#;
         Ok(store.create_task(&Task::new(
@@ -57,7 +57,7 @@ impl Server {
             "flux",
             "t",
             script,
-            Schedule::every(HOUR * NANOS, 0)?,
+            Schedule::every(HOUR * NANOS, 0)?.delayed(offset * NANOS),
         ))?)
     }
 
@@ -167,7 +167,7 @@ fn after_a_leap_a_new_row_has_the_right_write_time_and_a_chosen_one_still_wins()
 fn tasks_wait_out_a_leap_and_skip_no_run() -> Result<()> {
     for leap in [400 * DAY, 3 * HOUR, -DAY] {
         let server = Server::new()?;
-        let id = server.hourly_task()?;
+        let id = server.hourly_task(0)?;
         server.pass(2 * HOUR - 30)?;
         server.leap(leap)?;
         server.pass(60)?;
@@ -183,12 +183,23 @@ fn tasks_wait_out_a_leap_and_skip_no_run() -> Result<()> {
 #[test]
 fn a_task_that_has_run_by_a_wrong_clock_runs_again_for_the_true_times() -> Result<()> {
     let server = Server::new()?;
-    let id = server.hourly_task()?;
+    let id = server.hourly_task(0)?;
     server.leap(3 * HOUR)?;
     server.pass(HOUR)?;
     assert_eq!(server.runs(id)?, [1, 2, 3, 4]);
     server.leap(-3 * HOUR)?;
     server.pass(HOUR)?;
     assert_eq!(server.runs(id)?, [1, 2, 3, 4, 1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_task_with_a_negative_offset_is_not_taken_for_one_that_ran_ahead() -> Result<()> {
+    let server = Server::new()?;
+    let id = server.hourly_task(-HOUR / 2)?;
+    server.pass(HOUR / 2)?;
+    assert_eq!(server.runs(id)?, [1]);
+    server.pass(HOUR)?;
+    assert_eq!(server.runs(id)?, [1, 2]);
     Ok(())
 }

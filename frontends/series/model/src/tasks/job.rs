@@ -65,7 +65,9 @@ fn run_earliest(engine: &Engine) -> Result<Next> {
 }
 
 fn is_ahead(task: &Task, now: Timestamp) -> bool {
-    task.completed_through > now.plus(LONGEST_LEAD).nanos()
+    // With a negative offset it rightly runs for times that are still to come.
+    let reached = task.completed_through.saturating_add(task.schedule.delay().min(0));
+    reached > now.plus(LONGEST_LEAD).nanos()
 }
 
 /// What it did while the clock was wrong saw the wrong data, so those times are run again.

@@ -57,13 +57,14 @@ def test_each_model_deletes_from_a_full_file(serve, tmp_path):
     ):
         cql = cluster.connect()
         cql.execute("CREATE KEYSPACE s WITH replication = {'class': 'SimpleStrategy'}")
-        cql.execute("CREATE TABLE s.t (k int PRIMARY KEY)")
+        cql.execute("CREATE TABLE s.t (k int PRIMARY KEY, tags set<text>)")
         cql.execute("INSERT INTO s.t (k) VALUES (1)")
         assert post(server, "/write?db=b", "m v=1 1") == 204
         fill(client.test.c, size=100_000, batch=1)
         with pytest.raises(NoHostAvailable, match="size limit"):
             cql.execute("INSERT INTO s.t (k) VALUES (2)")
 
+        cql.execute("ALTER TABLE s.t DROP tags")
         cql.execute("DELETE FROM s.t WHERE k = 1")
         assert not list(cql.execute("SELECT * FROM s.t"))
         span = '{"start": "1970-01-01T00:00:00Z", "stop": "1971-01-01T00:00:00Z"}'

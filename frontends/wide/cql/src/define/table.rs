@@ -140,6 +140,7 @@ pub(super) fn alter(
                     "{name} is part of the primary key, and cannot be dropped"
                 );
                 schema.drop_column(position, tx.now().millis());
+                tx.makes_room();
             }
         }
         Some(Alteration::Rename { pairs, lenient }) => {

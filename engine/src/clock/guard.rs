@@ -101,8 +101,8 @@ impl Memory {
         self.leaps.iter_mut().for_each(|leap| leap.age = leap.age.saturating_add(aged));
         let has_leapt = step.saturating_abs() > TOLERANCE;
         if has_leapt {
-            log_leap(step, passed.is_some());
             self.leap(step, foreseen);
+            log_leap(step, passed.is_some(), self.foreseen() > self.expected);
         } else {
             self.expected += step;
         }
@@ -146,10 +146,12 @@ impl Memory {
     }
 }
 
-fn log_leap(step: i64, is_witnessed: bool) {
+fn log_leap(step: i64, is_witnessed: bool, is_ahead: bool) {
     let seconds = step.saturating_abs() / SECOND;
     if step < 0 {
         tracing::warn!(seconds, "the clock has gone back, and the database's time with it");
+    } else if is_witnessed && !is_ahead {
+        tracing::warn!(seconds, "the clock, which had gone back, has come forward again");
     } else if is_witnessed {
         tracing::warn!(
             seconds,

@@ -106,3 +106,20 @@ fn a_file_that_is_moved_while_open_and_put_back_has_every_acknowledged_commit() 
     fs::rename(&aside, &path).unwrap();
     assert_eq!(read(&begin(&open(&path).unwrap()), 1), Some(1));
 }
+
+#[test]
+fn compaction_leaves_a_copy_that_was_put_over_the_open_file_as_it_is() {
+    let home = tempfile::tempdir().unwrap();
+    let path = home.path().join("db");
+    let engine = open(&path).unwrap();
+    write(&engine, |tx| set(tx, 1, 1));
+    engine.backup(home.path().join("backup")).unwrap();
+    // The next compaction then has nothing to checkpoint.
+    engine.compact().unwrap();
+    let restored = fs::read(home.path().join("backup")).unwrap();
+    fs::write(&path, &restored).unwrap();
+    let error = engine.compact().unwrap_err().to_string();
+    assert!(error.contains("db was deleted, moved or replaced"), "{error}");
+    assert!(engine.close().is_err());
+    assert!(fs::read(&path).unwrap() == restored);
+}

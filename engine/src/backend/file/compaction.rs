@@ -82,7 +82,8 @@ impl Store {
             return Err(Error::SnapshotInTheWay);
         }
         let _only_writer = self.tree_writer.lock();
-        self.check_writable()?;
+        // Unlike a checkpoint, this follows no sync of the log that would have looked.
+        self.check_writable().and_then(|()| self.check_custody())?;
         change().inspect_err(|error| {
             if !matches!(error, Error::Closed) {
                 self.fail(error.clone());

@@ -329,6 +329,7 @@ impl Journal for FileJournal {
 
     fn compact(&self, append_nothing: &dyn Fn() -> Result<()>) -> Result<()> {
         let store = &self.store;
+        store.check_custody()?;
         store.throttle.wait_for_checkpoint(&store.tree.space)?;
         store.wants_checkpoint.store(true, Ordering::Relaxed);
         let appended = append_nothing();

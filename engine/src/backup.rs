@@ -165,7 +165,18 @@ impl<S: Read + Write> Pages<S> {
         let message = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
         self.rest = loop {
             match (read_array(stream)?, page.last()) {
-                ([ENTRY], _) => page.push((read_sized(stream)?, read_sized(stream)?)),
+                ([ENTRY], last) => {
+                    let key = read_sized(stream)?;
+                    let is_in_order = last.is_none_or(|(last, _)| match self.direction {
+                        Direction::Ascending => *last < key,
+                        Direction::Descending => *last > key,
+                    });
+                    // A copy takes the order on trust.
+                    if !is_in_order || !range.contains(&key) {
+                        return Err(io::Error::other("it sent a key out of order"));
+                    }
+                    page.push((key, read_sized(stream)?));
+                }
                 ([MORE], Some((last, _))) => break Some(range.after(last, self.direction)),
                 ([END], _) => break None,
                 ([DAMAGED], _) => return Ok(Err(Error::damaged(message(read_sized(stream)?)))),
@@ -288,6 +299,21 @@ mod tests {
 
         fn flush(&mut self) -> io::Result<()> {
             Ok(())
+        }
+    }
+
+    #[test]
+    fn keys_out_of_order_make_no_file() {
+        for (second, is_same_page) in [(b"\x7fa", true), (b"\x7fb", true), (b"\x7fb", false)] {
+            let mut answers = Vec::new();
+            write_tagged(&mut answers, ENTRY, &[&b"\x7fb"[..], b"value"]).unwrap();
+            answers.extend((!is_same_page).then_some(MORE));
+            write_tagged(&mut answers, ENTRY, &[&second[..], b"value"]).unwrap();
+            answers.push(END);
+            let folder = tempfile::tempdir().unwrap();
+            let outcome = from_lender(Replay(io::Cursor::new(answers)), &folder.path().join("a"));
+            assert!(outcome.unwrap_err().to_string().contains("out of order"));
+            assert_eq!(folder.path().read_dir().unwrap().count(), 0);
         }
     }
 

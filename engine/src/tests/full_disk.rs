@@ -92,3 +92,17 @@ fn with_no_reserve_and_no_room_every_commit_can_still_be_read() {
         assert_eq!(count(&begin(&engine), &all_keys()), 41);
     }
 }
+
+#[test]
+fn pages_that_were_freed_while_the_disk_had_room_count_once_it_has_none() {
+    // This clock is not stored, so no commit is waiting for a checkpoint that would count them.
+    let options = || options().clock(crate::ManualClock::new(crate::Timestamp::from_millis(0)));
+    let disk = SimulatedDisk::new(0);
+    let engine = open_on(&disk, options()).unwrap();
+    (0..600).for_each(|number| add(&engine, number, 9000).unwrap());
+    delete_all(&engine, 599);
+    engine.close().unwrap();
+    let engine = open_on(&disk, options()).unwrap();
+    disk.leave_free(0);
+    add(&engine, 0, 700_000).unwrap();
+}

@@ -59,6 +59,7 @@ impl Store {
     /// On a full disk, gives it the pages that deletes have freed, so that the reserve can be filled
     /// and new data accepted. Returns false if a snapshot was in the way.
     pub(super) fn shrink_if_worthwhile(&self) -> Result<bool> {
+        self.count_free_pages()?;
         let (file_bytes, free_bytes) = (self.tree.file_bytes()?, self.reserve.free_page_bytes());
         let worthwhile_bytes = 2 * reserve::STEP_BYTES + file_bytes / WORTHWHILE_SHARE;
         // Not every free page can be given back, so those that stayed last time do not count.

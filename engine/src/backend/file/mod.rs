@@ -90,6 +90,7 @@ pub(crate) fn open(
         overlay_bytes,
         size_limit: SizeLimit::new(options.file_size_limit),
         reserve,
+        free_pages_are_counted: AtomicBool::new(false),
         free_after_shrinking: AtomicU64::new(0),
         checkpoints: AtomicU64::new(0),
         wants_checkpoint: AtomicBool::new(false),
@@ -115,6 +116,7 @@ struct Store {
     overlay_bytes: usize,
     size_limit: SizeLimit,
     reserve: Arc<Reserve>,
+    free_pages_are_counted: AtomicBool,
     /// The free pages that the file kept when a full disk last made it shrink.
     free_after_shrinking: AtomicU64,
     checkpoints: AtomicU64,
@@ -149,13 +151,22 @@ impl Store {
     /// Called whenever the tree has changed its size.
     fn review_space(&self) -> Result<()> {
         self.size_limit.review(&self.tree)?;
-        let file_bytes = self.tree.file_bytes()?;
-        self.reserve.note_tree(file_bytes);
+        self.reserve.note_tree(self.tree.file_bytes()?);
+        self.free_pages_are_counted.store(false, Ordering::Relaxed);
         // The tree is slow to measure, so its free pages count only when they are needed.
         if self.reserve.is_short() || self.reserve.cover(0).is_err() {
-            self.reserve.note_free_pages(file_bytes.saturating_sub(self.tree.used_bytes()?));
+            self.count_free_pages()?;
             // If it still cannot be filled it is marked as short, which is all that is wanted here.
             let _ = self.reserve.cover(0);
+        }
+        Ok(())
+    }
+
+    /// Does nothing if they have been counted since the tree last changed.
+    fn count_free_pages(&self) -> Result<()> {
+        if !self.free_pages_are_counted.swap(true, Ordering::Relaxed) {
+            let free_bytes = self.tree.file_bytes()?.saturating_sub(self.tree.used_bytes()?);
+            self.reserve.note_free_pages(free_bytes);
         }
         Ok(())
     }
@@ -271,6 +282,10 @@ impl Journal for FileJournal {
     fn check_room(&self, bytes: usize) -> Result<()> {
         self.store.throttle.wait_for_checkpoint(&self.store.tree.space)?;
         self.store.size_limit.check()?;
+        // The disk may have filled since the last checkpoint. Whoever is changing the tree now will count.
+        if let Some(_only_writer) = self.store.tree_writer.try_lock() {
+            self.store.count_free_pages()?;
+        }
         self.store.reserve.cover(bytes as u64)
     }
 

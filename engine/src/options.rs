@@ -133,7 +133,7 @@ impl MemoryPlan {
     }
 
     pub(crate) fn conflict_history(self) -> usize {
-        (self.budget / 32).max(4 * MIB)
+        (self.budget / 16).max(4 * MIB)
     }
 
     /// The floor lets the largest value through whatever the budget.
@@ -176,6 +176,8 @@ pub struct TransactionOptions {
     pub(crate) asked_at: Option<Instant>,
     /// Whether it takes the confirmed time for now, because it reclaims.
     pub(crate) at_confirmed_time: bool,
+    /// Whether it is one statement on its own.
+    pub(crate) is_statement: bool,
 }
 
 impl TransactionOptions {

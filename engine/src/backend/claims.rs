@@ -6,15 +6,15 @@
 //!
 //! Waiters take all their keys at once and hold none meanwhile, so they cannot deadlock.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, MutexGuard};
 
-use super::{SharedKey, Turn};
-use crate::{Error, Result};
+use super::{Commit, SharedKey, Turn};
+use crate::{Error, KeyRange, Result};
 
 /// How long claims last when their transaction has no time limit.
 const CLAIM_LIFETIME: Duration = Duration::from_secs(60);
@@ -42,7 +42,7 @@ pub(super) struct Claims {
     owner_of: HashMap<SharedKey, Owner>,
     holdings: HashMap<Owner, Holding>,
     /// Its thread may commit other transactions too, or leasing an object id would wait on itself.
-    alone: Option<(Owner, ThreadId)>,
+    alone: Option<(Owner, ThreadId, BTreeSet<KeyRange>)>,
     no_longer_alone: Arc<Condvar>,
     line: VecDeque<Waiter>,
 }
@@ -69,7 +69,7 @@ impl Claims {
         for key in self.holdings.remove(&owner).into_iter().flat_map(|holding| holding.keys) {
             self.owner_of.remove(&key);
         }
-        if self.alone.take_if(|(holder, _)| *holder == owner).is_some() {
+        if self.alone.take_if(|(holder, ..)| *holder == owner).is_some() {
             self.no_longer_alone.notify_all();
         }
         self.serve_line();
@@ -106,7 +106,7 @@ impl Claims {
             self.holding(waiter.owner, waiter.deadline);
             keys.iter().for_each(|key| self.take(waiter.owner, key, waiter.deadline));
             if *alone {
-                self.alone = Some((waiter.owner, waiter.thread));
+                self.alone = Some((waiter.owner, waiter.thread, waiter.turn.territory));
             }
             waiter.granted.notify_one();
         }
@@ -139,6 +139,7 @@ pub(super) fn wait_for_turn(
 pub(super) fn wait_while_another_is_alone(
     referee: &mut MutexGuard<'_, impl AsMut<Claims>>,
     owner: Owner,
+    commit: &Commit,
     deadline: Option<Instant>,
 ) -> Result<()> {
     if referee.as_mut().alone.is_none() {
@@ -147,7 +148,11 @@ pub(super) fn wait_while_another_is_alone(
     let signal = Arc::clone(&referee.as_mut().no_longer_alone);
     let this_thread = thread::current().id();
     wait_while(referee, &signal, deadline, |claims| {
-        claims.alone.is_some_and(|(holder, thread)| holder != owner && thread != this_thread)
+        claims.alone.as_ref().is_some_and(|(holder, thread, territory)| {
+            *holder != owner
+                && *thread != this_thread
+                && territory.iter().any(|range| commit.changes_within(range))
+        })
     })
 }
 

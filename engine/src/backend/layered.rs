@@ -17,10 +17,32 @@ pub(crate) type Shadow = (SharedKey, Option<Bytes>);
 /// Pages start small, for short scans, and grow to spread the cost of seeking.
 const FIRST_PAGE: usize = 4;
 const LARGEST_PAGE: usize = 256;
+/// An idle cursor keeps its page, so one of large values ends early.
+const PAGE_BYTES: usize = 64 << 10;
 
 pub(crate) trait Layer: Send + 'static {
-    /// The first `limit` changes in `range`.
-    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> VecDeque<Shadow>;
+    /// The first changes in `range`: about `limit`, and none only if there are none.
+    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> Result<Page>;
+}
+
+pub(crate) struct Page {
+    pub(crate) shadows: VecDeque<Shadow>,
+    /// Whether it is known that none follows.
+    pub(crate) is_last: bool,
+}
+
+impl Page {
+    pub(crate) fn of(all: impl Iterator<Item = Shadow>, limit: usize) -> Self {
+        let (mut shadows, mut bytes) = (VecDeque::new(), 0);
+        for shadow in all {
+            bytes += shadow.1.as_ref().map_or(0, Bytes::len);
+            shadows.push_back(shadow);
+            if shadows.len() == limit || bytes >= PAGE_BYTES {
+                return Self { shadows, is_last: false };
+            }
+        }
+        Self { shadows, is_last: true }
+    }
 }
 
 /// Takes a page from either end of an ordered map's range.
@@ -29,10 +51,10 @@ pub(crate) fn take_page<T>(
     direction: Direction,
     limit: usize,
     shadow: impl FnMut(T) -> Option<Shadow>,
-) -> VecDeque<Shadow> {
+) -> Page {
     match direction {
-        Direction::Ascending => entries.filter_map(shadow).take(limit).collect(),
-        Direction::Descending => entries.rev().filter_map(shadow).take(limit).collect(),
+        Direction::Ascending => Page::of(entries.filter_map(shadow), limit),
+        Direction::Descending => Page::of(entries.rev().filter_map(shadow), limit),
     }
 }
 
@@ -42,14 +64,13 @@ pub(crate) fn over(
     below: Box<dyn Entries>,
     range: &KeyRange,
     direction: Direction,
-) -> Box<dyn Entries> {
-    let page = layer.page(range, direction, FIRST_PAGE);
-    if page.is_empty() {
-        return below;
+) -> Result<Box<dyn Entries>> {
+    let page = layer.page(range, direction, FIRST_PAGE)?;
+    if page.shadows.is_empty() {
+        return Ok(below);
     }
-    Box::new(Layered {
+    Ok(Box::new(Layered {
         layer,
-        last_page: page.len() < FIRST_PAGE,
         page,
         page_size: FIRST_PAGE,
         range: range.clone(),
@@ -57,7 +78,7 @@ pub(crate) fn over(
         below,
         below_state: Below::Consumed,
         current: None,
-    })
+    }))
 }
 
 #[derive(PartialEq)]
@@ -69,9 +90,8 @@ enum Below {
 
 struct Layered<L> {
     layer: L,
-    page: VecDeque<Shadow>,
+    page: Page,
     page_size: usize,
-    last_page: bool,
     range: KeyRange,
     direction: Direction,
     below: Box<dyn Entries>,
@@ -81,15 +101,18 @@ struct Layered<L> {
 }
 
 impl<L: Layer> Layered<L> {
-    fn pop_shadow(&mut self) -> Option<Shadow> {
-        let shadow = self.page.pop_front()?;
-        if self.page.is_empty() && !self.last_page {
+    /// The next page is read first, so that a failure to read it passes nothing over.
+    fn pop_shadow(&mut self) -> Result<Option<Shadow>> {
+        if let Some((key, _)) = self.page.shadows.front()
+            && self.page.shadows.len() == 1
+            && !self.page.is_last
+        {
             self.page_size = (self.page_size * 2).min(LARGEST_PAGE);
-            let remaining = self.range.clone().after(&shadow.0, self.direction);
-            self.page = self.layer.page(&remaining, self.direction, self.page_size);
-            self.last_page = self.page.len() < self.page_size;
+            let remaining = self.range.clone().after(key, self.direction);
+            let next = self.layer.page(&remaining, self.direction, self.page_size)?;
+            return Ok(std::mem::replace(&mut self.page, next).shadows.pop_front());
         }
-        Some(shadow)
+        Ok(self.page.shadows.pop_front())
     }
 }
 
@@ -100,7 +123,7 @@ impl<L: Layer> Entries for Layered<L> {
                 self.below_state =
                     if self.below.advance()? { Below::Waiting } else { Below::Ended };
             }
-            let shadow_against_below = match (self.page.front(), &self.below_state) {
+            let shadow_against_below = match (self.page.shadows.front(), &self.below_state) {
                 (None, Below::Ended) => return Ok(false),
                 (None, _) => Ordering::Greater,
                 (Some(_), Below::Ended) => Ordering::Less,
@@ -116,7 +139,7 @@ impl<L: Layer> Entries for Layered<L> {
                 self.current = None;
                 return Ok(true);
             }
-            if let Some((key, Some(value))) = self.pop_shadow() {
+            if let Some((key, Some(value))) = self.pop_shadow()? {
                 self.current = Some((key, value));
                 return Ok(true);
             }

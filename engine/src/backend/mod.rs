@@ -14,6 +14,7 @@ mod peers;
 pub(crate) mod postgres;
 mod shared_key;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Instant;
 
@@ -135,8 +136,10 @@ pub(crate) trait Entries: Send {
 pub(crate) struct Turn {
     /// Sorted and distinct.
     pub(crate) keys: Vec<SharedKey>,
-    /// Also holds back every other commit, for work whose keys keep changing or whose reads conflict.
+    /// Also holds back other commits, for work whose keys keep changing or whose reads conflict.
     pub(crate) alone: bool,
+    /// Only those that change something here need wait. A store that cannot tell holds back all.
+    pub(crate) territory: BTreeSet<KeyRange>,
     /// How often it has conflicted.
     pub(crate) losses: u32,
 }
@@ -181,6 +184,11 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
+    fn changes_within(&self, range: &KeyRange) -> bool {
+        let first = self.changes.partition_point(|(key, _)| **key < *range.start());
+        self.changes.get(first).is_some_and(|(key, _)| range.contains(key))
+    }
+
     /// The keys on which another writer could conflict with this one.
     fn contested_keys(&self) -> impl Iterator<Item = &SharedKey> {
         let contested =

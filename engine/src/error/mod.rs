@@ -121,7 +121,7 @@ pub enum Error {
     Refused { location: String, code: String, detail: String },
     /// Begin a new transaction.
     #[error(
-        "the transaction's snapshot has expired, because this server lost touch with the store"
+        "the snapshot is too old: it lay idle while space ran out, or this server lost touch with the store"
     )]
     SnapshotExpired,
     /// Nothing was written, and the work is now another server's.

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::{Error, Result};
 
-const UNCOUNTED_BYTES: usize = 64 << 10;
+pub(crate) const UNCOUNTED_BYTES: usize = 64 << 10;
 /// Reservations grow by this much at least, so that the pool is seldom locked.
 const STEP_BYTES: usize = 64 << 10;
 /// A waiting request looks this often whether it should stop.
@@ -134,6 +134,22 @@ impl Reservation {
             self.counted_bytes += more;
         }
         self.used_bytes += bytes;
+        Ok(())
+    }
+
+    /// Grows while the pool has room, or while only admitted work holds the rest. So one transaction of the
+    /// largest size gets through whatever the budget.
+    pub(crate) fn grow_past_share(&mut self, bytes: usize) -> Result<()> {
+        if self.used_bytes + bytes > UNCOUNTED_BYTES + self.counted_bytes {
+            let state = self.pool.state.lock();
+            let lasting_bytes = state.reserved_bytes - state.admitted_bytes;
+            if lasting_bytes + bytes > self.pool.capacity_bytes
+                && lasting_bytes > self.counted_bytes
+            {
+                return Err(Error::MemoryBusy);
+            }
+        }
+        self.record(bytes);
         Ok(())
     }
 

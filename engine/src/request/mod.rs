@@ -17,8 +17,8 @@ use std::time::Duration;
 use self::activity::Activity;
 pub(crate) use self::live::LiveRequests;
 pub use self::live::{Listed, Listing, LiveRequest};
-pub(crate) use self::memory::MemoryPool;
 pub use self::memory::Reservation;
+pub(crate) use self::memory::{MemoryPool, UNCOUNTED_BYTES};
 use crate::rights::Caller;
 use crate::{Error, Result};
 

@@ -67,9 +67,16 @@ impl Snapshot for CarelessSnapshot {
                 ..commit
             }),
             // Nothing has changed since a snapshot that holds back every other commit.
-            Unvalidated::Everything => {
-                backend.begin(Some(&Turn { alone: true, ..Turn::default() }), None)?.commit(commit)
-            }
+            Unvalidated::Everything => backend
+                .begin(
+                    Some(&Turn {
+                        alone: true,
+                        territory: [KeyRange::all()].into(),
+                        ..Turn::default()
+                    }),
+                    None,
+                )?
+                .commit(commit),
         }
     }
 

@@ -137,6 +137,25 @@ fn a_transaction_whose_reads_always_conflict_still_finishes() {
 }
 
 #[test]
+fn a_statement_that_runs_alone_holds_up_only_the_objects_that_it_uses() {
+    let engine = Engine::in_memory(small()).unwrap();
+    let hasty =
+        engine.scope().with_options(|it| it.time_limit(std::time::Duration::from_millis(200)));
+    let write_aside = |key: &Key| {
+        let put = || hasty.write(|tx| tx.put(key, vec![0]));
+        thread::scope(|threads| threads.spawn(put).join().unwrap())
+    };
+    let mut outcomes = Vec::new();
+    write(&engine, |tx| {
+        tx.guard_range(&all_keys());
+        write_aside(&Key::new(ObjectId(1001), Family::RECORD)).unwrap();
+        outcomes.push(write_aside(&key(1)).is_ok());
+        set(tx, 0, 0)
+    });
+    assert_eq!(outcomes, [true, true, true, false]);
+}
+
+#[test]
 fn a_reader_of_the_queue_misses_and_repeats_nothing() {
     const QUEUE: ObjectId = ObjectId(1000);
     on_each_backend(small, |engine| {

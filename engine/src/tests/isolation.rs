@@ -171,6 +171,19 @@ fn a_statement_waits_for_a_claim_until_either_runs_out_of_time() {
 }
 
 #[test]
+fn a_transaction_conflicts_only_over_what_it_touched_however_much_others_write() {
+    let engine = Engine::in_memory(small()).unwrap();
+    let [bystander, guard, rival] = [(); 3].map(|()| begin(&engine));
+    for batch in 0..60 {
+        write(&engine, |tx| (0..1000).try_for_each(|n| set(tx, 2 * (batch * 1000 + n), 0)));
+    }
+    set(&bystander, 5001, 1).and(bystander.commit()).unwrap();
+    guard.guard_range(&KeyRange::object(ObjectId(1001)));
+    set(&guard, 5003, 1).and(guard.commit()).unwrap();
+    assert!(conflicts(set(&rival, 5002, 1).and(rival.commit())));
+}
+
+#[test]
 fn a_snapshot_older_than_the_conflict_history_cannot_overwrite_unseen() {
     at(&[Snapshot], |engine, old, _| {
         write(engine, |tx| set(tx, 1, 11));

@@ -14,6 +14,7 @@ mod keys;
 mod maintenance;
 mod model;
 mod notes;
+mod old_snapshots;
 mod panics;
 mod power_cuts;
 mod requests;

@@ -86,3 +86,14 @@ fn large_work_waits_its_turn_and_small_work_does_not() {
         assert_eq!(waiting.join().unwrap().unwrap(), MIB);
     });
 }
+
+#[test]
+fn open_transactions_share_the_pool_and_a_stored_slice_lets_go_of_its_message() {
+    let (engine, message) = (engine(), crate::Bytes::from(vec![0; 30 * MIB]));
+    let [first, second] = [(); 2].map(|()| engine.begin(Default::default()).unwrap());
+    first.put(&key(1), message.clone()).unwrap();
+    assert!(matches!(second.put(&key(2), message.slice(..MIB)), Err(Error::MemoryBusy)));
+    first.rollback();
+    second.put(&key(2), message.slice(..MIB)).and(second.commit()).unwrap();
+    assert!(message.is_unique() && engine.statistics().reserved_memory_bytes == 0);
+}

@@ -3,16 +3,15 @@
 //! The map is persistent: a clone shares its nodes and is unaffected by later writes. That is all
 //! there is to savepoints, and to cursors that do not meet their own statement's writes.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use imbl::OrdMap;
 
-use crate::backend::layered::{Layer, Shadow, take_page};
+use crate::backend::layered::{Layer, Page, take_page};
 use crate::backend::{Change, SharedKey};
 use crate::feed::Event;
-use crate::{Direction, KeyRange};
+use crate::{Direction, KeyRange, Result};
 
 /// What a change takes beside its key and value.
 const CHANGE_OVERHEAD_BYTES: usize = 96;
@@ -114,12 +113,12 @@ impl Buffer {
 }
 
 impl Layer for Buffer {
-    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> VecDeque<Shadow> {
-        take_page(
+    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> Result<Page> {
+        Ok(take_page(
             self.changes.range::<_, [u8]>(range.bounds()),
             direction,
             limit,
             |(key, change)| Some((key.clone(), change.outcome()?.cloned())),
-        )
+        ))
     }
 }

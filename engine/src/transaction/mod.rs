@@ -27,8 +27,8 @@ pub use self::scope::Scope;
 use crate::backend::{Change, Commit, SharedKey, Snapshot, Turn, layered};
 use crate::clock::{Times, timekeeper};
 use crate::feed::{self, Event};
-use crate::key::MAX_KEY_BYTES;
-use crate::request::Request;
+use crate::key::{self, MAX_KEY_BYTES};
+use crate::request::{Request, Reservation, UNCOUNTED_BYTES};
 use crate::rights::{Caller, Right};
 use crate::{
     Direction, Durability, Engine, Error, Isolation, KeyRange, MAX_VALUE_BYTES, ObjectId, Result,
@@ -58,6 +58,8 @@ struct State {
     guarded_ranges: BTreeSet<KeyRange>,
     jobs_to_wake: Vec<(&'static str, Timestamp)>,
     makes_room: bool,
+    /// The largest that the buffer has been, once that is worth counting.
+    memory: Option<Reservation>,
     exemption: crate::index::Exemption,
     finished: bool,
 }
@@ -192,13 +194,16 @@ impl Transaction {
         }
         let buffer = self.open_state()?.buffer.clone();
         let entries =
-            layered::over(buffer, self.0.snapshot.scan(range, direction)?, range, direction);
+            layered::over(buffer, self.0.snapshot.scan(range, direction)?, range, direction)?;
         Ok(Cursor::new(entries, self.clone()))
     }
 
     /// Sets a key's value.
     pub fn put(&self, key: &[u8], value: impl Into<Bytes>) -> Result<()> {
-        self.change(key, Change::Put(value.into()))
+        let value: Bytes = value.into();
+        // A slice would keep its whole message in memory for as long as the overlay keeps the value.
+        let own = if value.is_unique() { value } else { Bytes::copy_from_slice(&value) };
+        self.change(key, Change::Put(own))
     }
 
     /// Removes a key, if it is there.
@@ -287,8 +292,8 @@ impl Transaction {
         let commit = Commit {
             adds_data,
             changes,
-            guarded_keys: std::mem::take(&mut state.guarded_keys).into_iter().collect(),
-            guarded_ranges: std::mem::take(&mut state.guarded_ranges).into_iter().collect(),
+            guarded_keys: state.guarded_keys.iter().cloned().collect(),
+            guarded_ranges: state.guarded_ranges.iter().cloned().collect(),
             durability,
             lease: self.engine().lease,
         };
@@ -313,6 +318,15 @@ impl Transaction {
         let size_after = state.buffer.size_bytes() + Buffer::cost(&key, &change);
         let limit_bytes = self.engine().core.memory.transaction() + state.exemption.bytes();
         Error::check_size("transaction", size_after, limit_bytes)?;
+        if size_after > UNCOUNTED_BYTES {
+            let memory = state.memory.get_or_insert_with(|| self.1.reservation());
+            let more_bytes = size_after.saturating_sub(memory.bytes());
+            // A statement ends by itself, while a client may leave any number of transactions open.
+            match self.0.options.is_statement {
+                true => memory.record(more_bytes),
+                false => memory.grow_past_share(more_bytes)?,
+            }
+        }
         if self.0.options.claim_writes && !matches!(change, Change::Append(_)) {
             self.0.snapshot.claim(&key)?;
         }
@@ -365,6 +379,23 @@ impl Transaction {
 }
 
 impl State {
+    /// Where it may read and write when it runs again: the whole of each object that it has used. The engine's
+    /// own keys are every writer's concern, so of those only the very ones.
+    fn territory(&self) -> BTreeSet<KeyRange> {
+        let keys = self.buffer.contested_keys().chain(self.guarded_keys.iter().cloned());
+        let points = keys.map(|key| KeyRange::new(&*key, [&*key, &[0]].concat()));
+        let widened = |range: KeyRange| match key::decode(range.start()) {
+            Ok(key)
+                if key.object != ObjectId::SYSTEM
+                    && range.end() <= KeyRange::object(key.object).end() =>
+            {
+                KeyRange::object(key.object)
+            }
+            _ => range,
+        };
+        points.chain(self.guarded_ranges.iter().cloned()).map(widened).collect()
+    }
+
     fn guard(&mut self, key: &[u8]) {
         if !self.guarded_keys.contains(key) {
             self.guarded_keys.insert(key.into());

@@ -2,7 +2,8 @@
 //!
 //! On its own it is retried until it commits, and each retry is better protected than the last. After
 //! one conflict it queues for the keys that it wrote, and cannot lose on those again. If it keeps
-//! losing (on keys that differ each time, or on what it read) it runs while other commits wait.
+//! losing (on keys that differ each time, or on what it read) it runs while others' commits to the
+//! objects that it uses wait.
 
 use std::sync::Arc;
 
@@ -30,7 +31,8 @@ impl Scope {
         request: Request,
     ) -> Self {
         // A claim would report a conflict from inside the statement, where it cannot be retried.
-        Self(Place::Standalone(engine, options.claim_writes(false), request))
+        let options = TransactionOptions { claim_writes: false, is_statement: true, ..options };
+        Self(Place::Standalone(engine, options, request))
     }
 
     pub(crate) fn inside(transaction: Transaction) -> Self {
@@ -168,6 +170,10 @@ fn retry<T, E: From<Error>>(
         turn.keys.dedup();
         turn.losses += 1;
         turn.alone = turn.losses >= CONFLICTS_BEFORE_RUNNING_ALONE;
+        if turn.alone {
+            turn.territory.extend(attempt.0.0.state.lock().territory());
+        }
+        request.check()?;
     }
 }
 

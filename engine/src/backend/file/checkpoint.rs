@@ -3,7 +3,7 @@
 //! It works in key order, so neighbours share page copies. Only its last commit moves the log position.
 //! A crash before that replays the same writes again, which changes nothing.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -11,6 +11,9 @@ use super::merge::merge;
 use super::tree::{Progress, Tree};
 use crate::Result;
 use crate::backend::local::Overlay;
+
+const PAUSE: Duration = Duration::from_millis(5);
+const PAUSES: usize = 10;
 
 pub(super) struct Checkpoint {
     pub(super) overlay: Arc<Overlay>,
@@ -31,12 +34,17 @@ impl Checkpoint {
 
     /// Whoever holds the overlay last frees it, which takes as long as a thousand commits. So this
     /// waits a little for the short transactions that still read it.
-    pub(super) fn free(self) {
-        for _ in 0..50 {
+    ///
+    /// Of the overlays that longer ones read, only the latest stays in memory, as `kept`.
+    pub(super) fn free(self, kept: &mut Weak<Overlay>) {
+        for _ in 0..PAUSES {
             if Arc::strong_count(&self.overlay) == 1 {
-                break;
+                return;
             }
-            thread::sleep(Duration::from_millis(5));
+            thread::sleep(PAUSE);
+        }
+        if let Some(earlier) = std::mem::replace(kept, Arc::downgrade(&self.overlay)).upgrade() {
+            earlier.spill();
         }
     }
 }

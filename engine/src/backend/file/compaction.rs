@@ -79,7 +79,7 @@ impl Store {
     fn change_tree<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
         abandon::check(Instant::now())?;
         // A page that an old snapshot reads cannot be reused, so going on would only grow the file.
-        if !self.tree.readers_fall_to(1, PATIENCE) {
+        if !self.tree.readers.fall_to(1, PATIENCE) {
             return Err(Error::SnapshotInTheWay);
         }
         let _only_writer = self.tree_writer.lock();
@@ -95,7 +95,7 @@ impl Store {
     fn try_to_shrink(&self) -> Result<bool> {
         let awaited = Arc::new(Awaited::new(&self.tree.space));
         self.layers.rebase(awaited.clone(), false);
-        let is_unread = self.tree.readers_fall_to(0, LONGEST_STALL);
+        let is_unread = self.tree.readers.fall_to(0, LONGEST_STALL);
         let shrunk = if is_unread { self.tree.shrink() } else { Ok(()) };
         let reader = shrunk.and_then(|()| self.tree.reader());
         awaited.deliver(reader.clone());

@@ -22,6 +22,7 @@ mod pages;
 pub(crate) mod partial;
 mod read_only;
 mod reader;
+mod readers;
 mod receipt;
 mod recovery;
 mod repack;
@@ -35,7 +36,7 @@ mod unreadable;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -186,6 +187,7 @@ impl Store {
         })?;
         self.layers.rebase(self.tree.reader()?, true);
         self.reserve.note_checkpointed();
+        self.tree.readers.note_checkpoint();
         self.checkpoints.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
@@ -193,6 +195,7 @@ impl Store {
     fn checkpoint_in_background(&self, checkpoints: Receiver<Checkpoint>) {
         // Deletes may have been replayed on opening.
         let mut may_shrink = true;
+        let mut kept_overlay = Weak::new();
         loop {
             if may_shrink && self.reserve.is_short() && self.check_writable().is_ok() {
                 let shrunk = Error::catch_panic("shrinking", || self.shrink_if_worthwhile());
@@ -214,7 +217,7 @@ impl Store {
                 self.fail(error);
             }
             self.throttle.checkpoint_ended();
-            checkpoint.free();
+            checkpoint.free(&mut kept_overlay);
             may_shrink = true;
         }
     }
@@ -276,12 +279,13 @@ impl Journal for FileJournal {
     }
 
     fn has_room(&self, bytes: usize) -> bool {
-        !self.store.size_limit.is_reached() && self.store.reserve.cover(bytes as u64).is_ok()
+        self.store.size_limit.has_room(&self.store.tree)
+            && self.store.reserve.cover(bytes as u64).is_ok()
     }
 
     fn check_room(&self, bytes: usize) -> Result<()> {
         self.store.throttle.wait_for_checkpoint(&self.store.tree.space)?;
-        self.store.size_limit.check()?;
+        self.store.size_limit.wait_for_room(&self.store.tree)?;
         // The disk may have filled since the last checkpoint. Whoever is changing the tree now will count.
         if let Some(_only_writer) = self.store.tree_writer.try_lock() {
             self.store.count_free_pages()?;

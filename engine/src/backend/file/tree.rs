@@ -3,8 +3,6 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use redb::{
@@ -17,6 +15,7 @@ use super::header::{DatabaseId, Header};
 use super::pages::root::Root;
 use super::pages::{Lent, Pages};
 use super::reader::Reader;
+use super::readers::Readers;
 use super::space::Space;
 use crate::backend::local::Base;
 use crate::{Error, Result};
@@ -51,8 +50,7 @@ pub(super) struct Tree {
     pub(super) cache_bytes: usize,
     database: Mutex<Option<Database>>,
     pages: Arc<Pages>,
-    /// Each [`Reader`] holds a clone.
-    readers: Arc<()>,
+    pub(super) readers: Readers,
 }
 
 impl Tree {
@@ -148,20 +146,11 @@ impl Tree {
     pub(super) fn reader(&self) -> Result<Arc<dyn Base>> {
         let table =
             self.with_database(|database| Ok(database.begin_read()?.open_table(ENTRIES)?))?;
-        let (pages, _counted) = (Arc::clone(&self.pages), Arc::clone(&self.readers));
-        Ok(Arc::new(Reader { table, pages, _counted }))
-    }
-
-    /// Whether, within `limit`, no more than `count` readers are left.
-    pub(super) fn readers_fall_to(&self, count: usize, limit: Duration) -> bool {
-        let began = Instant::now();
-        while Arc::strong_count(&self.readers) - 1 > count {
-            if began.elapsed() > limit {
-                return false;
-            }
-            thread::sleep(Duration::from_millis(1));
-        }
-        true
+        let counted = Arc::new(());
+        let version = Arc::downgrade(&counted);
+        let reader = Arc::new(Reader::new(table, Arc::clone(&self.pages), counted));
+        self.readers.add(&reader, version);
+        Ok(reader)
     }
 
     pub(super) fn file_bytes(&self) -> Result<u64> {

@@ -6,7 +6,6 @@
 //! Nobody learns anything early. The retry's own commit follows the winner's in the log, so it is
 //! acknowledged after it or fails with it, and a retry that writes nothing waits before it answers.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,8 +13,8 @@ use bytes::Bytes;
 use super::layers::Pin;
 use super::{Accepted, Shared};
 use crate::backend::Entries;
-use crate::backend::layered::{self, Layer, Shadow, take_page};
-use crate::{Direction, KeyRange};
+use crate::backend::layered::{self, Layer, Page, take_page};
+use crate::{Direction, KeyRange, Result};
 
 /// The commits that a snapshot holds beyond what was published, oldest first.
 #[derive(Default)]
@@ -53,19 +52,19 @@ impl Ahead {
         published: Box<dyn Entries>,
         range: &KeyRange,
         direction: Direction,
-    ) -> Box<dyn Entries> {
+    ) -> Result<Box<dyn Entries>> {
         let lay = |below, commit| layered::over(Arc::clone(commit), below, range, direction);
-        self.0.iter().fold(published, lay)
+        self.0.iter().try_fold(published, lay)
     }
 }
 
 impl Layer for Arc<Accepted> {
-    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> VecDeque<Shadow> {
+    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> Result<Page> {
         let [start, end] = [range.start(), range.end()]
             .map(|bound| self.changes.partition_point(|(key, _)| **key < *bound));
         let changes = self.changes.get(start..end).unwrap_or_default().iter();
-        take_page(changes, direction, limit, |(key, change)| {
+        Ok(take_page(changes, direction, limit, |(key, change)| {
             Some((key.clone(), change.outcome()?.cloned()))
-        })
+        }))
     }
 }

@@ -186,10 +186,12 @@ impl Pin {
     }
 
     fn read(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        match self.overlays_newest_first().find_map(|overlay| overlay.get(key, self.sequence)) {
-            Some(value) => Ok(value),
-            None => self.stack.base.as_ref().map_or(Ok(None), |base| base.get(key)),
+        for overlay in self.overlays_newest_first() {
+            if let Some(value) = overlay.get(key, self.sequence)? {
+                return Ok(value);
+            }
         }
+        self.stack.base.as_ref().map_or(Ok(None), |base| base.get(key))
     }
 
     pub(super) fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
@@ -197,14 +199,14 @@ impl Pin {
             Some(base) => Arc::clone(base).scan(range, direction)?,
             None => Box::new(NoEntries),
         };
-        Ok(self.overlays_newest_first().rfold(bottom, |below, overlay| {
+        self.overlays_newest_first().try_rfold(bottom, |below, overlay| {
             layered::over(
                 OverlayAt { overlay: Arc::clone(overlay), snapshot: self.sequence },
                 below,
                 range,
                 direction,
             )
-        }))
+        })
     }
 }
 

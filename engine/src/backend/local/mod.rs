@@ -20,6 +20,7 @@ mod layers;
 mod memo;
 mod overlay;
 mod snapshot;
+mod spilled;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};

@@ -7,17 +7,18 @@
 
 use std::collections::VecDeque;
 use std::iter::successors;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use crossbeam_skiplist::SkipMap;
 use parking_lot::Mutex;
 
 use super::filter::KeyFilter;
-use crate::backend::layered::{Layer, Shadow};
+use super::spilled::Spilled;
+use crate::backend::layered::{Layer, Page, Shadow};
 use crate::backend::{Change, SharedKey};
-use crate::{Direction, KeyRange};
+use crate::{Direction, Error, KeyRange, Result};
 
 /// What an entry takes beside its key and value: the skip-list node and three allocations' headers.
 const ENTRY_OVERHEAD_BYTES: usize = 200;
@@ -43,6 +44,10 @@ impl Versions {
         self.older[..self.older.partition_point(|version| version.sequence <= snapshot)].last()
     }
 
+    fn forget_values(&mut self) {
+        (self.latest.value, self.older) = Default::default();
+    }
+
     fn drop_unreachable(&mut self, oldest_snapshot: u64) {
         if self.latest.sequence <= oldest_snapshot {
             self.older = Vec::new();
@@ -61,6 +66,8 @@ pub(crate) struct Overlay {
     /// Keys that will have something to drop once no snapshot is older than the given commit.
     to_tidy: Mutex<VecDeque<(u64, SharedKey)>>,
     written_bytes: AtomicUsize,
+    /// Set just before `entries` is emptied. It holds nothing if they could not be written out.
+    spilled: OnceLock<Option<Spilled>>,
 }
 
 impl Overlay {
@@ -71,6 +78,7 @@ impl Overlay {
             filter: None,
             to_tidy: Mutex::default(),
             written_bytes: AtomicUsize::new(0),
+            spilled: OnceLock::new(),
         }
     }
 
@@ -99,12 +107,38 @@ impl Overlay {
     }
 
     /// `None` if the lower layers decide; `Some(None)` if the key is deleted.
-    pub(super) fn get(&self, key: &[u8], snapshot: u64) -> Option<Option<Bytes>> {
+    pub(super) fn get(&self, key: &[u8], snapshot: u64) -> Result<Option<Option<Bytes>>> {
         if self.filter.as_ref().is_some_and(|filter| !filter.may_hold(key)) {
-            return None;
+            return Ok(None);
         }
-        let entry = self.entries.get(&SharedKey::from(key))?;
-        entry.value().lock().at(snapshot).map(|version| version.value.clone())
+        let entry = self.entries.get(&SharedKey::from(key));
+        let found = entry.and_then(|it| Some(it.value().lock().at(snapshot)?.value.clone()));
+        self.spilled()?.map_or(Ok(found), |spilled| spilled.get(key, snapshot))
+    }
+
+    /// Moves it out of memory, once nothing more is written to it. If that fails, its snapshots expire.
+    pub(crate) fn spill(&self) {
+        let entries = self.entries.iter().map(|entry| {
+            let versions = entry.value().lock();
+            let all = versions.older.iter().chain([&versions.latest]);
+            let all = all.map(|version| (version.sequence, version.value.clone()));
+            (Bytes::copy_from_slice(entry.key()), all.collect())
+        });
+        let spilled = Spilled::write(entries).inspect_err(|cause| {
+            tracing::warn!(%cause, "old snapshots expire, for lack of a temporary file; see TMPDIR");
+        });
+        self.spilled.get_or_init(|| spilled.ok());
+        fence(Ordering::Release);
+        // The skip list frees a node only some time after its removal.
+        self.entries.iter().for_each(|entry| entry.value().lock().forget_values());
+        self.entries.clear();
+        *self.to_tidy.lock() = VecDeque::new();
+    }
+
+    /// A reader asks this after it has read `entries`, which count only if they were not emptied meanwhile.
+    fn spilled(&self) -> Result<Option<&Spilled>> {
+        fence(Ordering::Acquire);
+        self.spilled.get().map(|spilled| spilled.as_ref().ok_or(Error::SnapshotExpired)).transpose()
     }
 
     pub(crate) fn apply(&self, sequence: u64, key: &SharedKey, change: &Change) {
@@ -158,24 +192,26 @@ pub(super) struct OverlayAt {
 }
 
 impl Layer for OverlayAt {
-    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> VecDeque<Shadow> {
+    fn page(&self, range: &KeyRange, direction: Direction, limit: usize) -> Result<Page> {
         // Not `SkipMap::range`: in version 0.1.3 it keeps a reference to each node that it has passed,
         // so one that is removed later is never freed.
         let (entries, (start, end)) = (&self.overlay.entries, range.bounds());
         let is_ascending = direction == Direction::Ascending;
         let first =
             if is_ascending { entries.lower_bound(start) } else { entries.upper_bound(end) };
-        successors(first, |entry| if is_ascending { entry.next() } else { entry.prev() })
-            .take_while(|entry| {
-                let key = &**entry.key();
-                if is_ascending { key < range.end() } else { key >= range.start() }
-            })
-            .filter_map(|entry| {
-                let value = entry.value().lock().at(self.snapshot)?.value.clone();
-                Some((entry.key().clone(), value))
-            })
-            .take(limit)
-            .collect()
+        let shadows =
+            successors(first, |entry| if is_ascending { entry.next() } else { entry.prev() })
+                .take_while(|entry| {
+                    let key = &**entry.key();
+                    if is_ascending { key < range.end() } else { key >= range.start() }
+                })
+                .filter_map(|entry| {
+                    let value = entry.value().lock().at(self.snapshot)?.value.clone();
+                    Some((entry.key().clone(), value))
+                });
+        let page = Page::of(shadows, limit);
+        let spilled = self.overlay.spilled()?;
+        spilled.map_or(Ok(page), |spilled| spilled.page(range, direction, self.snapshot))
     }
 }
 
@@ -196,7 +232,7 @@ mod tests {
         apply_to_all(1, Change::Put(Bytes::new()));
         for direction in [Direction::Ascending, Direction::Descending] {
             let layer = OverlayAt { overlay: Arc::clone(&overlay), snapshot: 1 };
-            assert_eq!(layer.page(&KeyRange::all(), direction, 8).len(), 8);
+            assert_eq!(layer.page(&KeyRange::all(), direction, 8).unwrap().shadows.len(), 8);
         }
         apply_to_all(2, Change::Delete);
         overlay.tidy(2);

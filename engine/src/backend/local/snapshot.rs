@@ -49,7 +49,7 @@ impl Snapshot for LocalSnapshot {
     }
 
     fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        Ok(self.ahead.over(self.pin.scan(range, direction)?, range, direction))
+        self.ahead.over(self.pin.scan(range, direction)?, range, direction)
     }
 
     fn claim(&self, key: &SharedKey) -> Result<()> {
@@ -77,7 +77,7 @@ impl Snapshot for LocalSnapshot {
         let oldest_snapshot = shared.layers.oldest_snapshot();
 
         let mut referee = shared.referee.lock();
-        claims::wait_while_another_is_alone(&mut referee, self.owner, self.deadline)?;
+        claims::wait_while_another_is_alone(&mut referee, self.owner, &commit, self.deadline)?;
         if referee.closed {
             return Err(Error::Closed);
         }

@@ -1,0 +1,131 @@
+//! Which keys the commits since the oldest open snapshot have changed: what a commit is validated against.
+//!
+//! Its memory is limited, and a transaction should still conflict only over what it touched. So as keys age they
+//! are kept in ever smaller forms, each of which can err only towards a conflict:
+//!
+//! | Form | For each key | Answers for |
+//! |---|---|---|
+//! | the key | about 130 bytes | keys and ranges |
+//! | one of the `fingerprints` | 8 bytes | keys |
+//! | the `spans` that hold it | nothing | keys and ranges, roughly |
+
+mod fingerprints;
+mod spans;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use self::fingerprints::Fingerprints;
+use self::spans::Spans;
+use crate::KeyRange;
+use crate::backend::SharedKey;
+
+/// What remembering a key takes, beside the key itself.
+const ENTRY_OVERHEAD_BYTES: usize = 96;
+
+pub(super) struct History {
+    last_change: BTreeMap<SharedKey, u64>,
+    in_commit_order: VecDeque<(u64, SharedKey)>,
+    bytes: usize,
+    limit_bytes: usize,
+    /// The last commit that has keys in the smaller forms, or 0.
+    aged_through: u64,
+    fingerprints: Fingerprints,
+    spans: Spans,
+}
+
+impl History {
+    /// Half of `limit_bytes` goes to keys, and half to fingerprints.
+    pub(super) fn new(limit_bytes: usize) -> Self {
+        Self {
+            last_change: BTreeMap::new(),
+            in_commit_order: VecDeque::new(),
+            bytes: 0,
+            limit_bytes: limit_bytes / 2,
+            aged_through: 0,
+            fingerprints: Fingerprints::new(limit_bytes / 2),
+            spans: Spans::default(),
+        }
+    }
+
+    pub(super) fn changed_since(&mut self, key: &[u8], snapshot: u64) -> bool {
+        match self.last_change.get(key) {
+            Some(&changed) => changed > snapshot,
+            None => {
+                snapshot < self.aged_through
+                    && self.spans.may_have_changed(key, snapshot)
+                    && self.fingerprints.may_have_changed(key, snapshot)
+            }
+        }
+    }
+
+    pub(super) fn range_changed_since(&self, range: &KeyRange, snapshot: u64) -> bool {
+        self.last_change.range::<[u8], _>(range.bounds()).any(|(_, &changed)| changed > snapshot)
+            || snapshot < self.aged_through && self.spans.range_may_have_changed(range, snapshot)
+    }
+
+    /// Room is made first, since by the next commit a large one is as a rule forgotten altogether.
+    pub(super) fn record<'a>(&mut self, sequence: u64, keys: impl Iterator<Item = &'a SharedKey>) {
+        while self.bytes > self.limit_bytes {
+            if let Some((changed, key)) = self.take_oldest() {
+                self.aged_through = changed;
+                self.fingerprints.add(&key, changed);
+                self.spans.add(key, changed);
+            }
+        }
+        for key in keys {
+            self.bytes += key.len() + ENTRY_OVERHEAD_BYTES;
+            self.last_change.insert(key.clone(), sequence);
+            self.in_commit_order.push_back((sequence, key.clone()));
+        }
+    }
+
+    pub(super) fn forget_through(&mut self, sequence: u64) {
+        if self.in_commit_order.back().is_some_and(|&(newest, _)| newest <= sequence) {
+            (self.last_change, self.in_commit_order, self.bytes) = Default::default();
+        }
+        while self.in_commit_order.front().is_some_and(|&(oldest, _)| oldest <= sequence) {
+            self.take_oldest();
+        }
+        self.fingerprints.forget_through(sequence);
+        if (1..=sequence).contains(&self.aged_through) {
+            (self.spans, self.aged_through) = Default::default();
+        }
+    }
+
+    /// Returns the oldest change, unless its key has changed again since.
+    fn take_oldest(&mut self) -> Option<(u64, SharedKey)> {
+        let (sequence, key) = self.in_commit_order.pop_front()?;
+        self.bytes -= key.len() + ENTRY_OVERHEAD_BYTES;
+        let is_last = self.last_change.get(&key) == Some(&sequence);
+        is_last.then(|| self.last_change.remove(&key)).map(|_| (sequence, key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With room for 20,000 fingerprints, against an exact record.
+    #[test]
+    fn no_change_is_missed_and_none_is_made_up_while_fingerprints_last() {
+        let key = |number: u32| SharedKey::from(&number.to_be_bytes()[..]);
+        let (mut history, mut exact) = (History::new(320_000), BTreeMap::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        for sequence in 1..=600 {
+            let numbers = [(); 100].map(|()| random.u32(..200_000));
+            history.forget_through(sequence / 4);
+            history.record(sequence, numbers.map(key).iter());
+            exact.extend(numbers.map(|number| (number, sequence)));
+            for _ in 0..100 {
+                let (first, snapshot) =
+                    (random.u32(..200_000), random.u64(sequence / 4..=sequence));
+                let changed = |end| exact.range(first..end).any(|(_, &changed)| changed > snapshot);
+                let found = history.changed_since(&key(first), snapshot);
+                assert!(found == changed(first + 1) || found && snapshot + 150 < sequence);
+                let range = KeyRange::new(&*key(first), &*key(first + 9));
+                assert!(history.range_changed_since(&range, snapshot) || !changed(first + 9));
+            }
+        }
+        assert!(!history.changed_since(&key(300_000), 150));
+    }
+}

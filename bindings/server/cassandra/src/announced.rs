@@ -2,8 +2,9 @@
 //!
 //! A client encodes values and decodes rows by the types that it got when it prepared. Version 4 of the protocol cannot
 //! say which those were, and drivers require that a statement's id never changes. That the server knows the id proves
-//! nothing either: another client may have prepared it since the schema changed. So a statement runs only on a
-//! connection that was told its present shape. Any other is answered "unprepared", and its driver prepares again.
+//! nothing either: another client may have prepared it since the schema changed. So once a table has had other
+//! columns, its statements run only on a connection that was told their present shape. Any other is answered
+//! "unprepared", and its driver prepares again.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -31,7 +32,7 @@ impl Announced {
     }
 
     /// Gives a call of a prepared statement the shape that its client believes in.
-    pub(crate) fn recall(&self, session: &Session, call: &mut Call) -> Result<()> {
+    pub(crate) fn recall(&mut self, session: &Session, call: &mut Call) -> Result<()> {
         let Statement::Prepared(given) = &call.statement else { return Ok(()) };
         let unprepared = || Error::Unprepared(given.clone());
         let id: StatementId = given[..].try_into().map_err(|_| unprepared())?;
@@ -39,7 +40,11 @@ impl Announced {
         if call.request.shape.is_none() {
             let (prepared, latest) = session.find_cql(&id)?.ok_or_else(unprepared)?;
             // After a `USE`, preparing the text again would give another statement.
-            if prepared.is_same_in(self.keyspace.as_deref()) || self.shapes.contains_key(&id) {
+            let can_prepare =
+                prepared.is_same_in(self.keyspace.as_deref()) || self.shapes.contains_key(&id);
+            if !prepared.may_have_changed(session.scope())? {
+                self.note(id, &latest);
+            } else if can_prepare {
                 return Err(unprepared());
             }
             call.request.shape = Some(latest);

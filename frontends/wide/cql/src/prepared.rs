@@ -64,6 +64,24 @@ impl Prepared {
         self.statement.is_qualified() || self.keyspace.as_deref() == keyspace
     }
 
+    /// Whether a table that it names may once have had other columns, and so given it another shape.
+    pub fn may_have_changed(&self, scope: &Scope) -> Result<bool> {
+        let tables = match &self.statement {
+            Statement::Select(select) => vec![&select.table],
+            Statement::Modify(modify) => vec![&modify.table],
+            Statement::Batch(batch) => batch.members.iter().map(|it| &it.table).collect(),
+            _ => Vec::new(),
+        };
+        let tx = scope.read()?;
+        for table in tables {
+            let keyspace = keyspace_of(table, self.keyspace.as_deref())?;
+            if catalog::may_have_been_reshaped(&tx, keyspace, &table.name)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Whether it is `USE`.
     pub fn is_use(&self) -> bool {
         matches!(self.statement, Statement::Use(_))

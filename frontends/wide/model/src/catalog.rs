@@ -8,8 +8,9 @@ use trefoil_engine::rights::Right;
 use trefoil_engine::{ObjectId, Scope, Transaction, expiry, index};
 
 use crate::changes::{self, Happening};
-use crate::schema::{IndexSpec, Keyspace, Schema};
-use crate::{Result, front_end, layout};
+pub use crate::reshaped::may_have_been_reshaped;
+use crate::schema::{Column, IndexSpec, Keyspace, Schema};
+use crate::{Result, front_end, layout, reshaped};
 
 impl Definition for Keyspace {
     const FRONT_END: &str = front_end::NAME;
@@ -61,6 +62,10 @@ impl Table {
         {
             expiry::schedule_now(tx, &layout::column(&self.0, dropped.id))?;
         }
+        let typed = |column: &Column| (column.name.clone(), column.ty.clone());
+        if self.columns.iter().map(typed).ne(schema.columns.iter().map(typed)) {
+            reshaped::record(tx, &self.keyspace, &self.name)?;
+        }
         Ok(catalog::alter(tx, &self.0, |object| object.definition = schema).map(drop)?)
     }
 
@@ -75,6 +80,7 @@ impl Table {
     /// Drops the table.
     pub fn remove(&self, tx: &Transaction) -> Result<()> {
         catalog::remove(tx, &self.0)?;
+        reshaped::record(tx, &self.keyspace, &self.name)?;
         changes::record(tx, self, || Happening::Dropped)
     }
 

@@ -17,6 +17,7 @@ pub mod names;
 mod read;
 mod reclaim;
 mod record;
+mod reshaped;
 mod row;
 mod row_edit;
 pub mod schema;

@@ -120,3 +120,5 @@ def test_an_account_keeps_what_its_role_or_permission_gives_in_the_original(upgr
 def test_a_task_that_a_stranger_may_have_stored_stays_out_of_the_closed_models(upgraded):
     site, _ = upgraded("open", "--user", "app:secret")
     assert outcomes(site, None) == {"stranger's": "failed"}
+    # Closing the series too must not give the task its rights back.
+    assert outcomes(site, site.token("--admin", "all")) == {"stranger's": "failed"}

@@ -118,6 +118,6 @@ impl FrontEnd for TimeSeries {
     }
 
     fn jobs(&self) -> Vec<Box<dyn Job>> {
-        vec![Box::new(FoldJob), Box::new(TaskJob)]
+        vec![Box::new(FoldJob), Box::<TaskJob>::default()]
     }
 }

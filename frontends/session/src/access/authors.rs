@@ -32,10 +32,8 @@ pub(crate) fn rights_of_author(tx: &Transaction, author: Author) -> Result<Optio
             return entry.ok_or_else(|| Error::Invalid(gone.into()))?.caller(tx);
         }
         Author::Anonymous => Latch::Logins.is_set(tx)? || Latch::User.is_set(tx)?,
-        // Only with series open and the other models closed can a stranger have gained by storing it.
-        Author::Unrecorded => {
-            Latch::User.is_set(tx)? && !Latch::Token.is_set(tx)? && !Latch::Logins.is_set(tx)?
-        }
+        // Jobs run before a server has said which models it closes.
+        Author::Unrecorded => true,
     };
     // Series were open to the author, so adding a login does not stop the downsampling.
     Ok(is_limited.then(|| anonymous_caller([Model::Series])))

@@ -87,11 +87,21 @@ impl Gate {
     }
 
     /// Notes in the database which models this gate closes, for the tasks that were stored without a login.
+    /// Tasks with no recorded author count as such from now on, if this gate would let a stranger store one.
     pub fn record(&self) -> Result<()> {
         self.engine.scope().write(|tx| {
             tx.makes_room();
-            Latch::User.set(tx, self.user.is_some())?;
-            Ok(Latch::Token.set(tx, self.token_hash.is_some())?)
+            #[cfg(feature = "series")]
+            {
+                use trefoil_series::{Author, Store};
+                let is_open = self.is_open_to(Model::Series) && !Latch::Logins.is_set(tx)?;
+                let author = if is_open { Author::Anonymous } else { Author::Owner };
+                Store::new(tx.scope()).record_authors(author).map_err(|error| match error {
+                    trefoil_series::Error::Engine(error) => error,
+                    other => trefoil_engine::Error::front_end(other),
+                })?;
+            }
+            Ok(Latch::User.set(tx, self.user.is_some())?)
         })
     }
 

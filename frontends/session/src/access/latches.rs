@@ -11,8 +11,6 @@ pub(super) enum Latch {
     Logins,
     /// The latest server was started with `--user`.
     User,
-    /// The latest server was started with `--token`.
-    Token,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,7 +27,6 @@ impl Latch {
         [match self {
             Self::Logins => "logins",
             Self::User => "--user",
-            Self::Token => "--token",
         }]
     }
 

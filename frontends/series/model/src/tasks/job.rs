@@ -1,18 +1,26 @@
 //! Runs each task when it is due.
 //!
 //! Tasks wait out a leap of the clock. If they have run by one that is then taken back, they go back too.
+//!
+//! A script whose author is unrecorded has the least rights that it could have, until a server says which. A run that
+//! fails meanwhile may only have lacked the others, so it does not count, and is made up then.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use trefoil_engine::{Engine, Job, Next, Setback, Timestamp, catalog};
 
-use super::{JOB, Task, runner};
+use super::{Author, JOB, Task, runner};
 use crate::{Error, Id, Result, Snapshot, Store};
 
 /// A task that is less far ahead of the clock simply waits for it.
 const LONGEST_LEAD: Duration = Duration::from_secs(60);
 
-pub(crate) struct TaskJob;
+#[derive(Default)]
+pub(crate) struct TaskJob {
+    /// The tasks that wait for their author to be recorded.
+    waiting: HashSet<Id>,
+}
 
 impl Job for TaskJob {
     fn name(&self) -> &'static str {
@@ -20,11 +28,11 @@ impl Job for TaskJob {
     }
 
     fn run(&mut self, engine: &Engine) -> trefoil_engine::Result<Next> {
-        run_earliest(engine).map_err(Error::into_engine)
+        run_earliest(engine, &mut self.waiting).map_err(Error::into_engine)
     }
 }
 
-fn run_earliest(engine: &Engine) -> Result<Next> {
+fn run_earliest(engine: &Engine, waiting: &mut HashSet<Id>) -> Result<Next> {
     let store = Store::new(engine.scope());
     let tasks = store.snapshot()?.tasks_under(&[])?;
     let wait = engine.clock_unsteady_for();
@@ -34,7 +42,9 @@ fn run_earliest(engine: &Engine) -> Result<Next> {
     if let Some((id, _)) = tasks.iter().find(|(_, task)| is_ahead(task, engine.now())) {
         return store.statement(|snapshot| set_back(snapshot, *id)).map(|()| Next::Now);
     }
-    let runnable = tasks.iter().filter(|(_, task)| runner(engine, task).is_some());
+    let runnable = tasks.iter().filter(|(id, task)| {
+        runner(engine, task).is_some() && !(lacks_author(task) && waiting.contains(id))
+    });
     let Some((due, id)) = runnable.filter_map(|(id, task)| Some((task.next_run()?.1, *id))).min()
     else {
         return Ok(Next::WhenWoken);
@@ -43,25 +53,40 @@ fn run_earliest(engine: &Engine) -> Result<Next> {
         return Ok(Next::At(due));
     }
     crate::fold::keep_up(&store.scope)?;
-    store.statement(|snapshot| {
-        // It may have been changed or dropped since the listing.
-        let Some(object) = catalog::get_by_id::<Task>(&snapshot.tx, id.0)? else {
-            return Ok(Next::Now);
-        };
-        if !engine.clock_unsteady_for().is_zero() {
-            return Ok(Next::Now);
-        }
-        if let Some((time, _)) =
-            object.definition.next_run().filter(|(_, due)| *due <= snapshot.tx.now())
-        {
-            snapshot.run_task(
-                id,
-                Task { completed_through: time, ..object.definition.clone() },
-                time,
-            )?;
-        }
-        Ok(Next::Now)
-    })
+    if store.statement(|snapshot| run_if_due(snapshot, id))? == Turn::AwaitsAuthor {
+        tracing::warn!(%id, "a task of an earlier release failed, and waits until the database is served");
+        waiting.insert(id);
+    }
+    Ok(Next::Now)
+}
+
+#[derive(PartialEq)]
+enum Turn {
+    Over,
+    AwaitsAuthor,
+}
+
+fn run_if_due(snapshot: &Snapshot, id: Id) -> Result<Turn> {
+    let tx = &snapshot.tx;
+    // It may have been changed or dropped since the listing.
+    let Some(object) = catalog::get_by_id::<Task>(tx, id.0)? else { return Ok(Turn::Over) };
+    let task = &object.definition;
+    let Some((time, due)) = task.next_run() else { return Ok(Turn::Over) };
+    if due > tx.now() || !tx.engine().clock_unsteady_for().is_zero() {
+        return Ok(Turn::Over);
+    }
+    let before = tx.savepoint();
+    let run = snapshot.run_task(id, Task { completed_through: time, ..task.clone() }, time)?;
+    if run.error.is_some() && lacks_author(task) {
+        tx.rollback_to(before);
+        return Ok(Turn::AwaitsAuthor);
+    }
+    Ok(Turn::Over)
+}
+
+/// A continuous query reaches only series, which an unrecorded author always may.
+fn lacks_author(task: &Task) -> bool {
+    task.author() == Author::Unrecorded && task.database.is_empty()
 }
 
 fn is_ahead(task: &Task, now: Timestamp) -> bool {

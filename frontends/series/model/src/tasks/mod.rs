@@ -261,6 +261,20 @@ impl Store {
         })
     }
 
+    /// Gives this author to the tasks whose own is [unrecorded](Author::Unrecorded).
+    pub fn record_authors(&self, author: Author) -> Result<()> {
+        self.statement(|snapshot| {
+            for (id, mut task) in snapshot.tasks_under(&[])? {
+                if task.author() == Author::Unrecorded {
+                    task.set_author(author);
+                    snapshot.sign(&mut task);
+                    snapshot.put_task(Some(id), &task)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
     /// Runs a task now, as if for the time `scheduled_for`. Its schedule is unaffected.
     pub fn run_task(&self, id: Id, scheduled_for: i64) -> Result<RunRecord> {
         self.statement(|snapshot| snapshot.run_task(id, snapshot.task(id)?, scheduled_for))

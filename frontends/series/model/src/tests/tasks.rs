@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::time::{HOUR, format_time, parse_time};
-use crate::{Schedule, Task, TaskRun};
+use crate::{Author, Schedule, Task, TaskRun};
 
 /// Writes the scheduled hour, and then fails if that is the task's text.
 fn note_the_hour(run: &TaskRun) -> Result<(), String> {
@@ -47,6 +47,27 @@ fn missed_runs_are_made_up_after_a_restart_and_a_failed_one_leaves_nothing() {
         [false, true, false]
     );
     assert_eq!(task.last_success, Some(START + 3 * HOUR));
+}
+
+#[test]
+fn a_run_that_fails_before_its_author_is_recorded_is_made_up_then() {
+    let needs_an_author = |run: &TaskRun| match run.task.author() {
+        Author::Unrecorded => Err("denied".into()),
+        _ => note_the_hour(run),
+    };
+    let model = TimeSeries::new().task_language("test", needs_an_author);
+    let db = Fixture::with(model, BucketSettings::default());
+    let owner = db.store.default_organization().unwrap();
+    let mut task = Task::new(&owner, "test", "old", "", Schedule::every(HOUR, 0).unwrap());
+    task.set_author(Author::Unrecorded);
+    db.store.create_task(&task).unwrap();
+    db.advance(2 * HOUR);
+    db.engine.settle().unwrap();
+    assert_eq!(db.values(), []);
+
+    db.store.record_authors(Author::Owner).unwrap();
+    db.engine.settle().unwrap();
+    assert_eq!(db.values(), [1.into(), 2.into()]);
 }
 
 #[test]

@@ -56,6 +56,23 @@ fn a_capped_collection_keeps_the_newest_in_order_of_arrival() {
 }
 
 #[test]
+fn one_insert_evicts_only_a_bounded_share_of_large_index_entries() {
+    let db = Database::new();
+    db.run("db.createCollection('c', {capped: true, size: 1e9}); db.c.createIndex({words: 1})");
+    // Each document's index entries take about half a megabyte.
+    let words: Vec<_> = (0..1000).map(|number| format!("'{number:0500}'")).collect();
+    for _ in 0..12 {
+        db.run(&format!("db.c.insertOne({{words: [{}]}})", words.join(",")));
+    }
+    db.run("db.runCommand({collMod: 'c', cappedMax: 1}); db.c.insertOne({})");
+    let left: usize = db.show("db.c.countDocuments()").parse().unwrap();
+    assert!((2..12).contains(&left), "{left} documents are left");
+    (0..12).for_each(|_| drop(db.run("db.c.insertOne({})")));
+    assert_eq!(db.show("db.c.countDocuments()"), "1");
+    db.assert_valid();
+}
+
+#[test]
 fn a_failed_out_leaves_its_target_as_it_was() {
     let db = Database::new();
     db.run("db.c.insertOne({_id: 0, n: 0}); db.c.createIndex({n: 1}, {unique: true}); db.d.insertMany([{n: 1}, {n: 1}])");

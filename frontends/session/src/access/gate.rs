@@ -89,7 +89,7 @@ impl Gate {
     /// Notes in the database which models this gate closes, for the tasks that were stored without a login.
     /// Tasks with no recorded author count as such from now on, if this gate would let a stranger store one.
     pub fn record(&self) -> Result<()> {
-        self.engine.scope().write(|tx| {
+        let recorded = self.engine.scope().write(|tx| {
             tx.makes_room();
             #[cfg(feature = "series")]
             {
@@ -102,7 +102,9 @@ impl Gate {
                 })?;
             }
             Ok(Latch::User.set(tx, self.user.is_some())?)
-        })
+        });
+        // No task can store anything there, and its data must still be served.
+        if self.engine.statistics().is_read_only { Ok(()) } else { recorded }
     }
 
     /// `session` with the rights that `identity` has now, or `None` if it must log in to reach `model`.
@@ -245,6 +247,18 @@ mod tests {
             gate.admit(&session, &Identity::Anonymous, Model::Series).unwrap().is_some()
         };
         assert_eq!([admits(true), admits(false)], [true, false]);
+    }
+
+    #[test]
+    fn a_database_that_is_read_only_can_be_served_with_a_new_login() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = crate::open(&folder.path().join("db"), Options::new()).unwrap();
+        std::fs::remove_file(folder.path().join("db")).unwrap();
+        let gate = Gate::new(&engine, true).unwrap().with_user("ann", "secret").unwrap();
+        gate.record().unwrap();
+        assert!(engine.statistics().is_read_only);
+        let stranger = gate.admit(&Session::new(&engine), &Identity::Anonymous, Model::Documents);
+        assert!(stranger.unwrap().is_none());
     }
 
     #[test]

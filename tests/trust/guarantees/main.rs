@@ -5,5 +5,6 @@
 mod crashes;
 mod isolation;
 mod planted_faults;
+mod resumed_builds;
 mod statements;
 mod wrong_clock;

@@ -5,6 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use trefoil::{Database, ErrorKind, ServeOptions};
+use trefoil_engine::{inspect, queue};
 
 #[test]
 fn a_stopped_server_frees_its_ports_its_connections_and_the_file() {
@@ -33,4 +34,36 @@ fn a_stopped_server_frees_its_ports_its_connections_and_the_file() {
         TcpListener::bind(address).unwrap();
     }
     Database::open(&path).unwrap();
+}
+
+#[test]
+fn a_bucket_that_cannot_be_folded_shows_in_health_and_the_metrics_until_it_is_dropped() {
+    let db = Database::in_memory().unwrap();
+    let server = db.serve(ServeOptions::new().free_ports().bucket("sound")).unwrap();
+    let ask = |request: &str, body: &str| {
+        let mut client = TcpStream::connect(server.influx_address()).unwrap();
+        let headers =
+            format!("Host: localhost\r\nConnection: close\r\nContent-Length: {}", body.len());
+        write!(client, "{request} HTTP/1.1\r\n{headers}\r\n\r\n{body}").unwrap();
+        std::io::read_to_string(client).unwrap()
+    };
+    let session = db.session();
+    let broken =
+        session.series().ensure_bucket(&session.organization().unwrap(), "broken").unwrap();
+    let objects = inspect::objects(&db.engine().scope().read().unwrap()).unwrap();
+    let id = objects.iter().find(|object| object.name.last().unwrap() == "broken").unwrap().id;
+    db.engine().scope().write(|tx| queue::append(tx, id, vec![0xff])).unwrap();
+    db.settle().unwrap();
+
+    let health = ask("GET /health", "");
+    assert!(health.starts_with("HTTP/1.1 200") && !health.contains("broken"), "{health}");
+    assert!(health.contains("series folding") && health.contains("failing on 1 of"), "{health}");
+    let failing = |count| format!("trefoil_failing_objects{{work=\"series folding\"}} {count}");
+    assert!(ask("GET /metrics", "").contains(&failing(1)));
+    assert!(ask("POST /api/v2/write?bucket=sound", "m v=1").starts_with("HTTP/1.1 204"));
+
+    assert!(ask(&format!("DELETE /api/v2/buckets/{}", broken.id), "").starts_with("HTTP/1.1 204"));
+    db.settle().unwrap();
+    assert!(ask("GET /health", "").contains(r#""checks":[]"#));
+    assert!(ask("GET /metrics", "").contains(&failing(0)));
 }

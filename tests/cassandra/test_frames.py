@@ -199,16 +199,19 @@ def test_a_change_that_leaves_the_types_alone_disturbs_nobody(drivers):
 
 
 def test_a_statement_on_a_table_that_never_changed_runs_on_any_connection(serve):
-    with serve(":memory:") as server:
-        with Driver(server.cql_port).start() as client, Driver(server.cql_port).start() as other:
-            client.run("CREATE KEYSPACE app WITH replication = {'class': 'SimpleStrategy'}", "USE app", *SCHEMA)
-            client.run("CREATE TABLE gone (k int PRIMARY KEY)", "DROP TABLE gone")
-            client.run("ALTER TABLE t WITH comment = 'c'", "CREATE INDEX ON t (m)", "TRUNCATE t")
-            select = client.prepare("SELECT * FROM app.t WHERE k = ?")
-            assert other.is_served(select)
-            assert other.is_served(client.prepare("INSERT INTO app.t (k) VALUES (?)"), in_batch=True)
-            client.run("ALTER TABLE t ADD api_key text").prepare("SELECT * FROM app.t WHERE k = ?")
-            assert not other.is_served(select)
+    with (
+        serve(":memory:") as server,
+        Driver(server.cql_port).start() as client,
+        Driver(server.cql_port).start() as other,
+    ):
+        client.run("CREATE KEYSPACE app WITH replication = {'class': 'SimpleStrategy'}", "USE app", *SCHEMA)
+        client.run("CREATE TABLE gone (k int PRIMARY KEY)", "DROP TABLE gone")
+        client.run("ALTER TABLE t WITH comment = 'c'", "CREATE INDEX ON t (m)", "TRUNCATE t")
+        select = client.prepare("SELECT * FROM app.t WHERE k = ?")
+        assert other.is_served(select)
+        assert other.is_served(client.prepare("INSERT INTO app.t (k) VALUES (?)"), in_batch=True)
+        client.run("ALTER TABLE t ADD api_key text").prepare("SELECT * FROM app.t WHERE k = ?")
+        assert not other.is_served(select)
 
 
 @pytest.mark.parametrize("changes", [["ALTER TABLE t ADD api_key text"], ["ALTER TYPE u ADD b int"], RECREATE])

@@ -29,6 +29,16 @@ fn a_closed_database_is_one_private_file() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_closed_file_keeps_room_that_opening_gives_back() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = closed_database(&directory);
+    let closed_bytes = std::os::unix::fs::MetadataExt::blocks(&fs::metadata(&path).unwrap()) * 512;
+    let open_bytes = Engine::open(&path, small()).unwrap().statistics().file_bytes;
+    assert!(closed_bytes > open_bytes + (200 << 10), "{closed_bytes} against {open_bytes}");
+}
+
+#[test]
 fn a_foreign_file_is_refused_untouched() {
     let directory = tempfile::tempdir().unwrap();
     for contents in [&b"x"[..], b"SQLite format 3\0 and a good deal more than a header", &[0; 8192]]

@@ -39,6 +39,10 @@ pub(crate) trait DiskFile: Debug + Send + Sync {
     fn resize(&self, size: u64) -> io::Result<()>;
     /// Takes space on the disk for a range that holds nothing yet.
     fn allocate(&self, range: Range<u64>) -> io::Result<()>;
+    /// Takes space past its end, where the system can, until it is next resized.
+    fn allocate_past_end(&self, _bytes: u64) -> io::Result<()> {
+        Ok(())
+    }
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, data: &[u8]) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
@@ -97,6 +101,11 @@ impl DiskFile for File {
             Err(Errno::OPNOTSUPP) => write_zeros(self, range),
             outcome => Ok(outcome?),
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn allocate_past_end(&self, bytes: u64) -> io::Result<()> {
+        Ok(fallocate(self, FallocateFlags::KEEP_SIZE, self.size()?, bytes)?)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {

@@ -25,6 +25,12 @@ const TREE_BYTES_PER_LOG_BYTE: u64 = 2;
 const SHARE_FOR_SPLITS: u64 = 16;
 const MOST_BYTES_FOR_SPLITS: u64 = 512 << 20;
 
+/// What a closed file keeps past its end, in place of the reserve: enough to open it and drop something, should
+/// the disk fill meanwhile. Opening gives it back.
+pub(super) fn bytes_while_closed(file_bytes: u64) -> u64 {
+    (file_bytes / SHARE_FOR_SPLITS).clamp(STEP_BYTES / 2, 8 * STEP_BYTES)
+}
+
 pub(super) struct Reserve {
     disk: Arc<dyn Disk>,
     path: PathBuf,

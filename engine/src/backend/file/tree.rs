@@ -203,7 +203,11 @@ impl Tree {
 
     pub(super) fn close(&self) -> Result<()> {
         let database = self.database.lock().take();
+        let was_open = database.is_some();
         let closed = self.pages.writing(|| Ok(database.map_or(Ok(()), Database::close)?));
+        if was_open && closed.is_ok() {
+            self.pages.keep_room_past_end();
+        }
         closed.and(self.pages.unlock())
     }
 }

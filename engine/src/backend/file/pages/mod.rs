@@ -31,7 +31,7 @@ use self::root::Root;
 use self::sums::Sums;
 use super::disk::{self, DiskFile};
 use super::space::Space;
-use super::unreadable;
+use super::{reserve, unreadable};
 use crate::{Error, Result};
 
 const LONGEST_WRITE_BYTES: usize = 256 << 10;
@@ -81,6 +81,12 @@ impl Pages {
 
     pub(super) fn file_bytes(&self) -> Result<u64> {
         self.file.occupied().map_err(|cause| self.error(cause))
+    }
+
+    /// A disk without that much room only leaves the file as it is.
+    pub(super) fn keep_room_past_end(&self) {
+        let room = self.file.size().map(reserve::bytes_while_closed);
+        let _ = room.and_then(|bytes| self.file.allocate_past_end(bytes));
     }
 
     pub(super) fn unlock(&self) -> Result<()> {

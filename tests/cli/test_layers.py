@@ -6,47 +6,75 @@ import subprocess
 
 import pytest
 
-MODELS = {"document", "series", "wide"}
-LANGUAGES = {"mql", "flux", "influxql", "cql"}
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+CORE = {"engine", "frontends/common"}
+DOCUMENTS = {"frontends/document/model", "frontends/document/mql"}
+MODELS = {"frontends/document/model", "frontends/series/model", "frontends/wide/model"}
+LANGUAGES = {"frontends/document/mql", "frontends/series/flux", "frontends/series/influxql", "frontends/wide/cql"}
+SESSION = CORE | {"frontends/session"}
+NET = SESSION | {"bindings/server/net"}
+PORTS = {f"bindings/server/{name}" for name in ["mongo", "influx", "cassandra"]}
 BENEATH = {
     "engine": set(),
-    "rows": {"engine"},
-    "mql": {"engine", "rows"},
-    "document": {"engine", "mql"},
-    "series": {"engine"},
-    "wide": {"engine"},
-    "flux": {"engine", "rows", "series"},
-    "influxql": {"engine", "series"},
-    "cql": {"engine", "wide"},
-    "session": {"engine", "rows"} | MODELS | LANGUAGES,
+    "frontends/common": {"engine"},
+    "frontends/document/mql": CORE,
+    "frontends/document/model": CORE | DOCUMENTS,
+    "frontends/series/model": CORE,
+    "frontends/series/flux": CORE | {"frontends/series/model"},
+    "frontends/series/influxql": CORE | {"frontends/series/model"},
+    "frontends/wide/model": CORE,
+    "frontends/wide/cql": CORE | {"frontends/wide/model"},
+    "frontends/session": CORE | MODELS | LANGUAGES,
+    "bindings/files": SESSION,
+    "bindings/server/net": SESSION,
+    "bindings/server/console": SESSION,
+    "bindings/server/mongo": NET | DOCUMENTS,
+    "bindings/server/influx": NET | {"bindings/server/console"},
+    "bindings/server/cassandra": NET,
+    "bindings/protocols": NET | PORTS,
+    "bindings/trefoil": NET | PORTS | MODELS | {"bindings/files", "bindings/protocols"},
+    "bindings/cli": NET | {"bindings/trefoil", "bindings/files", "bindings/protocols"},
+    "bindings/python": SESSION | DOCUMENTS | {"bindings/trefoil", "bindings/cli"},
 }
 
 
+def folder(path):
+    return str(pathlib.Path(path).relative_to(ROOT))
+
+
 def dependencies():
+    """Those of each crate of the product, by its folder."""
     command = ["cargo", "metadata", "--no-deps", "--format-version", "1", "--offline"]
-    metadata = json.loads(subprocess.check_output(command, cwd=pathlib.Path(__file__).parent))
-    return {
-        package["name"]: {needed["name"]: needed for needed in package["dependencies"] if needed["kind"] is None}
-        for package in metadata["packages"]
+    found = {
+        folder(pathlib.Path(package["manifest_path"]).parent): [it for it in package["dependencies"] if not it["kind"]]
+        for package in json.loads(subprocess.check_output(command, cwd=ROOT))["packages"]
     }
+    return {crate: needed for crate, needed in found.items() if not crate.startswith(("benches", "tests", "labs"))}
 
 
 def test_each_crate_depends_only_on_those_beneath_it():
     found = dependencies()
-    for crate, allowed in BENEATH.items():
-        needed = found[f"trefoil-{crate}"]
-        assert {name.removeprefix("trefoil-") for name in needed if name.startswith("trefoil")} <= allowed, crate
-        # Only the PostgreSQL backend, which is a feature of the engine, has an async runtime.
-        assert "tokio" not in needed or crate == "engine" and needed["tokio"]["optional"], crate
-        assert ("redb" in needed) == (crate == "engine"), crate
+    assert set(found) == set(BENEATH)
+    for crate, needed in found.items():
+        assert {folder(it["path"]) for it in needed if "path" in it} <= BENEATH[crate], crate
+        libraries = {it["name"]: it for it in needed}
+        assert ("redb" in libraries) == (crate == "engine"), crate
+        # Beneath the server only the PostgreSQL backend, which is a feature, has an async runtime.
+        if "tokio" in libraries and not crate.startswith("bindings/server"):
+            assert crate == "engine" and libraries["tokio"]["optional"], crate
+
+
+def test_the_page_on_layers_links_every_crate():
+    page = (ROOT / "docs/architecture/layers.md").read_text()
+    assert [crate for crate in dependencies() if f"(../../{crate}/src/lib.rs)" not in page] == []
 
 
 @pytest.mark.parametrize(
     "features, present, absent",
     [
-        ("documents", "trefoil-document", "trefoil-flux trefoil-series trefoil-cql trefoil-server tokio"),
-        ("series", "trefoil-flux", "trefoil-document trefoil-cql trefoil-server tokio"),
-        ("wide", "trefoil-cql", "trefoil-document trefoil-flux trefoil-server tokio"),
+        ("documents", "trefoil-document", "trefoil-flux trefoil-series trefoil-cql trefoil-net tokio"),
+        ("series", "trefoil-flux", "trefoil-document trefoil-cql trefoil-net tokio"),
+        ("wide", "trefoil-cql", "trefoil-document trefoil-flux trefoil-net tokio"),
         ("documents,serve", "trefoil-mongo", "trefoil-flux trefoil-cql tokio"),
     ],
 )

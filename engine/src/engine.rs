@@ -41,6 +41,7 @@ pub(crate) struct Core {
     pub(crate) file_size_limit: u64,
     pub(crate) clock: GuardedClock,
     pub(crate) front_ends: Vec<Arc<dyn FrontEnd>>,
+    services: Vec<Arc<dyn Any + Send + Sync>>,
     pub(crate) feed_bell: feed::Bell,
     pub(crate) scheduler: Scheduler,
 }
@@ -114,6 +115,7 @@ impl Engine {
             file_size_limit: options.file_size_limit,
             clock: GuardedClock::new(clock.unwrap_or_else(|| Arc::new(SystemClock))),
             front_ends: options.front_ends,
+            services: options.services,
             feed_bell: feed::Bell::default(),
             scheduler,
         });
@@ -147,6 +149,11 @@ impl Engine {
     /// The registered front end of type `F`.
     pub fn front_end<F: FrontEnd>(&self) -> Option<&F> {
         self.core.front_ends.iter().find_map(|front_end| (&**front_end as &dyn Any).downcast_ref())
+    }
+
+    /// The [service](Options::service) of type `S`.
+    pub fn service<S: Any>(&self) -> Option<&S> {
+        self.core.services.iter().find_map(|service| service.downcast_ref())
     }
 
     pub(crate) fn front_end_named(&self, name: &str) -> Option<&dyn FrontEnd> {

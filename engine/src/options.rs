@@ -1,5 +1,6 @@
 //! Settings for opening a database and for beginning a transaction.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ pub struct Options {
     pub(crate) memory: MemoryPlan,
     pub(crate) clock: Option<Arc<dyn Clock>>,
     pub(crate) front_ends: Vec<Arc<dyn FrontEnd>>,
+    pub(crate) services: Vec<Arc<dyn Any + Send + Sync>>,
     pub(crate) sweep_interval: Duration,
     pub(crate) background_jobs: bool,
     pub(crate) create: bool,
@@ -28,6 +30,7 @@ impl Default for Options {
             memory: MemoryPlan { budget: 256 * MIB },
             clock: None,
             front_ends: Vec::new(),
+            services: Vec::new(),
             sweep_interval: Duration::from_secs(60),
             background_jobs: true,
             create: true,
@@ -59,6 +62,13 @@ impl Options {
     /// Registers a front end.
     pub fn front_end(mut self, front_end: impl FrontEnd) -> Self {
         self.front_ends.push(Arc::new(front_end));
+        self
+    }
+
+    /// Keeps a value that owns no keys, such as a language's plans, for as long as the database is open. It must
+    /// not hold an [`Engine`](crate::Engine), or that never closes.
+    pub fn service(mut self, service: impl Any + Send + Sync) -> Self {
+        self.services.push(Arc::new(service));
         self
     }
 

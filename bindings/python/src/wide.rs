@@ -1,9 +1,12 @@
-//! CQL.
+//! CQL, and typed calls on a table.
+
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySet, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use trefoil_common::{Row, Value};
+use trefoil_session::wide::call::{Action, Call, Operator};
 use trefoil_session::wide::names::quote_name;
 use trefoil_session::wide::{
     Outcome, Param, Prepared, Request, Spec, Type, from_neutral, neutral_rows,
@@ -34,25 +37,30 @@ impl Wide {
             } else {
                 last = execute(session, &*session.cql_statement(text, true)?, &values)?;
             }
-            let columns = if let Outcome::Rows(rows) = &last { &rows.columns()[..] } else { &[] };
-            let heading = columns.iter().map(|it| (it.name.as_str().into(), it.ty.clone()));
-            let heading = heading.collect();
-            Ok(Rows::new(neutral_rows(last), heading))
+            Ok(rows_of(last))
         })
     }
 
-    /// Runs a statement with each row of a frame for its values, all or none.
-    fn cql_for_each(
+    fn call(&self, py: Python<'_>, call: TableCall, values: &Bound<'_, PyAny>) -> Result<Rows> {
+        let values = from_python(values)?;
+        self.0.run(py, |scope| {
+            Ok(rows_of(execute(scope.session(), &*call.plan(scope.session())?, &values)?))
+        })
+    }
+
+    /// Makes a call with each row of a frame, and then `ttl`, for its values, all or none.
+    fn call_for_each(
         &self,
         py: Python<'_>,
-        text: &str,
+        call: TableCall,
+        ttl: Option<i64>,
         columns: Vec<FrameColumn<'_>>,
         first: usize,
     ) -> Result<()> {
-        let values = |row| Value::List(cells_of(row).collect());
+        let values = |row| Value::List(cells_of(row).chain(ttl.map(Value::Int)).collect());
         let rows = Vec::from_iter(frame_rows(columns, first)?.into_iter().map(values));
         self.0.run(py, |scope| {
-            let statement = scope.session().cql_statement(text, true)?;
+            let statement = call.plan(scope.session())?;
             scope.session().atomically(|session| {
                 rows.iter().zip(first..).try_for_each(|(row, number)| {
                     let outcome = execute(session, &statement, row).map(drop);
@@ -93,6 +101,31 @@ impl Wide {
             Ok((name, table.primary_key().iter().map(|column| column.name.clone()).collect()))
         })
     }
+}
+
+/// The table, the verb, the columns of a new row or those of the key that are given, and whether a TTL is.
+#[derive(FromPyObject)]
+struct TableCall(String, String, Vec<String>, bool);
+
+impl TableCall {
+    fn plan(self, session: &Session) -> Result<Arc<Prepared>> {
+        let Self(table, verb, columns, has_ttl) = self;
+        let (action, key) = match &*verb {
+            "insert" => (Action::Insert(columns), Vec::new()),
+            "insert_new" => (Action::InsertNew(columns), Vec::new()),
+            "read" => (Action::Read(Vec::new()), columns),
+            "delete" => (Action::Delete, columns),
+            other => return Err(invalid(format!("a table has no call {other:?}"))),
+        };
+        let call = Call::new(&session.table(&table)?, action).using(has_ttl, false);
+        Ok(session.plan_call(key.iter().fold(call, |call, it| call.test(it, Operator::Equal)))?)
+    }
+}
+
+fn rows_of(outcome: Outcome) -> Rows {
+    let columns = if let Outcome::Rows(rows) = &outcome { &rows.columns()[..] } else { &[] };
+    let heading = columns.iter().map(|it| (it.name.as_str().into(), it.ty.clone())).collect();
+    Rows::new(neutral_rows(outcome), heading)
 }
 
 /// CQL has no unsigned type, and a decimal fits whichever type has room for it.

@@ -1,9 +1,9 @@
-"""A table of wide rows. Each call is a CQL statement with bound values."""
+"""A table of wide rows."""
 
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _frames
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 SECOND = datetime.timedelta(seconds=1)
 
 
-def quoted(name: str) -> str:
-    if not isinstance(name, str):
-        raise TypeError(f"the name of a column is a string, not {type(name).__name__}")
-    return '"' + name.replace('"', '""') + '"'
+def whole_seconds(ttl: datetime.timedelta | None) -> int | None:
+    if ttl is not None and ttl < datetime.timedelta():
+        raise InvalidError(f"a TTL cannot be negative, as {ttl} is")
+    # Rounded up, since zero means for ever.
+    return None if ttl is None else -(-ttl // SECOND)
 
 
 class Table:
@@ -32,26 +33,27 @@ class Table:
     def __repr__(self) -> str:
         return f"Table({self.name!r})"
 
-    def _insert(self, columns: Iterable[str], ttl: datetime.timedelta | None, condition: str = "") -> str:
-        names = [quoted(name) for name in columns]
-        if ttl is not None and ttl < datetime.timedelta():
-            raise InvalidError(f"a TTL cannot be negative, as {ttl} is")
-        # Rounded up, since zero means for ever.
-        using = "" if ttl is None else f" USING TTL {-(-ttl // SECOND)}"
-        return f"INSERT INTO {self.name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))}){condition}{using}"
+    def _insert(self, verb: str, row: Mapping[str, Any], ttl: datetime.timedelta | None) -> Results:
+        for name in row:
+            if not isinstance(name, str):
+                raise TypeError(f"the name of a column is a string, not {type(name).__name__}")
+        values = [*row.values()] if ttl is None else [*row.values(), whole_seconds(ttl)]
+        rows = self._scope._models().wide.call((self.name, verb, list(row), ttl is not None), values)
+        return Results(lambda: rows, self._scope)
 
-    def _where(self, key: tuple[Any, ...], fewest: int) -> str:
+    def _by_key(self, verb: str, key: tuple[Any, ...], fewest: int) -> Results:
         if not fewest <= len(key) <= len(self._key):
             raise InvalidError(f"the key of {self.name} is ({', '.join(self._key)}), but {len(key)} values were given")
-        return " WHERE " * bool(key) + " AND ".join(f"{quoted(name)} = ?" for name in self._key[: len(key)])
+        rows = self._scope._models().wide.call((self.name, verb, self._key[: len(key)], False), key)
+        return Results(lambda: rows, self._scope)
 
     def insert(self, row: Mapping[str, Any], *, ttl: datetime.timedelta | None = None) -> None:
         """Writes a row. Columns that it does not name keep their values."""
-        self._scope.cql(self._insert(row, ttl), list(row.values()))
+        self._insert("insert", row, ttl)
 
     def insert_new(self, row: Mapping[str, Any], *, ttl: datetime.timedelta | None = None) -> bool:
         """Writes a row unless one has its key, and returns whether it did."""
-        return next(self._scope.cql(self._insert(row, ttl, " IF NOT EXISTS"), list(row.values())))["[applied]"]
+        return next(self._insert("insert_new", row, ttl))["[applied]"]
 
     def write_frame(self, frame: Any, *, ttl: datetime.timedelta | None = None, keep_last: bool = False) -> int:
         """Inserts each row of a data frame, and returns how many.
@@ -67,18 +69,19 @@ class Table:
         if needs_check and (found := wide.first_overwrite(self.name, table.column_names, _frames.batches(table))):
             *_, is_static = found
             raise _frames.refusal(found, "partition" if is_static else "key")
+        call = (self.name, "insert", table.column_names, ttl is not None)
         for columns, first in _frames.batches(table):
-            wide.cql_for_each(self._insert(table.column_names, ttl), columns, first)
+            wide.call_for_each(call, whole_seconds(ttl), columns, first)
         return table.num_rows
 
     def get(self, *key: Any) -> Row | None:
         """The row with this whole key."""
-        return next(self._scope.cql(f"SELECT * FROM {self.name}{self._where(key, len(self._key))}", key), None)
+        return next(self._by_key("read", key, len(self._key)), None)
 
     def rows(self, *prefix: Any) -> Results:
         """In order, the rows whose key begins so: a partition and any leading clustering values, or nothing."""
-        return self._scope.cql(f"SELECT * FROM {self.name}{self._where(prefix, 0)}", prefix)
+        return self._by_key("read", prefix, 0)
 
     def delete(self, *prefix: Any) -> None:
         """Deletes one row, a range or a partition."""
-        self._scope.cql(f"DELETE FROM {self.name}{self._where(prefix, 1)}", prefix)
+        self._by_key("delete", prefix, 1)

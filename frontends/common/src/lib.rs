@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use condition::{Condition, Test};
 pub use error::{Error, Kind, Result};
-use trefoil_engine::{FrontEnd, Transaction};
+use trefoil_engine::Transaction;
 pub use value::{MILLISECOND, Name, Row, Value};
 
 /// Rows, computed as they are read.
@@ -56,22 +56,12 @@ pub trait RowSource: Send + Sync {
 /// Opens a source, if the transaction's caller may read it.
 pub type Open = fn(&Transaction, &Source) -> Result<Arc<dyn RowSource>>;
 
-/// A front end without keys, through which any language finds the session's sources.
+/// The service through which any language finds the session's sources.
 pub struct Sources(pub Open);
-
-impl FrontEnd for Sources {
-    fn name(&self) -> &'static str {
-        "rows"
-    }
-
-    fn explain(&self, _: &Transaction, key: &[u8], _: &[u8]) -> trefoil_engine::Result<String> {
-        Ok(trefoil_engine::key::describe(key))
-    }
-}
 
 /// Opens `source` under the snapshot and the rights of `tx`.
 pub fn open(tx: &Transaction, source: &Source) -> Result<Arc<dyn RowSource>> {
-    match tx.engine().front_end::<Sources>() {
+    match tx.engine().service::<Sources>() {
         Some(Sources(open)) => open(tx, source),
         None => Err(Kind::Unsupported.because("reading another model needs a session")),
     }

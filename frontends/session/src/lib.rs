@@ -37,7 +37,7 @@ pub fn open(path: &Path, options: Options) -> Result<Engine> {
 
 /// Registers every built-in front end.
 pub fn with_front_ends(options: Options) -> Options {
-    let options = options.front_end(access::Access).front_end(across::SOURCES);
+    let options = options.front_end(access::Access).service(across::SOURCES);
     #[cfg(feature = "documents")]
     let options = documents::register(options);
     #[cfg(feature = "series")]

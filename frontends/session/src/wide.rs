@@ -1,12 +1,12 @@
-//! The session's calls on the wide-column model, all of which are CQL.
+//! The session's calls on the wide-column model.
 
 use std::sync::Arc;
 
 pub use trefoil_cql::{
     BatchKind, CQL_VERSION, Error, Importer, Outcome, Page, Param, Prepared, Request, Result, Rows,
-    SchemaChange, Shape, Spec, StatementId, Values, parse_name,
+    SchemaChange, Shape, Spec, StatementId, Values, call, parse_name,
 };
-use trefoil_cql::{Control, Cql, Node};
+use trefoil_cql::{Control, Cql};
 use trefoil_engine::{Durability, Options, TransactionOptions};
 pub use trefoil_wide::{Table, Type, Value, names, value};
 use trefoil_wide::{Wide, invalid, require};
@@ -23,15 +23,12 @@ pub(crate) struct State {
 }
 
 pub(crate) fn register(options: Options) -> Options {
-    options.front_end(Wide).front_end(Cql::default()).front_end(Node::default())
+    options.front_end(Wide).service(Cql::default())
 }
 
 impl Session {
     fn cql(&self) -> Result<&Cql> {
-        self.scope
-            .engine()
-            .front_end()
-            .ok_or_else(|| invalid!("the database was opened without the wide-column model"))
+        Cql::of(self.scope.engine())
     }
 
     fn keyspace(&self) -> Option<&str> {
@@ -40,8 +37,8 @@ impl Session {
 
     /// Names the data center that every client of this database sees, until it closes.
     pub fn set_datacenter(&self, name: &str) {
-        if let Some(node) = self.scope.engine().front_end::<Node>() {
-            node.set_datacenter(name);
+        if let Ok(cql) = self.cql() {
+            cql.set_datacenter(name);
         }
     }
 
@@ -57,6 +54,11 @@ impl Session {
         } else {
             Prepared::parse(text, self.keyspace()).map(Arc::new)
         }
+    }
+
+    /// Plans a typed call, the first time that one like it is made.
+    pub fn plan_call(&self, call: call::Call) -> Result<Arc<Prepared>> {
+        Ok(self.cql()?.planned(call))
     }
 
     /// Prepares a statement, which any session can then find by its id.

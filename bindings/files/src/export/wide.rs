@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use trefoil_session::Session;
-use trefoil_session::wide::names::quote_name;
+use trefoil_session::wide::call::{Action, Call};
 use trefoil_session::wide::value::{json, text};
 use trefoil_session::wide::{Outcome, Request, Spec, Type, Value};
 
@@ -20,11 +20,8 @@ pub(super) fn write(
     out: &mut impl Write,
 ) -> Result<u64> {
     let table = session.table(name)?;
-    let select =
-        format!("SELECT * FROM {}.{}", quote_name(&table.keyspace), quote_name(&table.name));
-    let Outcome::Rows(rows) =
-        session.run_cql(&*session.cql_statement(&select, false)?, &Request::default())?
-    else {
+    let read = session.plan_call(Call::new(&table, Action::Read(Vec::new())))?;
+    let Outcome::Rows(rows) = session.run_cql(&read, &Request::default())? else {
         bail!("{name} has no rows to select");
     };
     let columns = rows.columns().clone();

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 use trefoil_engine::Options;
+use trefoil_session::wide::call::{Action, Call};
 use trefoil_session::wide::names::{quote_name, unquote_name};
 use trefoil_session::wide::{Importer, Param, Request, Table, Type, Value, parse_name, value};
 use trefoil_session::{Session, overwrites};
@@ -33,12 +34,12 @@ pub(super) fn load(job: &Job, session: &Session, name: &str, format: FileFormat)
         }
         (Err(_), FileFormat::Csv) => into_new_table(job, session, &keyspace, &name),
         (table, _) => {
-            store_objects(job, session, &table.context("JSON needs a table that exists")?, &name)
+            store_objects(job, session, &table.context("JSON needs a table that exists")?)
         }
     }
 }
 
-fn store_objects(job: &Job, session: &Session, table: &Table, name: &str) -> Result<u64> {
+fn store_objects(job: &Job, session: &Session, table: &Table) -> Result<u64> {
     let source = job.input.repeatable(job.input.text()?)?;
     let objects = || anyhow::Ok(json::read::<Box<RawValue>>(source.text()?));
     let cells = |object: Box<RawValue>| {
@@ -52,7 +53,7 @@ fn store_objects(job: &Job, session: &Session, table: &Table, name: &str) -> Res
     let seen = overwrites::Rows::new(&table.columns.iter().collect::<Vec<_>>());
     check(job, seen, objects()?.map(|item| item.and_then(cells)), false)?;
 
-    let insert = session.cql_statement(&format!("INSERT INTO {name} JSON ?"), true)?;
+    let insert = session.plan_call(Call::new(table, Action::InsertJson))?;
     Ok(store_all(session, objects()?, |session, rows| {
         rows.iter().try_for_each(|row| {
             let params = vec![Param::Value(value::text(row.get()))];

@@ -1,4 +1,4 @@
-//! Typed calls on one table. Each is a CQL statement with bound values, so both ways in behave alike.
+//! Typed calls on one table. Each is planned as its CQL statement would be, so both ways in behave alike.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trefoil_session::Session;
+use trefoil_session::wide::call::{Action, Call, Operator};
 use trefoil_session::wide::names::quote_name;
 use trefoil_session::wide::value::Input;
 use trefoil_session::wide::{self, Param, Prepared, Request};
@@ -23,18 +24,11 @@ pub struct Table {
     session: Session,
     definition: wide::Table,
     /// As CQL spells it.
-    pub(super) name: String,
+    name: String,
     ttl: Option<Duration>,
     timestamp: Option<i64>,
-    /// The statement of [`Table::get`], which is always the same.
+    /// The plan of [`Table::get`], which is always the same.
     by_key: OnceLock<Arc<Prepared>>,
-}
-
-/// A statement being put together.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Statement {
-    pub text: String,
-    pub params: Vec<Param>,
 }
 
 impl Table {
@@ -65,28 +59,17 @@ impl Table {
 
     /// Writes the fields of a struct or map as a row. Columns that it does not name keep their values.
     pub fn insert(&self, row: &impl Serialize) -> Result<()> {
-        self.insert_with(row, "").map(drop)
+        self.insert_with(row, Action::Insert).map(drop)
     }
 
     /// Writes a row unless one has its key, and returns whether it did.
     pub fn insert_new(&self, row: &impl Serialize) -> Result<bool> {
-        self.insert_with(row, " IF NOT EXISTS")?.applied()
+        self.insert_with(row, Action::InsertNew)?.applied()
     }
 
-    fn insert_with(&self, row: &impl Serialize, condition: &str) -> Result<Rows> {
-        let (names, values): (Vec<_>, Vec<_>) = Input::new(row)?.into_fields()?.into_iter().unzip();
-        let (columns, markers) =
-            (names.iter().map(|name| quote_name(name)).collect::<Vec<_>>(), vec!["?"; names.len()]);
-        let text = format!(
-            "INSERT INTO {} ({}) VALUES ({}){condition}",
-            self.name,
-            columns.join(", "),
-            markers.join(", ")
-        );
-        let mut statement =
-            Statement { text, params: values.into_iter().map(Param::Input).collect() };
-        self.add_using(&mut statement, true)?;
-        self.run(statement)
+    fn insert_with(&self, row: &impl Serialize, insert: fn(Vec<String>) -> Action) -> Result<Rows> {
+        let (names, values) = Input::new(row)?.into_fields()?.into_iter().unzip();
+        self.write(insert(names), values, Vec::new())
     }
 
     /// Reads the row with this whole key.
@@ -98,24 +81,19 @@ impl Table {
         let prepared = match self.by_key.get() {
             Some(prepared) => prepared,
             None => {
-                let prepared = self.session.cql_statement(&self.select(key.clone())?.text, true)?;
+                let prepared =
+                    self.session.plan_call(self.call(Action::Read(Vec::new()), needed)?)?;
                 self.by_key.get_or_init(|| prepared)
             }
         };
-        self.run_prepared(prepared, key.into_iter().map(Param::Input).collect())?.first()
+        self.run(prepared, key)?.first()
     }
 
     /// Reads, in order, the rows whose key begins with `prefix`: a partition key and any leading clustering values.
     /// With `()` it reads the whole table.
     pub fn rows(&self, prefix: impl Serialize) -> Result<Rows> {
-        self.run(self.select(Input::new(&prefix)?.into_items())?)
-    }
-
-    fn select(&self, key: Vec<Input>) -> Result<Statement> {
-        let mut statement =
-            Statement { text: format!("SELECT * FROM {}", self.name), params: Vec::new() };
-        self.add_where(&mut statement, key)?;
-        Ok(statement)
+        let key = Input::new(&prefix)?.into_items();
+        self.run(&*self.session.plan_call(self.call(Action::Read(Vec::new()), key.len())?)?, key)
     }
 
     /// Begins a change to the row with this key. As in CQL, the row need not exist.
@@ -125,46 +103,33 @@ impl Table {
 
     /// Deletes the rows whose key begins with `prefix`: one row, a range or a partition.
     pub fn delete(&self, prefix: impl Serialize) -> Result<()> {
-        let mut statement =
-            Statement { text: format!("DELETE FROM {}", self.name), params: Vec::new() };
-        self.add_using(&mut statement, false)?;
-        self.add_where(&mut statement, Input::new(&prefix)?.into_items())?;
-        self.run(statement).map(drop)
+        self.write(Action::Delete, Vec::new(), Input::new(&prefix)?.into_items()).map(drop)
     }
 
-    pub(super) fn add_using(&self, statement: &mut Statement, takes_ttl: bool) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        action: Action,
+        mut values: Vec<Input>,
+        key: Vec<Input>,
+    ) -> Result<Rows> {
         let seconds = self
             .ttl
-            .filter(|_| takes_ttl)
+            .filter(|_| action != Action::Delete)
             .map(|ttl| i64::try_from(ttl.as_nanos().div_ceil(1_000_000_000)).unwrap_or(i64::MAX));
-        let given = [
-            seconds.map(|seconds| ("TTL", seconds)),
-            self.timestamp.map(|micros| ("TIMESTAMP", micros)),
-        ];
-        for (keyword, (name, number)) in
-            ["USING", "AND"].into_iter().zip(given.into_iter().flatten())
-        {
-            statement.text += &format!(" {keyword} {name} ?");
-            statement.params.push(Param::Input(Input::new(&number)?));
+        let call = self.call(action, key.len())?.using(seconds.is_some(), self.timestamp.is_some());
+        values.extend(key);
+        for number in seconds.iter().chain(&self.timestamp) {
+            values.push(Input::new(number)?);
         }
-        Ok(())
+        self.run(&*self.session.plan_call(call)?, values)
     }
 
-    pub(super) fn add_where(&self, statement: &mut Statement, key: Vec<Input>) -> Result<()> {
-        let columns = self
-            .definition
-            .primary_key()
-            .get(..key.len())
-            .ok_or_else(|| self.wrong_key(key.len()))?;
-        for (position, column) in columns.iter().enumerate() {
-            statement.text += &format!(
-                " {} {} = ?",
-                if position == 0 { "WHERE" } else { "AND" },
-                quote_name(&column.name)
-            );
-        }
-        statement.params.extend(key.into_iter().map(Param::Input));
-        Ok(())
+    /// A call on the rows that the first `given` columns of the key name.
+    fn call(&self, action: Action, given: usize) -> Result<Call> {
+        let key =
+            self.definition.primary_key().get(..given).ok_or_else(|| self.wrong_key(given))?;
+        let call = Call::new(&self.definition, action);
+        Ok(key.iter().fold(call, |call, column| call.test(&column.name, Operator::Equal)))
     }
 
     fn wrong_key(&self, given: usize) -> Error {
@@ -180,11 +145,8 @@ impl Table {
         )
     }
 
-    pub(super) fn run(&self, Statement { text, params }: Statement) -> Result<Rows> {
-        self.run_prepared(&*self.session.cql_statement(&text, true)?, params)
-    }
-
-    fn run_prepared(&self, prepared: &Prepared, params: Vec<Param>) -> Result<Rows> {
+    fn run(&self, prepared: &Prepared, values: Vec<Input>) -> Result<Rows> {
+        let params = values.into_iter().map(Param::Input).collect();
         Ok(Rows::new(self.session.run_cql(prepared, &Request { params, ..Request::default() })?))
     }
 }

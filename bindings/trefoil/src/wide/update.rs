@@ -1,12 +1,11 @@
 //! Changes to one row, built a column at a time.
 
 use serde::Serialize;
-use trefoil_session::wide::names::quote_name;
+use trefoil_session::wide;
+use trefoil_session::wide::call::{Action, Operation, Target};
 use trefoil_session::wide::value::Input;
-use trefoil_session::wide::{self, Param};
 
 use super::Table;
-use super::table::Statement;
 use crate::{Error, ErrorKind, Result};
 
 /// Changes to one row, from [`Table::update`]. They take effect together, at [`Update::apply`].
@@ -15,7 +14,7 @@ use crate::{Error, ErrorKind, Result};
 pub struct Update<'a> {
     table: &'a Table,
     key: wide::Result<Input>,
-    assignments: Vec<String>,
+    assignments: Vec<(String, Target, Operation)>,
     values: Vec<wide::Result<Input>>,
 }
 
@@ -24,30 +23,36 @@ impl<'a> Update<'a> {
         Self { table, key: Input::new(key), assignments: Vec::new(), values: Vec::new() }
     }
 
-    fn assign(mut self, column: &str, rest: &str, value: impl Serialize) -> Self {
-        self.assignments.push(format!("{}{rest}", quote_name(column)));
+    fn assign(
+        mut self,
+        column: &str,
+        target: Target,
+        how: Operation,
+        value: impl Serialize,
+    ) -> Self {
+        self.assignments.push((column.to_owned(), target, how));
         self.values.push(Input::new(&value));
         self
     }
 
     /// Gives a column a new value. `None` deletes it.
     pub fn set(self, column: &str, value: impl Serialize) -> Self {
-        self.assign(column, " = ?", value)
+        self.assign(column, Target::Whole, Operation::Set, value)
     }
 
     /// Sets one field of a user type that is not frozen.
     pub fn set_field(self, column: &str, field: &str, value: impl Serialize) -> Self {
-        self.assign(column, &format!(".{} = ?", quote_name(field)), value)
+        self.assign(column, Target::Field(field.to_owned()), Operation::Set, value)
     }
 
     /// Adds members to a set, entries to a map, or a number to a counter.
     pub fn add(self, column: &str, values: impl Serialize) -> Self {
-        self.assign(column, " += ?", values)
+        self.assign(column, Target::Whole, Operation::Add, values)
     }
 
     /// Removes members from a set, keys from a map, or every occurrence of some items from a list.
     pub fn remove(self, column: &str, values: impl Serialize) -> Self {
-        self.assign(column, " -= ?", values)
+        self.assign(column, Target::Whole, Operation::Subtract, values)
     }
 
     /// Adds items to the end of a list.
@@ -57,13 +62,13 @@ impl<'a> Update<'a> {
 
     /// Adds items to the front of a list.
     pub fn prepend(self, column: &str, items: impl Serialize) -> Self {
-        self.assign(column, &format!(" = ? + {}", quote_name(column)), items)
+        self.assign(column, Target::Whole, Operation::Prepend, items)
     }
 
     /// Sets the entry of a map under `key`, or the item of a list at that index. `None` deletes it.
     pub fn put(mut self, column: &str, key: impl Serialize, value: impl Serialize) -> Self {
         self.values.push(Input::new(&key));
-        self.assign(column, "[?] = ?", value)
+        self.assign(column, Target::Element, Operation::Set, value)
     }
 
     /// Makes the changes.
@@ -71,14 +76,7 @@ impl<'a> Update<'a> {
         if self.assignments.is_empty() {
             return Err(Error::new(ErrorKind::Invalid, "the update changes no column"));
         }
-        let mut statement =
-            Statement { text: format!("UPDATE {}", self.table.name), params: Vec::new() };
-        self.table.add_using(&mut statement, true)?;
-        statement.text += &format!(" SET {}", self.assignments.join(", "));
-        for value in self.values {
-            statement.params.push(Param::Input(value?));
-        }
-        self.table.add_where(&mut statement, self.key?.into_items())?;
-        self.table.run(statement).map(drop)
+        let values = self.values.into_iter().collect::<wide::Result<_>>()?;
+        self.table.write(Action::Update(self.assignments), values, self.key?.into_items()).map(drop)
     }
 }

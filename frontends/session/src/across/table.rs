@@ -1,4 +1,4 @@
-//! A table as a source of rows. Conditions become a `SELECT` with bound values.
+//! A table as a source of rows. Conditions become a typed call.
 //!
 //! Partitions are named one at a time in the order of their tokens, since `IN` would give them in
 //! another order than a scan does.
@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use trefoil_common::{Condition, Result, RowSource, Rows, Test, Value as Neutral};
+use trefoil_cql::call::Operator::{self, AtLeast, AtMost, Equal};
+use trefoil_cql::call::{Action, Call};
 use trefoil_cql::{Cql, Outcome, Param, Prepared, Request};
 use trefoil_engine::rights::Right;
 use trefoil_engine::{Scope, Transaction};
-use trefoil_wide::names::quote_name;
 use trefoil_wide::schema::{Column, IndexTarget, Role};
 use trefoil_wide::{self as wide, Type, Value, catalog, invalid, token};
 
@@ -29,7 +30,7 @@ struct Table {
 }
 
 /// A column, an operator and its operand.
-type Relation<'a> = (&'a Column, &'static str, Value);
+type Relation<'a> = (&'a Column, Operator, Value);
 
 pub(super) fn open(tx: &Transaction, name: &str) -> Result<Arc<dyn RowSource>> {
     let find = || {
@@ -66,10 +67,10 @@ impl Table {
         let mut tests = Vec::new();
         if keys.is_some() {
             relations.retain(|it| it.0.role != Role::Partition);
-            tests.extend(self.table.partition_key().iter().map(|column| (column, "=")));
+            tests.extend(self.table.partition_key().iter().map(|column| (column, Equal)));
         }
         tests.extend(relations.iter().map(|it| (it.0, it.1)));
-        let statement = self.prepare("*", &tests)?;
+        let statement = self.prepare(Vec::new(), &tests)?;
         let rest: Vec<Value> = relations.into_iter().map(|it| it.2).collect();
         let mut keys = keys.map_or_else(|| vec![Vec::new()], Vec::from_iter);
         if keys.len() > 1 {
@@ -108,13 +109,12 @@ impl Table {
         let indexed = self.table.columns.iter().filter(|column| self.is_indexed(column));
         let found = indexed.filter_map(|column| Some((column, choices(column, conditions)?)));
         let Some((column, values)) = found.min_by_key(|it| it.1.len()) else { return Ok(None) };
-        let is_left_to_cql = relations.iter().any(|it| it.0.id == column.id && it.1 == "=");
+        let is_left_to_cql = relations.iter().any(|it| it.0.id == column.id && it.1 == Equal);
         if is_left_to_cql || !values.iter().all(is_operand) {
             return Ok(None);
         }
-        let key: Vec<_> =
-            self.table.partition_key().iter().map(|it| quote_name(&it.name)).collect();
-        let statement = self.prepare(&key.join(", "), &[(column, "=")])?;
+        let key: Vec<_> = self.table.partition_key().iter().map(|it| it.name.clone()).collect();
+        let statement = self.prepare(key, &[(column, Equal)])?;
         let mut keys = BTreeSet::new();
         for value in values {
             let Outcome::Rows(rows) = self.run(&statement, [value].into_iter())? else { continue };
@@ -133,14 +133,14 @@ impl Table {
         if let Some([only]) = choices(column, conditions).as_deref()
             && is_operand(only)
         {
-            return vec![(column, "=", only.clone())];
+            return vec![(column, Equal, only.clone())];
         }
         // Only a partition with nothing but static cells has a row without a clustering key.
         let is_never_null = column.is_key() && !self.table.has_statics();
         let bound = |condition: &Condition| {
             let (operator, limit) = match &condition.test {
-                Test::AtLeast(limit) if !condition.or_null => (">=", limit),
-                Test::AtMost(limit) if !condition.or_null || is_never_null => ("<=", limit),
+                Test::AtLeast(limit) if !condition.or_null => (AtLeast, limit),
+                Test::AtMost(limit) if !condition.or_null || is_never_null => (AtMost, limit),
                 _ => return None,
             };
             let is_comparable = match limit {
@@ -154,7 +154,7 @@ impl Table {
         };
         let own = conditions.iter().filter(|it| *it.column == *column.name);
         let bounds: Vec<_> = own.filter_map(bound).collect();
-        [">=", "<="]
+        [AtLeast, AtMost]
             .iter()
             .filter_map(|side| bounds.iter().find(|it| it.1 == *side).cloned())
             .collect()
@@ -166,19 +166,14 @@ impl Table {
             .any(|it| it.column == column.id && it.target == IndexTarget::Full)
     }
 
-    fn cql(&self) -> wide::Result<&Cql> {
-        let cql = self.scope.engine().front_end();
-        cql.ok_or_else(|| invalid!("the database was opened without the wide-column model"))
-    }
-
-    fn prepare(&self, selection: &str, tests: &[(&Column, &str)]) -> wide::Result<Arc<Prepared>> {
-        let (keyspace, name) = (quote_name(&self.table.keyspace), quote_name(&self.table.name));
-        let mut text = format!("SELECT {selection} FROM {keyspace}.{name}");
-        for (place, (column, operator)) in tests.iter().enumerate() {
-            let word = if place == 0 { "WHERE" } else { "AND" };
-            text += &format!(" {word} {} {operator} ?", quote_name(&column.name));
-        }
-        self.cql()?.cached(&self.scope, &(text + " ALLOW FILTERING"), None)
+    fn prepare(
+        &self,
+        columns: Vec<String>,
+        tests: &[(&Column, Operator)],
+    ) -> wide::Result<Arc<Prepared>> {
+        let read = Call::new(&self.table, Action::Read(columns)).filtering();
+        let call = tests.iter().fold(read, |call, (column, test)| call.test(&column.name, *test));
+        Ok(Cql::of(self.scope.engine())?.planned(call))
     }
 
     fn run(
@@ -187,7 +182,7 @@ impl Table {
         values: impl Iterator<Item = Value>,
     ) -> wide::Result<Outcome> {
         let request = Request { params: values.map(Param::Value).collect(), ..Request::default() };
-        self.cql()?.execute(&self.scope, statement, &request)
+        Cql::of(self.scope.engine())?.execute(&self.scope, statement, &request)
     }
 }
 

@@ -1,11 +1,11 @@
 //! Loading rows of plain text, as a CSV file holds them.
 
 use trefoil_engine::{Scope, Transaction};
-use trefoil_wide::names::quote_name;
 use trefoil_wide::schema::{Column, Role};
 use trefoil_wide::value::text;
 use trefoil_wide::{Result, Table, Type, invalid, require};
 
+use crate::call::{Action, Call, Operation, Operator, Target};
 use crate::expr::{Compiler, Expr};
 use crate::run::about;
 use crate::{Cql, Param, Prepared, Request, syntax};
@@ -27,29 +27,20 @@ struct Write {
 }
 
 impl Write {
-    fn new(table: &Table, positions: &[usize], is_wanted: fn(&Column) -> bool) -> Result<Write> {
+    fn new(table: &Table, positions: &[usize], is_wanted: fn(&Column) -> bool) -> Write {
         let column = |field: &usize| &table.columns[positions[*field]];
         let wanted = (0..positions.len()).filter(|field| is_wanted(column(field)));
         let (key, others): (Vec<_>, Vec<_>) = wanted.partition(|field| column(field).is_key());
-        let list = |fields: &[usize], spell: fn(&str) -> String, separator| {
-            let names = fields.iter().map(|field| spell(&quote_name(&column(field).name)));
-            names.collect::<Vec<_>>().join(separator)
-        };
-        let (target, fields) = (quote_name(&table.name), [&others[..], &key].concat());
-        let text = if table.has_counters() {
-            let sums = list(&others, |name| format!("{name} = {name} + ?"), ", ");
-            format!(
-                "UPDATE {target} SET {sums} WHERE {}",
-                list(&key, |name| format!("{name} = ?"), " AND ")
-            )
+        let name = |field: &usize| column(field).name.clone();
+        let fields = [&others[..], &key].concat();
+        let call = if table.has_counters() {
+            let sums = others.iter().map(|field| (name(field), Target::Whole, Operation::Add));
+            let update = Call::new(table, Action::Update(sums.collect()));
+            key.iter().fold(update, |call, field| call.test(&name(field), Operator::Equal))
         } else {
-            let markers = list(&fields, |_| "?".into(), ", ");
-            format!(
-                "INSERT INTO {target} ({}) VALUES ({markers})",
-                list(&fields, str::to_owned, ", ")
-            )
+            Call::new(table, Action::Insert(fields.iter().map(name).collect()))
         };
-        Ok(Write { statement: Prepared::parse(&text, Some(&table.keyspace))?, fields })
+        Write { statement: Prepared::of(&call), fields }
     }
 }
 
@@ -58,11 +49,10 @@ impl Importer {
     pub fn new(scope: &Scope, table: Table, header: &[String]) -> Result<Importer> {
         let positions: Vec<usize> =
             header.iter().map(|name| table.position(name)).collect::<Result<_>>()?;
-        let row = Write::new(&table, &positions, |_| true)?;
+        let row = Write::new(&table, &positions, |_| true);
         row.statement.shape(scope)?;
         let has_statics = positions.iter().any(|at| table.columns[*at].role == Role::Static);
-        let statics =
-            has_statics.then(|| Write::new(&table, &positions, is_of_partition)).transpose()?;
+        let statics = has_statics.then(|| Write::new(&table, &positions, is_of_partition));
         Ok(Importer { table, positions, row, statics })
     }
 

@@ -6,6 +6,7 @@
 //!
 //! A [`Prepared`] statement keeps its tree and its plan, and plans again whenever its table has changed.
 
+pub mod call;
 mod define;
 mod describe;
 mod expr;
@@ -35,7 +36,7 @@ pub use run::Param;
 pub use service::Cql;
 pub use syntax::roles::{PERMISSIONS, Resource, RoleOptions, RoleStatement};
 pub use syntax::{parse_name, split_script};
-pub use system::{CQL_VERSION, Node};
+pub use system::CQL_VERSION;
 use trefoil_wide::Value;
 pub use trefoil_wide::{Error, Result};
 

@@ -9,6 +9,7 @@ use trefoil_engine::rights::Right;
 use trefoil_engine::{Scope, Transaction};
 use trefoil_wide::{Result, catalog};
 
+use crate::call::Call;
 use crate::plan::{Plan, Shape, keyspace_of};
 use crate::syntax::ast::{Name, Statement};
 use crate::{Control, RoleStatement, syntax, system};
@@ -41,6 +42,16 @@ impl Prepared {
             opening: text[..text.floor_char_boundary(OPENING_BYTES)].into(),
             plan: Mutex::new(None),
         })
+    }
+
+    /// The statement that says what `call` does.
+    pub fn of(call: &Call) -> Prepared {
+        Prepared {
+            statement: call.statement(),
+            keyspace: None,
+            opening: "".into(),
+            plan: Mutex::new(None),
+        }
     }
 
     /// What it does to the transaction, if it is `BEGIN`, `COMMIT` or `ROLLBACK`.

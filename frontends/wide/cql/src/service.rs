@@ -1,12 +1,14 @@
 //! Running statements.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use trefoil_engine::rights::Right;
-use trefoil_engine::{FrontEnd, Scope, Transaction};
+use trefoil_engine::{Engine, Scope, Transaction};
 use trefoil_wide::{Error, Result, catalog, invalid, require};
 
+use crate::call::Call;
 use crate::plan::{Shape, Work, keyspace_of, stored_table};
 use crate::prepared::{Registry, statement_id};
 use crate::run::{Run, Stamps};
@@ -15,25 +17,46 @@ use crate::syntax::ast::Statement;
 use crate::write::{Member, given_timestamp, run_batch};
 use crate::{BatchKind, Outcome, Prepared, Request, Rows, StatementId, define, describe, system};
 
-/// What the CQL statements of one database share: prepared statements, and the source of write times.
+/// Cassandra's default, which drivers' examples name as the local one.
+const DEFAULT_DATACENTER: &str = "datacenter1";
+/// Beyond this many kinds of call, their plans are made afresh.
+const MOST_CALLS: usize = 1024;
+
+/// What the CQL statements of one database share. It is a [service](trefoil_engine::Options::service).
 #[derive(Default)]
 pub struct Cql {
     stamps: Arc<Stamps>,
     registry: Mutex<Registry>,
-}
-
-/// It owns no keys. Registering is how it comes to live exactly as long as its database.
-impl FrontEnd for Cql {
-    fn name(&self) -> &'static str {
-        "cql"
-    }
-
-    fn explain(&self, _: &Transaction, key: &[u8], _: &[u8]) -> trefoil_engine::Result<String> {
-        Ok(trefoil_engine::key::describe(key))
-    }
+    calls: Mutex<HashMap<Call, Arc<Prepared>>>,
+    datacenter: Mutex<Option<String>>,
 }
 
 impl Cql {
+    /// That of a database.
+    pub fn of(engine: &Engine) -> Result<&Self> {
+        engine
+            .service()
+            .ok_or_else(|| invalid!("the database was opened without the wide-column model"))
+    }
+
+    /// Names the data center that clients see, until the database closes.
+    pub fn set_datacenter(&self, name: &str) {
+        *self.datacenter.lock() = Some(name.into());
+    }
+
+    pub(crate) fn datacenter(&self) -> String {
+        self.datacenter.lock().clone().unwrap_or_else(|| DEFAULT_DATACENTER.into())
+    }
+
+    /// A typed call, which is planned only the first time.
+    pub fn planned(&self, call: Call) -> Arc<Prepared> {
+        let mut calls = self.calls.lock();
+        if calls.len() >= MOST_CALLS {
+            calls.clear();
+        }
+        Arc::clone(calls.entry(call).or_insert_with_key(|call| Arc::new(Prepared::of(call))))
+    }
+
     /// Checks a statement against the schema, and remembers it. While it is remembered and its shape stays the same,
     /// every caller gets the same `Arc`.
     pub fn prepare(

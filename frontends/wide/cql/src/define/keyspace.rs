@@ -7,8 +7,8 @@ use trefoil_wide::schema::Keyspace;
 use trefoil_wide::{Error, Result, catalog, require};
 
 use super::{Effect, LONGEST_KEYSPACE_NAME, check_name};
+use crate::Cql;
 use crate::syntax::ast::{OptionValue, Options};
-use crate::system::datacenter;
 
 const STRATEGY_PACKAGE: &str = "org.apache.cassandra.locator.";
 
@@ -62,7 +62,7 @@ fn replication(
         }
         "NetworkTopologyStrategy" => {
             if let Some(factor) = settings.remove("replication_factor").or(settings.is_empty().then(|| "1".into())) {
-                settings.entry(datacenter(tx)).or_insert(factor);
+                settings.entry(Cql::of(tx.engine())?.datacenter()).or_insert(factor);
             }
         }
         _ => return wrong("replication needs the class SimpleStrategy, with only replication_factor, or NetworkTopologyStrategy".into()),

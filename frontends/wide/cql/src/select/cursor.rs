@@ -132,6 +132,7 @@ impl Cursor {
             return Ok(Some(row));
         }
         'rows: loop {
+            self.run.tx.request().step()?;
             trefoil_engine::abandon::step()?;
             let row = match &mut self.feed {
                 Feed::Stored(reader) => reader.next_row()?,

@@ -95,8 +95,10 @@ pub(crate) enum TypeName {
     User(Name),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operator {
+/// How a column is compared with a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "they are those of CQL")]
+pub enum Operator {
     Equal,
     NotEqual,
     Less,
@@ -177,8 +179,10 @@ pub(crate) struct Assignment {
     pub value: Term,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
+/// How a value changes a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "they are those of CQL")]
+pub enum Operation {
     Set,
     Add,
     Subtract,

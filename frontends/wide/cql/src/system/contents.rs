@@ -10,7 +10,7 @@ use trefoil_wide::value::{self, composite, int, text};
 use trefoil_wide::{Result, Type, Value};
 use uuid::Uuid;
 
-use super::{CLUSTER, CQL_VERSION, Outline, VIRTUAL, datacenter, has_keyspace, outlines};
+use super::{CLUSTER, CQL_VERSION, Outline, VIRTUAL, has_keyspace, outlines};
 use crate::Request;
 use crate::define::options::{self, text_map};
 
@@ -23,7 +23,9 @@ type Cells = Vec<(&'static str, Value)>;
 pub(super) fn rows(tx: &Transaction, request: &Request, table: &Schema) -> Result<Vec<Cells>> {
     let mut rows = Vec::new();
     match (table.keyspace.as_str(), table.name.as_str()) {
-        ("system", "local") => rows.push(local(request, &datacenter(tx), &outlines(tx)?)),
+        ("system", "local") => {
+            rows.push(local(request, &crate::Cql::of(tx.engine())?.datacenter(), &outlines(tx)?))
+        }
         ("system_schema", name) => {
             for outline in outlines(tx)?.into_iter().filter(|it| it.keyspace.name != VIRTUAL) {
                 let keyspace = ("keyspace_name", text(&outline.keyspace.name));

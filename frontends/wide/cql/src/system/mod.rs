@@ -1,14 +1,11 @@
 //! The system keyspaces, through which drivers learn the cluster and the schema. Nothing in them is stored.
 
 mod contents;
-mod node;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 pub(crate) use contents::index_target;
-pub use node::Node;
-pub(crate) use node::datacenter;
 use trefoil_engine::Transaction;
 use trefoil_wide::schema::{IndexSpec, Keyspace, Schema};
 use trefoil_wide::{

@@ -25,7 +25,7 @@ impl Db {
         let clock = ManualClock::new(Timestamp::from_millis(1_700_000_000_000));
         let options = Options::new().clock(clock.clone()).background_jobs(false);
         let db = Db {
-            engine: Engine::in_memory(options.front_end(Wide).front_end(Cql::default())).unwrap(),
+            engine: Engine::in_memory(options.front_end(Wide).service(Cql::default())).unwrap(),
             clock,
         };
         db.run(&format!(
@@ -39,11 +39,9 @@ impl Db {
         let mut shown = Vec::new();
         for text in split_script(script)? {
             let statement = Prepared::parse(text, Some("k"))?;
-            if let Outcome::Rows(rows) = self.engine.front_end::<Cql>().unwrap().execute(
-                scope,
-                &statement,
-                &Request::default(),
-            )? {
+            if let Outcome::Rows(rows) =
+                Cql::of(&self.engine).unwrap().execute(scope, &statement, &Request::default())?
+            {
                 let columns = rows.columns().clone();
                 let show = |(column, value): (&crate::Spec, Option<_>)| {
                     json::format(&column.ty, value.as_ref()).unwrap()

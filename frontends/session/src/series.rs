@@ -6,22 +6,19 @@ use trefoil_engine::Options;
 pub use trefoil_flux as flux;
 pub use trefoil_influxql as influxql;
 pub use trefoil_series as model;
-use trefoil_series::{Organization, Store, TaskRun, TimeSeries};
+use trefoil_series::{Organization, QUERY_TIME_LIMIT, Store, TaskRun, TimeSeries};
 
 use crate::Session;
 
 /// The language of Flux tasks in the task store.
 pub const FLUX: &str = "flux";
 
-/// How long one query may run, unless the session has another limit.
-const QUERY_TIME_LIMIT: Duration = Duration::from_secs(60);
-
 /// What a session remembers between statements of this model.
 #[derive(Clone, Default)]
 pub(crate) struct State {
     /// The name or id of the current organization; by default the oldest.
     organization: Option<String>,
-    query_time_limit: Option<Duration>,
+    timeout: Option<Duration>,
 }
 
 pub(crate) fn register(options: Options) -> Options {
@@ -38,25 +35,24 @@ fn as_author(run: &TaskRun) -> Result<TaskRun, String> {
 impl Session {
     /// Buckets, points and tasks, in this session's scope.
     pub fn series(&self) -> Store {
-        let limit = self.series.query_time_limit.unwrap_or(QUERY_TIME_LIMIT);
-        Store::new(self.scope.clone()).query_time_limit(limit)
+        Store::new(self.scope.clone())
+    }
+
+    /// The store for a query that starts now.
+    fn series_for_query(&self) -> Store {
+        self.series().within(self.series.timeout.unwrap_or(QUERY_TIME_LIMIT))
     }
 
     /// The same session with another limit on how long one Flux or InfluxQL query may run.
     #[must_use]
     pub fn with_series_timeout(&self, limit: Duration) -> Self {
-        Self {
-            series: State { query_time_limit: Some(limit), ..self.series.clone() },
-            ..self.clone()
-        }
+        Self { series: State { timeout: Some(limit), ..self.series.clone() }, ..self.clone() }
     }
 
     /// The same, unless the limit is shorter already.
     #[cfg(feature = "documents")]
     pub(crate) fn with_series_timeout_at_most(&self, limit: Duration) -> Self {
-        self.with_series_timeout(
-            limit.min(self.series.query_time_limit.unwrap_or(QUERY_TIME_LIMIT)),
-        )
+        self.with_series_timeout(limit.min(self.series.timeout.unwrap_or(QUERY_TIME_LIMIT)))
     }
 
     /// The same session with another current organization, given by name or id. `None` keeps it.
@@ -81,13 +77,14 @@ impl Session {
         self.series().snapshot()?.bucket(&organization, name_or_id)
     }
 
-    /// Where InfluxQL statements run: in the current organization, with these defaults for their names.
+    /// Where one query's InfluxQL statements run: in the current organization, with these defaults for their names.
     pub fn influxql(
         &self,
         database: Option<&str>,
         policy: Option<&str>,
     ) -> model::Result<influxql::Context> {
-        Ok(influxql::Context::new(self.series(), self.organization()?).defaults(database, policy))
+        Ok(influxql::Context::new(self.series_for_query(), self.organization()?)
+            .defaults(database, policy))
     }
 
     /// Runs InfluxQL up to its first failure, handing over each row as an object: the series' name, its
@@ -113,6 +110,6 @@ impl Session {
         options: &flux::Options,
         sink: &mut dyn FnMut(flux::Output) -> std::io::Result<()>,
     ) -> flux::Result<()> {
-        flux::run(&self.series(), &self.organization()?, script, options, sink)
+        flux::run(&self.series_for_query(), &self.organization()?, script, options, sink)
     }
 }

@@ -11,8 +11,6 @@ fn kind(error: &Series) -> ErrorKind {
         | Series::DatabaseNotFound { .. }
         | Series::PolicyNotFound { .. } => ErrorKind::NotFound,
         Series::AlreadyExists { .. } => ErrorKind::AlreadyExists,
-        Series::MemoryLimit { .. } => ErrorKind::TooLarge,
-        Series::TimeLimit { .. } => ErrorKind::TimedOut,
         Series::Engine(error) => ErrorKind::of_engine(error),
         _ => ErrorKind::Invalid,
     }

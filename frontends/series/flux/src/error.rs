@@ -24,7 +24,7 @@ pub enum Cause {
     /// The script asks for something that Trefoil does not do.
     #[error("{0}")]
     Unsupported(String),
-    /// The script ran into a limit on memory, time or nesting.
+    /// The script ran into a limit on size or nesting.
     #[error("{0}")]
     Limit(String),
     /// Reading or writing series failed.
@@ -58,6 +58,12 @@ impl Error {
     pub(crate) fn at(mut self, position: Position) -> Self {
         self.0.1.get_or_insert(position);
         self
+    }
+}
+
+impl From<trefoil_engine::Error> for Cause {
+    fn from(error: trefoil_engine::Error) -> Self {
+        Self::Series(error.into())
     }
 }
 

@@ -138,7 +138,7 @@ pub fn run(
 ) -> Result<()> {
     let preamble = syntax::preamble(&options.external, &options.params, options.bound.as_ref())?;
     let statements = syntax::parse(&[&preamble, script])?;
-    let context = Context::new(store.snapshot()?, organization.clone(), options, store.budget());
+    let context = Context::new(store, organization, options)?;
     let mut frame = Frame::top(&context);
     let mut unnamed = Vec::new();
     for statement in &statements {
@@ -182,7 +182,7 @@ pub(crate) fn execute(
             value
         }
     };
-    context.budget.reserve(value.size_bytes())?;
+    context.memory.keep(value.size_bytes())?;
     frame.locals.push(value);
     Ok(None)
 }

@@ -1,6 +1,6 @@
 //! Scripts that run on a schedule, which they declare as `option task = {name: ..., every: ...}`.
 
-use trefoil_series::{Organization, Schedule, Store, TaskRun};
+use trefoil_series::{Organization, QUERY_TIME_LIMIT, Schedule, Store, TaskRun};
 
 use crate::error::{bail, invalid};
 use crate::runtime::{Context, Frame, FromValue, Name, Record, Value};
@@ -28,12 +28,8 @@ impl TaskOptions {
     /// Checks the syntax of the whole script, and runs it as far as its `option task`.
     pub fn of(store: &Store, organization: &Organization, script: &str) -> Result<Self> {
         let statements = syntax::parse(&[script])?;
-        let context = Context::new(
-            store.snapshot()?,
-            organization.clone(),
-            &Options::default(),
-            store.budget(),
-        );
+        let store = store.within(QUERY_TIME_LIMIT);
+        let context = Context::new(&store, organization, &Options::default())?;
         let mut frame = Frame::top(&context);
         for statement in &statements {
             script::execute(&context, &mut frame, statement)?;

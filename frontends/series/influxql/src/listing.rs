@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
-use trefoil_series::Budget;
-
 use crate::selection::{Chosen, each_chosen};
 use crate::syntax::{Counted, KeyChoice, Listed, Name, Page, Selection};
 use crate::{Cell, Context, Header, Result, Sink, output};
@@ -16,16 +14,16 @@ pub(crate) fn send_rows(
     page: Page,
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let budget = context.store.budget();
+    let mut memory = context.store.request().reservation();
     let size_bytes =
         |row: &[String]| row.iter().map(|text| text.len() + 3 * size_of::<String>()).sum();
     let mut listing: BTreeMap<String, BTreeSet<Vec<String>>> = BTreeMap::new();
-    each_row(context, what, selection, &budget, |measurement, row| {
-        budget.reserve(size_bytes(&row))?;
+    each_row(context, what, selection, |measurement, row| {
+        memory.grow(size_bytes(&row))?;
         let rows = listing.entry(measurement.to_owned()).or_default();
         rows.insert(row);
         if page.limit > 0 && rows.len() > page.offset.saturating_add(page.limit) {
-            budget.release(rows.pop_last().map_or(0, |row| size_bytes(&row)));
+            memory.shrink(rows.pop_last().map_or(0, |row| size_bytes(&row)));
         }
         Ok(())
     })?;
@@ -56,11 +54,11 @@ pub(crate) fn send_counts(
     sink: &mut dyn Sink,
 ) -> Result<()> {
     // A row can come from several retention policies. Its hash stands for it, so that millions fit.
-    let (budget, hasher) = (context.store.budget(), RandomState::new());
+    let (mut memory, hasher) = (context.store.request().reservation(), RandomState::new());
     let mut seen: BTreeMap<String, HashSet<u64>> = BTreeMap::new();
-    each_row(context, what, selection, &budget, |measurement, row| {
+    each_row(context, what, selection, |measurement, row| {
         seen.entry(measurement.to_owned()).or_default().insert(hasher.hash_one(row));
-        Ok(budget.reserve(2 * size_of::<u64>())?)
+        Ok(memory.grow(2 * size_of::<u64>())?)
     })?;
 
     let mut send = |name: &str, column, count| {
@@ -81,12 +79,11 @@ fn each_row(
     context: &Context,
     what: &Listed,
     selection: &Selection,
-    budget: &Budget,
     mut visit: impl FnMut(&str, Vec<String>) -> Result<()>,
 ) -> Result<()> {
     each_chosen(context, selection, |Chosen { reader, measurement, range, predicate }| {
         let mut add = |row: Vec<String>| {
-            budget.tick()?;
+            context.store.request().step()?;
             visit(&measurement, row)
         };
         let chosen_keys = |choice: Option<&KeyChoice>| -> Result<Vec<String>> {

@@ -29,12 +29,6 @@ pub enum Error {
     PolicyNotFound { name: String },
     #[error("{kind} with name {name} already exists")]
     AlreadyExists { kind: &'static str, name: String },
-    /// Narrow the query, or raise the memory budget.
-    #[error("the query needs more than its memory limit of {} MiB", limit_bytes >> 20)]
-    MemoryLimit { limit_bytes: usize },
-    /// Narrow the query, or raise the limit.
-    #[error("the query ran for longer than its time limit of {limit:?}")]
-    TimeLimit { limit: std::time::Duration },
     #[error(transparent)]
     Engine(#[from] trefoil_engine::Error),
 }

@@ -5,7 +5,9 @@
 //! that curve nearest to the samples. Searches stop at slightly different places, so results agree
 //! with InfluxDB's in shape, not digit for digit.
 
-use crate::{Budget, Result};
+use trefoil_engine::Request;
+
+use crate::Result;
 
 /// The smoothing factors for level, trend and season, and the damping; then the first level and trend.
 const FIXED_PARAMETERS: usize = 6;
@@ -29,7 +31,7 @@ pub fn holt_winters(
     samples: &[Option<f64>],
     season: usize,
     ahead: usize,
-    budget: &Budget,
+    request: &Request,
 ) -> Result<Option<Fit>> {
     let season = if season < 2 { 0 } else { season };
     let Some(&Some(first)) =
@@ -39,10 +41,10 @@ pub fn holt_winters(
     };
     let simplex_bytes =
         (FIXED_PARAMETERS + season + 1).saturating_pow(2).saturating_mul(size_of::<f64>());
-    budget.reserve(simplex_bytes)?;
-    budget.release(simplex_bytes);
+    let mut simplex = request.reservation();
+    simplex.grow(simplex_bytes)?;
     let error = |parameters: &[f64]| {
-        budget.tick()?;
+        request.step()?;
         let distances = curve(parameters, first)
             .zip(samples)
             .filter_map(|(fitted, sample)| Some(fitted - (*sample)?));

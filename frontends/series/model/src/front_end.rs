@@ -15,7 +15,6 @@ pub const NAME: &str = "series";
 /// The time-series front end and its settings. Register it with the engine's options.
 #[must_use]
 pub struct TimeSeries {
-    pub(crate) query_memory_limit: Option<usize>,
     pub(crate) runaway_tag_values: u64,
     pub(crate) languages: Vec<(&'static str, TaskRunner)>,
     pub(crate) backlog: Backlog,
@@ -25,7 +24,6 @@ pub struct TimeSeries {
 impl Default for TimeSeries {
     fn default() -> Self {
         Self {
-            query_memory_limit: None,
             runaway_tag_values: 100_000,
             languages: Vec::new(),
             backlog: Backlog::default(),
@@ -38,11 +36,6 @@ impl TimeSeries {
     /// The default settings.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// How much one query may hold. By default the engine's working memory.
-    pub fn query_memory_limit(self, bytes: usize) -> Self {
-        Self { query_memory_limit: Some(bytes), ..self }
     }
 
     /// A tag with this many values in one measurement is named in the log. By default 100,000.

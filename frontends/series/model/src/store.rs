@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use trefoil_engine::{Scope, Transaction};
+use trefoil_engine::{Request, Scope, Transaction};
 
-use crate::{Budget, Error, Result, TimeSeries, fold};
+use crate::{Error, Result, fold};
+
+/// How long a task may run, and by default a query.
+pub const QUERY_TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// The time series of a database, or of one transaction in it. Each call is atomic.
 #[derive(Debug, Clone)]
 pub struct Store {
     pub(crate) scope: Scope,
-    query_time_limit: Duration,
 }
 
 /// Everything as it was at one moment, with the writes of the open transaction if there is one.
@@ -20,15 +22,20 @@ pub struct Snapshot {
 }
 
 impl Store {
-    /// A store in `scope`, whose engine must have [`TimeSeries`] registered.
+    /// A store in `scope`, whose engine must have [`TimeSeries`](crate::TimeSeries) registered.
     pub fn new(scope: Scope) -> Self {
-        Self { scope, query_time_limit: Duration::from_secs(60) }
+        Self { scope }
     }
 
-    /// The same store with another limit on how long one query may run. By default it is a minute.
+    /// The request that it works for.
+    pub fn request(&self) -> &Request {
+        self.scope.request()
+    }
+
+    /// The same store for a request that ends `limit` from now, or sooner.
     #[must_use]
-    pub fn query_time_limit(self, limit: Duration) -> Self {
-        Self { query_time_limit: limit, ..self }
+    pub fn within(&self, limit: Duration) -> Self {
+        Self::new(self.scope.clone().with_request(self.request().within(limit)))
     }
 
     /// A consistent view to read from.
@@ -41,15 +48,7 @@ impl Store {
         &self,
         mut work: impl FnMut(&Self) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.scope.write(|tx| work(&Self { scope: tx.scope(), ..*self }))
-    }
-
-    /// The limits for a query that starts now.
-    pub fn budget(&self) -> Budget {
-        let engine = self.scope.engine();
-        let limit_bytes =
-            TimeSeries::of(engine).query_memory_limit.unwrap_or(engine.working_memory());
-        Budget::new(limit_bytes, self.query_time_limit)
+        self.scope.write(|tx| work(&Self::new(tx.scope())))
     }
 
     /// Folds all that is staged now, instead of leaving it to the background job. Answers are the

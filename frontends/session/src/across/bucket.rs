@@ -79,8 +79,6 @@ pub(super) fn failure(error: series::Error) -> Error {
         Line(_) => Kind::Syntax,
         NotFound { .. } | DatabaseNotFound { .. } | PolicyNotFound { .. } => Kind::NotFound,
         AlreadyExists { .. } => Kind::AlreadyExists,
-        MemoryLimit { .. } => Kind::TooLarge,
-        TimeLimit { .. } => Kind::TooSlow,
         _ => Kind::Invalid,
     };
     kind.because(error)

@@ -41,7 +41,7 @@ impl From<Cell> for Value {
 impl From<rows::Error> for Cause {
     fn from(error: rows::Error) -> Self {
         match error {
-            rows::Error::Engine(error) => Self::Series(error.into()),
+            rows::Error::Engine(error) => error.into(),
             rows::Error::Refused(Kind::Unsupported, message) => Self::Unsupported(message),
             rows::Error::Refused(Kind::TooLarge | Kind::TooSlow, message) => Self::Limit(message),
             rows::Error::Refused(_, message) => Self::Invalid(message),

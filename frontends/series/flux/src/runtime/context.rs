@@ -2,7 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
-use trefoil_series::{Budget, Organization, Snapshot};
+use trefoil_engine::{ErrorKind, Request};
+use trefoil_series::{Held, Organization, Snapshot, Store};
 
 use super::{Name, Stream};
 use crate::error::limit;
@@ -26,7 +27,8 @@ pub(crate) struct Context {
     /// Streams that must run even if no result reads them, each with whether it has.
     pub(crate) effects: RefCell<Vec<(Stream, std::rc::Rc<Cell<bool>>)>>,
     pub(crate) writes: RefCell<Writes>,
-    pub(crate) budget: Budget,
+    pub(crate) request: Request,
+    pub(crate) memory: Held,
     pub(crate) examined: std::sync::Arc<Examined>,
     /// Whether the script has named a collection or a table.
     pub(crate) reads_other_models: Cell<bool>,
@@ -37,33 +39,34 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new(
-        snapshot: Snapshot,
-        organization: Organization,
+        store: &Store,
+        organization: &Organization,
         options: &Options,
-        budget: Budget,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        let snapshot = store.snapshot()?;
+        Ok(Self {
             now: options.now.unwrap_or_else(|| snapshot.now()).into(),
             snapshot,
-            organization,
+            organization: organization.clone(),
             push_down: options.push_down,
             last_success: options.last_success,
             location: RefCell::default(),
             results: RefCell::default(),
             effects: RefCell::default(),
             writes: RefCell::default(),
-            budget,
+            request: store.request().clone(),
+            memory: Held::new(store.request()),
             examined: options.examined.clone(),
             reads_other_models: Cell::new(false),
             narrowing: RefCell::default(),
             depth: Cell::new(0),
-        }
+        })
     }
 
-    /// Counts a small piece of work, and fails once the time limit has passed.
+    /// Counts a small piece of work, and fails once the request is to stop.
     #[inline]
     pub(crate) fn tick(&self) -> Result<()> {
-        Ok(self.budget.tick()?)
+        Ok(self.request.step()?)
     }
 
     /// Runs `work` one level deeper on the stack.
@@ -81,51 +84,23 @@ impl Context {
         result
     }
 
-    pub(crate) fn reservation(&self) -> Reservation<'_> {
-        Reservation { budget: &self.budget, bytes: 0 }
+    pub(crate) fn reservation(&self) -> Held {
+        self.memory.part()
     }
 
     /// Fails at once if a row for each of the windows `numbers` would pass the memory limit.
     pub(crate) fn check_windows(&self, numbers: &std::ops::RangeInclusive<i128>) -> Result<()> {
         const ROW_BYTES: usize = 16;
         let count = numbers.end() - numbers.start() + 1;
-        let room = self.check_room(count.max(0).try_into().unwrap_or(usize::MAX), ROW_BYTES);
-        room.map_err(|error| limit(format!("{count} windows are too many: {error}")))
+        let bytes = usize::try_from(count.max(0)).unwrap_or(usize::MAX).saturating_mul(ROW_BYTES);
+        self.reservation().grow(bytes).map_err(|error| match error.kind() {
+            ErrorKind::MemoryLimit => limit(format!("{count} windows are too many: {error}")),
+            _ => error.into(),
+        })
     }
 
     /// Fails unless `count` things of `bytes_each` could be held for a moment.
     pub(crate) fn check_room(&self, count: usize, bytes_each: usize) -> Result<()> {
-        self.reservation().grow(count.saturating_mul(bytes_each))
-    }
-}
-
-/// Memory counted against the query's limit until this is dropped.
-pub(crate) struct Reservation<'a> {
-    budget: &'a Budget,
-    bytes: usize,
-}
-
-impl Reservation<'_> {
-    pub(crate) fn grow(&mut self, bytes: usize) -> Result<()> {
-        self.budget.reserve(bytes)?;
-        self.bytes += bytes;
-        Ok(())
-    }
-
-    /// Grows, if need be, to `bytes` in all.
-    pub(crate) fn cover(&mut self, bytes: usize) -> Result<()> {
-        self.grow(bytes.saturating_sub(self.bytes))
-    }
-
-    pub(crate) fn shrink(&mut self, bytes: usize) {
-        let bytes = bytes.min(self.bytes);
-        self.budget.release(bytes);
-        self.bytes -= bytes;
-    }
-}
-
-impl Drop for Reservation<'_> {
-    fn drop(&mut self) {
-        self.shrink(self.bytes);
+        Ok(self.reservation().grow(count.saturating_mul(bytes_each))?)
     }
 }

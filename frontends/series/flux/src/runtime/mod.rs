@@ -8,7 +8,7 @@ mod stream;
 mod value;
 
 pub(crate) use call::{Call, FromValue, Native};
-pub(crate) use context::{Context, Reservation};
+pub(crate) use context::Context;
 pub(crate) use evaluate::{Closure, Frame, Function};
 pub(crate) use operators::{binary, equal};
 pub(crate) use stream::{Origin, Sink, Stream};

@@ -68,7 +68,7 @@ impl Stream {
     /// A stream of tables that exist already.
     pub(crate) fn of(call: &Call, tables: Vec<Table>) -> Result<Self> {
         // They stay until the script ends, so the memory is never given back.
-        call.context.budget.reserve(tables.iter().map(Table::size_bytes).sum())?;
+        call.context.memory.keep(tables.iter().map(Table::size_bytes).sum())?;
         Self::new(call, None, move |_, sink| tables.iter().cloned().try_for_each(sink))
     }
 
@@ -128,7 +128,7 @@ impl Stream {
             let key = part.key();
             if let Some((_, table)) = open.as_mut().filter(|(open_key, _)| *open_key == key) {
                 table.append(&part)?;
-                return memory.cover(table.size_bytes());
+                return Ok(memory.cover(table.size_bytes())?);
             }
             let finished = open.replace((key, part));
             memory.shrink(usize::MAX);

@@ -130,7 +130,7 @@ fn writer(
             let batch = writes.batch(&bucket);
             let before = batch.size_bytes();
             batch.push(&point)?;
-            context.budget.reserve(batch.size_bytes() - before)?;
+            context.memory.keep(batch.size_bytes() - before)?;
             context.tick()?;
         }
         Ok(())

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
+use trefoil_series::Held;
 
 use super::{Cell, Column, GroupKey, Table};
 use crate::Result;
-use crate::runtime::{Context, Reservation, Sink};
+use crate::runtime::{Context, Sink};
 
 /// Tables with distinct keys, held against the query's memory limit.
 pub(crate) struct Groups<'a> {
     context: &'a Context,
     tables: BTreeMap<GroupKey, Table>,
-    memory: Reservation<'a>,
+    memory: Held,
 }
 
 impl<'a> Groups<'a> {
@@ -45,13 +46,13 @@ impl<'a> Groups<'a> {
             Entry::Vacant(entry) => {
                 let bytes = table.size_bytes() + size_of_val(entry.key().as_slice());
                 entry.insert(table);
-                self.memory.grow(bytes)
+                Ok(self.memory.grow(bytes)?)
             }
             Entry::Occupied(entry) => {
                 let group = entry.into_mut();
                 let before = group.size_bytes();
                 group.append(&table)?;
-                self.memory.grow(group.size_bytes().saturating_sub(before))
+                Ok(self.memory.grow(group.size_bytes().saturating_sub(before))?)
             }
         }
     }

@@ -18,7 +18,7 @@ fn a_window_of_a_nanosecond_over_a_year_is_refused() {
         "holtWinters(n: 1, interval: 1ns)",
     ] {
         let message = fixture.error(&format!("import \"interpolate\" {YEAR} |> {stage}"));
-        assert!(message.contains("memory limit of 64 MiB"), "{stage}: {message}");
+        assert!(message.contains("memory limit of 67108864 bytes"), "{stage}: {message}");
     }
     assert_eq!(
         fixture.show(
@@ -32,8 +32,7 @@ fn a_window_of_a_nanosecond_over_a_year_is_refused() {
 #[test]
 fn row_by_row_pipelines_stream_within_a_limit_that_sorting_exceeds() {
     let lines: String = (0..40_000).map(|time| format!("m v={time}i {time}\n")).collect();
-    let fixture = Fixture::with(TimeSeries::new().query_memory_limit(256 << 10), &lines);
-    fixture.store.fold().unwrap();
+    let fixture = Fixture::new(&lines).with_memory(256 << 10);
     let streamed = "filter(fn: (r) => r._value % 2 == 1) |> map(fn: (r) => ({r with w: r._value * 2})) |> limit(n: 1, offset: 19999)";
     assert_eq!(fixture.show(&format!("{YEAR} |> {streamed}"), "w"), "79998");
     assert_eq!(fixture.show(&format!("{YEAR} |> group() |> count()"), "_value"), "40000");
@@ -51,7 +50,7 @@ fn chain(first: &str, next: &str, count: usize, last: &str) -> String {
 #[test]
 fn exponential_work_meets_the_time_limit() {
     let mut fixture = Fixture::new("");
-    fixture.store = fixture.store.query_time_limit(Duration::from_millis(50));
+    fixture.store = fixture.store.within(Duration::from_millis(50));
     let message =
         fixture.error(&chain("() => 1", "() => { f = $ return f() + f() }", 60, "x = $()"));
     assert!(message.contains("time limit of 50ms"), "{message}");
@@ -75,7 +74,7 @@ fn nesting_and_size_are_bounded() {
         ),
         (chain("1", "[$]", 5000, ""), "nested at most 200"),
         (chain(YEAR, "$ |> fill(value: 0.0)", 5000, "$"), "nested at most 200"),
-        (chain("\"ab\"", "$ + $", 60, ""), "64 MiB"),
+        (chain("\"ab\"", "$ + $", 60, ""), "memory limit of 67108864 bytes"),
         (chain("[1]", "[$, $]", 60, ""), "64 MiB"),
     ] {
         let message = fixture.error(&script);

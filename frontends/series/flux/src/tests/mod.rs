@@ -5,7 +5,7 @@ mod limits;
 mod push_down;
 mod tables;
 
-use trefoil_engine::{Engine, ManualClock, Timestamp};
+use trefoil_engine::{Engine, ManualClock, Request, Timestamp};
 use trefoil_series::{Organization, Precision, Store, TimeSeries, parse_lines};
 
 use crate::{Options, Result};
@@ -21,17 +21,21 @@ struct Fixture {
 impl Fixture {
     /// A bucket `b` holding `lines`, whose times are in seconds.
     fn new(lines: &str) -> Self {
-        Self::with(TimeSeries::new(), lines)
-    }
-
-    fn with(model: TimeSeries, lines: &str) -> Self {
         let clock = ManualClock::new(Timestamp::from_millis(NOW_SECONDS * 1000));
-        let options =
-            trefoil_engine::Options::new().clock(clock).background_jobs(false).front_end(model);
-        let store = Store::new(Engine::in_memory(options).unwrap().scope());
+        let options = trefoil_engine::Options::new().clock(clock).background_jobs(false);
+        let store =
+            Store::new(Engine::in_memory(options.front_end(TimeSeries::new())).unwrap().scope());
         let fixture = Self { organization: store.default_organization().unwrap(), store };
         fixture.write(lines);
         fixture
+    }
+
+    /// The same data, folded, for queries that have `bytes` of memory.
+    fn with_memory(&self, bytes: usize) -> Self {
+        self.store.fold().unwrap();
+        let scope = self.store.snapshot().unwrap().transaction().engine().scope();
+        let store = Store::new(scope.with_request(Request::with_own_memory(bytes)));
+        Self { store, organization: self.organization.clone() }
     }
 
     fn write(&self, lines: &str) {

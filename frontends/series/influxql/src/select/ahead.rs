@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
-use trefoil_series::Budget;
+use trefoil_engine::Request;
 
 use super::calls::Call;
 use super::group::Group;
@@ -31,17 +31,17 @@ impl Ahead {
         scope: &'scope Scope<'scope, '_>,
         plan: &'scope Plan,
         groups: &'scope [Group<'scope>],
-        budget: &Budget,
+        request: &Request,
     ) -> Option<Self> {
         let reduces = !plan.calls.is_empty() && plan.calls.iter().all(Call::reads_series_in_turn);
         if !reduces || groups.len() < 2 {
             return None;
         }
         let (sender, finished) = mpsc::sync_channel(MOST_GROUPS_WAITING);
-        let budget = budget.for_a_helper();
+        let request = request.until(|| false).within(request.time_left().unwrap_or(Duration::MAX));
         let work = move || {
             groups.iter().skip(1).step_by(2).try_for_each(|group| {
-                let rows = plan.rows(group, plan.range, &budget).take(MOST_ROWS_IN_A_GROUP + 1);
+                let rows = plan.rows(group, plan.range, &request).take(MOST_ROWS_IN_A_GROUP + 1);
                 let rows = rows.collect::<Result<Vec<_>>>().ok();
                 sender.send(rows.filter(|rows| rows.len() <= MOST_ROWS_IN_A_GROUP))
             })

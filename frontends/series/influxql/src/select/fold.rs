@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use trefoil_series::{Aggregate, Column, FieldValue, TimeRange};
+use trefoil_series::{Aggregate, Column, FieldValue, Held, TimeRange};
 
 use super::group::Member;
 use super::reading::Reading;
-use super::rows::{self, Held, Row, Rows};
+use super::rows::{self, Row, Rows};
 use super::schema::Variable;
 use crate::Result;
 use crate::syntax::Operator;
@@ -33,7 +33,7 @@ pub(super) fn fold<'a>(
             reading,
             aggregate,
             partials: BTreeMap::new(),
-            held: Held::new(reading.budget),
+            held: reading.plan.memory.part(),
         };
         for member in &reading.group.members {
             windows.add_member(member, field, range)?;
@@ -58,13 +58,13 @@ struct Windows<'a> {
     reading: Reading<'a>,
     aggregate: Aggregate,
     partials: BTreeMap<i64, Partial>,
-    held: Held<'a>,
+    held: Held,
 }
 
 impl Windows<'_> {
     fn add_member(&mut self, member: &Member, field: &Variable, range: TimeRange) -> Result<()> {
         let reading = self.reading;
-        reading.budget.tick()?;
+        reading.request.step()?;
         if let Member::Stored(stored) = member
             && let Some(column) = stored.plain_column(field)
             && reading.plan.variables.is_empty()
@@ -84,7 +84,7 @@ impl Windows<'_> {
         };
         for result in column.aggregate(self.aggregate, window_around) {
             let result = result?;
-            reading.budget.tick()?;
+            reading.request.step()?;
             if range.contains(result.time) {
                 self.add(result.count, Row::single(result.time, result.value))?;
             }
@@ -102,7 +102,7 @@ impl Windows<'_> {
                 known.into_mut().absorb(self.aggregate, Partial { count, row })
             }
             Entry::Vacant(vacant) => {
-                self.held.add(row.size_bytes())?;
+                self.held.grow(row.size_bytes())?;
                 vacant.insert(Partial { count, row });
             }
         }

@@ -1,7 +1,7 @@
 //! `holt_winters`: spaces an aggregate's rows evenly, and gives the fitted values their times.
 
 use super::reading::Reading;
-use super::rows::{self, Held, Row, Rows};
+use super::rows::{self, Row, Rows};
 
 pub(super) fn holt_winters<'a>(
     reading: Reading<'a>,
@@ -11,9 +11,12 @@ pub(super) fn holt_winters<'a>(
     with_fit: bool,
 ) -> Rows<'a> {
     rows::deferred(move || {
-        let mut held = Held::new(reading.budget);
+        let mut held = reading.plan.memory.part();
         let mut points = input
-            .map(|row| held.add(size_of::<Row>()).and(row).map(|row| (row.time, row.number())))
+            .map(|row| {
+                held.grow(size_of::<Row>())?;
+                row.map(|row| (row.time, row.number()))
+            })
             .collect::<crate::Result<Vec<_>>>()?;
         points.sort_by_key(|point| point.0);
         let (Some(windows), Some(&(first, _)), Some(&(last, _))) =
@@ -27,13 +30,13 @@ pub(super) fn holt_winters<'a>(
         };
 
         let length = position(last).saturating_add(1);
-        held.add(length.saturating_add(ahead).saturating_mul(4 * size_of::<Row>()))?;
+        held.grow(length.saturating_add(ahead).saturating_mul(4 * size_of::<Row>()))?;
         let mut samples = vec![None; length];
         for (time, value) in points {
             samples[position(time)].get_or_insert(value);
         }
         let Some(fit) =
-            trefoil_series::forecast::holt_winters(&samples, season, ahead, reading.budget)?
+            trefoil_series::forecast::holt_winters(&samples, season, ahead, reading.request)?
         else {
             return Ok(Vec::new());
         };

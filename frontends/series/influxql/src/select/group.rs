@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use trefoil_series::{Budget, FieldValue, TimeRange};
+use trefoil_engine::Request;
+use trefoil_series::{FieldValue, TimeRange};
 
 use super::calls::Call;
 use super::plan::Plan;
@@ -36,19 +37,19 @@ pub(super) enum Member<'p> {
 
 impl Plan {
     /// The groups in the order of the result. No point is read yet.
-    pub(super) fn groups(&self, budget: &Budget) -> Result<Vec<Group<'_>>> {
-        self.groups_within(TimeRange::ALL, budget)
+    pub(super) fn groups(&self, request: &Request) -> Result<Vec<Group<'_>>> {
+        self.groups_within(TimeRange::ALL, request)
     }
 
-    fn groups_within(&self, outer: TimeRange, budget: &Budget) -> Result<Vec<Group<'_>>> {
+    fn groups_within(&self, outer: TimeRange, request: &Request) -> Result<Vec<Group<'_>>> {
         let windows_before = self.calls.iter().map(Call::windows_before).max().unwrap_or(0);
         let range = self.extended(self.range.intersect(outer), windows_before);
-        let mut sorted = Sorted { plan: self, budget, groups: BTreeMap::new() };
+        let mut sorted = Sorted { plan: self, request, groups: BTreeMap::new() };
         for source in &self.stored {
             sorted.add_stored(source, range)?;
         }
         for subquery in &self.subqueries {
-            for group in subquery.groups_within(range, budget)? {
+            for group in subquery.groups_within(range, request)? {
                 let (measurement, member) =
                     (group.measurement.clone(), Member::Subquery(subquery, group));
                 sorted.group_of(&measurement, &member)?.members.push(member);
@@ -67,28 +68,31 @@ impl Plan {
 
 struct Sorted<'p, 'b> {
     plan: &'p Plan,
-    budget: &'b Budget,
+    request: &'b Request,
     /// By measurement, then tags.
     groups: BTreeMap<String, BTreeMap<Vec<String>, Group<'p>>>,
 }
 
 impl<'p> Sorted<'p, '_> {
     fn add_stored(&mut self, source: &'p StoredSource, range: TimeRange) -> Result<()> {
-        let Self { plan, budget, .. } = *self;
+        let Self { plan, request, .. } = *self;
         let must_list = plan.calls.is_empty() || !plan.calls.iter().all(Call::reads_series_in_turn);
-        let (mut listed, mut bytes) = (Vec::new(), 0);
+        let (mut listed, mut held) = (Vec::new(), plan.memory.part());
         let mut scan = source.scan(plan, range, &[])?;
         let mut is_too_long = false;
         while !is_too_long && let Some(series) = scan.next().transpose()? {
             let size = SERIES_BYTES + series.series.columns.len() * COLUMN_BYTES;
-            budget.tick().and(budget.reserve(size))?;
+            request.step()?;
             listed.push(series);
-            bytes += size;
-            is_too_long = !must_list && bytes > budget.spare_bytes();
+            match held.grow(size) {
+                Err(error) if must_list => return Err(error.into()),
+                grown => is_too_long = grown.is_err(),
+            }
+            is_too_long |= !must_list && held.bytes() > held.spare_bytes();
         }
-        if is_too_long {
-            budget.release(bytes);
-        }
+        let kept_bytes = if is_too_long { 0 } else { held.bytes() };
+        drop(held);
+        plan.memory.keep(kept_bytes)?;
         // Without tags to group by, the other series can bring no new group.
         let others = scan.take(if plan.dimensions.is_empty() { 0 } else { usize::MAX });
         for series in listed.into_iter().map(Ok).chain(others) {
@@ -104,7 +108,7 @@ impl<'p> Sorted<'p, '_> {
     }
 
     fn group_of(&mut self, measurement: &str, member: &Member) -> Result<&mut Group<'p>> {
-        self.budget.tick()?;
+        self.request.step()?;
         let tag = |key: &String| member.tag(key).unwrap_or_default().to_owned();
         let tags: Vec<_> = self.plan.dimensions.iter().map(tag).collect();
         Ok(match self.groups.entry(measurement.to_owned()).or_default().entry(tags) {
@@ -112,7 +116,7 @@ impl<'p> Sorted<'p, '_> {
             Entry::Vacant(new) => {
                 let (measurement, tags) = (measurement.to_owned(), new.key().clone());
                 let tag_bytes = tags.iter().map(|tag| tag.len() + size_of::<String>());
-                self.budget.reserve(GROUP_BYTES + 2 * tag_bytes.sum::<usize>())?;
+                self.plan.memory.keep(GROUP_BYTES + 2 * tag_bytes.sum::<usize>())?;
                 new.insert(Group { measurement, tags, members: Vec::new(), unlisted: Vec::new() })
             }
         })
@@ -137,10 +141,10 @@ impl Member<'_> {
         plan: &'a Plan,
         wanted: &[Variable],
         range: TimeRange,
-        budget: &'a Budget,
+        request: &'a Request,
     ) -> Rows<'a> {
         let (subquery, group) = match self {
-            Self::Stored(stored) => return stored.rows(plan, wanted, range, budget),
+            Self::Stored(stored) => return stored.rows(plan, wanted, range, request),
             Self::Subquery(subquery, group) => (subquery, group),
         };
         let read = move |variables: &[Variable], row: &Row| -> Vec<Value> {
@@ -162,7 +166,7 @@ impl Member<'_> {
             variables.iter().map(value).collect()
         };
         let wanted = wanted.to_vec();
-        Box::new(subquery.rows(group, subquery.range.intersect(range), budget).filter_map(
+        Box::new(subquery.rows(group, subquery.range.intersect(range), request).filter_map(
             move |row| {
                 let keep = |row: Row| {
                     let passes = plan

@@ -20,10 +20,10 @@ pub(crate) fn write_into(
         target.database.as_deref(),
         target.policy.as_deref(),
     )?;
-    let budget = context.store.budget();
+    let request = context.store.request();
     let plan = Plan::new(context, select, within)?;
     let (mut batch, mut written) = (Batch::new(), 0);
-    for group in plan.groups(&budget)? {
+    for group in plan.groups(request)? {
         let measurement =
             if let Name::Exactly(name) = &target.name { name } else { &group.measurement };
         let series = plan
@@ -31,7 +31,7 @@ pub(crate) fn write_into(
             .iter()
             .zip(&group.tags)
             .fold(Point::new(measurement), |point, (key, value)| point.tag(key, value));
-        for row in plan.rows(&group, plan.range, &budget) {
+        for row in plan.rows(&group, plan.range, request) {
             let row = row?;
             let (mut point, mut has_field) = (series.clone().time(row.time), false);
             for (column, value) in plan.columns.iter().zip(row.values) {

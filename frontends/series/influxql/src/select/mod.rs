@@ -48,21 +48,21 @@ pub(crate) fn run(context: &Context, select: &Select, sink: &mut dyn Sink) -> Re
         let row = vec![Cell::Time(0, jiff::tz::Offset::UTC), Cell::count(written)];
         return output::send(sink, Header::new("result", &["time", "written"]), [Ok(row)]);
     }
-    let budget = context.store.budget();
+    let request = context.store.request();
     let plan = Plan::new(context, select, TimeRange::ALL)?;
     let names =
         std::iter::once(&plan.time_column).chain(plan.columns.iter().map(|column| &column.name));
     let columns: Vec<String> = names.cloned().collect();
-    let (groups, started) = (plan.groups(&budget)?, Instant::now());
+    let (groups, started) = (plan.groups(request)?, Instant::now());
     thread::scope(|scope| {
         let mut ahead = None;
         for (position, group) in groups.iter().enumerate() {
             if ahead.is_none() && position > 0 && started.elapsed() > ahead::WORTH_IT_AFTER {
-                ahead = Some(Ahead::start(scope, &plan, &groups[position..], &budget));
+                ahead = Some(Ahead::start(scope, &plan, &groups[position..], request));
             }
             let rows: Rows = match ahead.as_mut().and_then(|ahead| ahead.as_mut()?.next_group()) {
                 Some(rows) => Box::new(rows.into_iter().map(Ok)),
-                None => plan.rows(group, plan.range, &budget),
+                None => plan.rows(group, plan.range, request),
             };
             let tags = plan.dimensions.iter().cloned().zip(group.tags.iter().cloned()).collect();
             let header = Header { name: group.measurement.clone(), tags, columns: columns.clone() };

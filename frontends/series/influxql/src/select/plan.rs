@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::tz::TimeZone;
 use trefoil_series::time::Windows;
-use trefoil_series::{FieldType, Snapshot, TimeRange};
+use trefoil_series::{FieldType, Held, Snapshot, TimeRange};
 
 use super::calls::{Call, CallReader, Reduction};
 use super::columns::{self, Column};
@@ -36,6 +36,8 @@ pub(crate) struct Plan {
     pub(super) row_page: Page,
     pub(super) series_page: Page,
     pub(super) zone: TimeZone,
+    /// Shared with its subqueries.
+    pub(super) memory: Held,
 }
 
 /// `WHERE` without its conditions on time.
@@ -46,8 +48,8 @@ pub(super) struct Filter {
 }
 
 /// What a subquery takes from the query around it.
-#[derive(Default)]
 struct Outer {
+    memory: Held,
     dimensions: Vec<Expression>,
     windows: Option<Windows>,
     descending: Option<bool>,
@@ -57,7 +59,10 @@ struct Outer {
 impl Plan {
     /// Plans `select`, confined to `within`.
     pub(crate) fn new(context: &Context, select: &Select, within: TimeRange) -> Result<Self> {
-        let mut plan = Self::under(&Outer::default(), context, &context.store.snapshot()?, select)?;
+        let memory = Held::new(context.store.request());
+        let outer =
+            Outer { memory, dimensions: Vec::new(), windows: None, descending: None, zone: None };
+        let mut plan = Self::under(&outer, context, &context.store.snapshot()?, select)?;
         plan.range = plan.range.intersect(within);
         Ok(plan)
     }
@@ -86,6 +91,7 @@ impl Plan {
         // `GROUP BY *` outside means the tags that the subquery has, not all those of its sources.
         let named_tags = tags.iter().filter(|tag| !columns::has_wildcard(tag)).cloned().collect();
         let inner = Outer {
+            memory: outer.memory.part(),
             dimensions: named_tags,
             windows: windows.clone(),
             descending: Some(descending),
@@ -151,6 +157,7 @@ impl Plan {
             windows,
             descending,
             zone,
+            memory: outer.memory.part(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Computes the rows of one group.
 
-use trefoil_series::{Budget, FieldType, TimeRange};
+use trefoil_engine::Request;
+use trefoil_series::{FieldType, TimeRange};
 
 use super::calls::{Call, Reduction};
 use super::group::{Group, Member};
@@ -16,14 +17,14 @@ impl Plan {
         &'a self,
         group: &'a Group,
         range: TimeRange,
-        budget: &'a Budget,
+        request: &'a Request,
     ) -> Rows<'a> {
-        let reading = Reading { plan: self, group, budget };
+        let reading = Reading { plan: self, group, request };
         let slots: Rows = if self.calls.is_empty() {
             let members = group
                 .members
                 .iter()
-                .map(|member| member.rows(self, &self.variables, range, budget));
+                .map(|member| member.rows(self, &self.variables, range, request));
             Box::new(self.row_page.of(rows::merge(members.collect(), self.descending)))
         } else {
             let streams = self
@@ -33,7 +34,7 @@ impl Plan {
             rows::join(streams.collect(), 1 + self.variables.len(), self.descending)
         };
         Box::new(fill::gaps_in_rows(slots, self).map(move |row| {
-            budget.tick()?;
+            request.step()?;
             let Row { time, values } = row?;
             Ok(Row {
                 time,
@@ -48,7 +49,7 @@ impl Plan {
 pub(super) struct Reading<'a> {
     pub(super) plan: &'a Plan,
     pub(super) group: &'a Group<'a>,
-    pub(super) budget: &'a Budget,
+    pub(super) request: &'a Request,
 }
 
 impl<'a> Reading<'a> {
@@ -65,7 +66,7 @@ impl<'a> Reading<'a> {
         range: TimeRange,
     ) -> Rows<'a> {
         let wanted: Vec<_> = std::iter::once(field).chain(&self.plan.variables).cloned().collect();
-        Box::new(member.rows(self.plan, &wanted, range, self.budget).filter(has_value))
+        Box::new(member.rows(self.plan, &wanted, range, self.request).filter(has_value))
     }
 
     fn points(self, field: &Variable, range: TimeRange) -> Rows<'a> {
@@ -103,7 +104,7 @@ impl<'a> Reading<'a> {
             Call::Transform(transformation, inner) => {
                 let range =
                     self.plan.extended(range, call.windows_before() - inner.windows_before());
-                transform::each_row(*transformation, input(inner, range), self.budget)
+                transform::each_row(*transformation, input(inner, range), self)
             }
             Call::HoltWinters { ahead, season, with_fit, input: inner } => {
                 forecast::holt_winters(self, input(inner, range), *ahead, *season, *with_fit)

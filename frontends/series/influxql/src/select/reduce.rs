@@ -3,9 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 
+use trefoil_series::Held;
+
 use super::calls::Reduction;
 use super::reading::Reading;
-use super::rows::{self, Held, Row, Rows};
+use super::rows::{self, Row, Rows};
 use super::schema::Variable;
 use crate::Result;
 use crate::syntax::Operator;
@@ -21,7 +23,7 @@ pub(super) fn each_window<'a>(
 ) -> Rows<'a> {
     let mut points = points.peekable();
     let mut results = Vec::new().into_iter();
-    let mut held = Held::new(reading.budget);
+    let mut held = reading.plan.memory.part();
     rows::from_fn(move || {
         while results.len() == 0 {
             let Some(first) = points.next().transpose()? else { return Ok(None) };
@@ -29,7 +31,7 @@ pub(super) fn each_window<'a>(
             let others = std::iter::from_fn(|| {
                 points.next_if(|row| row.as_ref().map_or(true, |row| window.contains(row.time)))
             });
-            held.clear();
+            held.shrink(usize::MAX);
             let mut reduced = reduce(
                 reading,
                 reduction,
@@ -80,7 +82,7 @@ fn by_value(a: &Row, b: &Row) -> Ordering {
 
 fn sorted_by_value(points: Points, held: &mut Held) -> Result<Vec<Row>> {
     let mut rows = points
-        .map(|row| row.and_then(|row| held.add(row.size_bytes()).map(|()| row)))
+        .map(|row| row.and_then(|row| Ok(held.grow(row.size_bytes()).map(|()| row)?)))
         .collect::<Result<Vec<_>>>()?;
     rows.sort_by(by_value);
     Ok(rows)
@@ -118,7 +120,10 @@ fn stddev(points: Points) -> Result<f64> {
 
 fn median(points: Points, held: &mut Held) -> Result<f64> {
     let mut numbers = points
-        .map(|row| held.add(2 * size_of::<f64>()).and(row).map(|row| row.number()))
+        .map(|row| {
+            held.grow(2 * size_of::<f64>())?;
+            Ok(row?.number())
+        })
         .collect::<Result<Vec<_>>>()?;
     numbers.sort_unstable_by(f64::total_cmp);
     let (lower, upper) = (numbers[(numbers.len() - 1) / 2], numbers[numbers.len() / 2]);
@@ -147,7 +152,7 @@ fn distinct(points: Points, held: &mut Held) -> Result<Vec<Row>> {
     for row in points {
         let row = row?;
         if seen.insert(fingerprint(&row.values)) {
-            held.add(2 * row.size_bytes())?;
+            held.grow(2 * row.size_bytes())?;
             firsts.push(row);
         }
     }
@@ -161,7 +166,7 @@ fn sample(points: Points, size: usize, held: &mut Held) -> Result<Vec<Row>> {
     for (position, row) in points.enumerate() {
         let row = row?;
         if position < size {
-            held.add(row.size_bytes())?;
+            held.grow(row.size_bytes())?;
             kept.push(row);
         } else if let Some(replaced) = kept.get_mut(fastrand::usize(..=position)) {
             *replaced = row;
@@ -212,7 +217,7 @@ fn extremes(
             keep_best(&mut kept);
         }
         if kept.len() == counted {
-            held.add(row.size_bytes())?;
+            held.grow(row.size_bytes())?;
             counted += 1;
         }
         kept.push(row);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use trefoil_series::{Budget, FieldValue};
+use trefoil_series::FieldValue;
 
 use crate::Result;
 use crate::term::Value;
@@ -54,34 +54,6 @@ pub(super) fn deferred<'a, I: IntoIterator<Item = Row> + 'a>(
             outcome.map_or_else(|error| (None, Some(error)), |rows| (Some(rows), None));
         rows.into_iter().flatten().map(Ok).chain(error.map(Err))
     }))
-}
-
-/// Memory counted against the query's budget for as long as this lives.
-pub(super) struct Held<'a> {
-    budget: &'a Budget,
-    bytes: usize,
-}
-
-impl<'a> Held<'a> {
-    pub(super) fn new(budget: &'a Budget) -> Self {
-        Self { budget, bytes: 0 }
-    }
-
-    pub(super) fn add(&mut self, bytes: usize) -> Result<()> {
-        self.budget.reserve(bytes)?;
-        self.bytes += bytes;
-        Ok(())
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.budget.release(std::mem::take(&mut self.bytes));
-    }
-}
-
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        self.clear();
-    }
 }
 
 /// Makes "comes first" the same as "is smaller" in either direction.

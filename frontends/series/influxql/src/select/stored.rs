@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use trefoil_engine::Request;
 use trefoil_series::{
-    Budget, Column, FieldType, FieldValue, Predicate, Reader, Series, Snapshot, TimeRange,
+    Column, FieldType, FieldValue, Predicate, Reader, Series, Snapshot, TimeRange,
 };
 
 use super::plan::Plan;
-use super::rows::{self, Held, Row, Rows};
+use super::rows::{self, Row, Rows};
 use super::schema::Variable;
 use crate::syntax::{Cast, Measurement};
 use crate::term::{Value, cast};
@@ -108,7 +109,7 @@ impl StoredSeries<'_> {
         plan: &'a Plan,
         wanted: &[Variable],
         range: TimeRange,
-        budget: &'a Budget,
+        request: &'a Request,
     ) -> Rows<'a> {
         let filter = plan.filter.as_ref().filter(|_| self.needs_filter);
         let filtered = filter.map_or(&[][..], |filter| &filter.variables);
@@ -118,7 +119,7 @@ impl StoredSeries<'_> {
             .zip(variable.field_type)
         {
             Some((column, kind)) => {
-                streams.push(points(column, kind, range, plan.descending, budget));
+                streams.push(points(column, kind, range, plan, request));
                 Slot::Stream(streams.len() - 1)
             }
             None => Slot::Constant(tag),
@@ -178,21 +179,22 @@ fn points<'a>(
     column: &Column,
     kind: FieldType,
     range: TimeRange,
-    descending: bool,
-    budget: &'a Budget,
+    plan: &Plan,
+    request: &'a Request,
 ) -> Rows<'a> {
+    let descending = plan.descending;
     let mut blocks = if descending { column.blocks_reversed() } else { column.blocks() };
     let mut block = None;
-    let mut held = Held::new(budget);
+    let mut held = plan.memory.part();
     rows::from_fn(move || {
         loop {
-            budget.tick()?;
+            request.step()?;
             let points = match &mut block {
                 Some(points) => points,
                 None => {
-                    held.clear();
+                    held.shrink(usize::MAX);
                     let Some(next) = blocks.next().transpose()? else { return Ok(None) };
-                    held.add(next.len() * POINT_BYTES)?;
+                    held.grow(next.len() * POINT_BYTES)?;
                     block.insert(next.into_points())
                 }
             };

@@ -3,12 +3,10 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use trefoil_series::Budget;
-
 use super::calls::Transformation;
 use super::indicators;
 use super::reading::Reading;
-use super::rows::{self, Held, Row, Rows};
+use super::rows::{self, Row, Rows};
 use crate::syntax::Operator;
 use crate::term::{Value, binary, compare};
 
@@ -18,20 +16,20 @@ type Step = Box<dyn FnMut(&Row) -> Value>;
 pub(super) fn each_row<'a>(
     transformation: Transformation,
     mut input: Rows<'a>,
-    budget: &'a Budget,
+    reading: Reading<'a>,
 ) -> Rows<'a> {
     let mut step = step(transformation);
     let (mut held, mut rows_to_remember) = match transformation {
         Transformation::MovingAverage(period) | Transformation::Indicator { period, .. } => {
-            (Held::new(budget), period)
+            (reading.plan.memory.part(), period)
         }
-        _ => (Held::new(budget), 0),
+        _ => (reading.plan.memory.part(), 0),
     };
     rows::from_fn(move || {
         while let Some(row) = input.next().transpose()? {
-            budget.tick()?;
+            reading.request.step()?;
             if let Some(remaining) = rows_to_remember.checked_sub(1) {
-                held.add(2 * size_of::<f64>())?;
+                held.grow(2 * size_of::<f64>())?;
                 rows_to_remember = remaining;
             }
             if let Some(value) = step(&row) {

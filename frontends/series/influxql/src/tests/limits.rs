@@ -2,12 +2,41 @@
 
 use std::time::Duration;
 
+use trefoil_engine::Request;
+
 use super::*;
 
 const YEAR: &str = "FROM m WHERE time >= 0 AND time < '1971-01-01'";
 
 fn many_points() -> String {
     (0..40_000).map(|time| format!("m v={time}i {time}\n")).collect()
+}
+
+fn with_memory(bytes: usize, lines: &str) -> Context {
+    let db = holding(lines);
+    db.store.fold().unwrap();
+    let scope = db.store.snapshot().unwrap().transaction().engine().scope();
+    Context { store: Store::new(scope.with_request(Request::with_own_memory(bytes))), ..db }
+}
+
+#[test]
+fn a_query_gets_only_the_memory_that_others_leave() {
+    let db = with_memory(2 << 20, &many_points());
+    let mut others = db.store.request().reservation();
+    others.grow(2 << 20).unwrap();
+    assert!(db.error("SELECT median(v) FROM m").contains("try again"));
+    drop(others);
+    assert_eq!(db.show("SELECT median(v) FROM m"), "0 19999.5");
+}
+
+#[test]
+fn a_client_that_leaves_stops_its_query() {
+    let mut db = holding(&many_points());
+    let scope = db.store.snapshot().unwrap().transaction().engine().scope();
+    let request = scope.request().until(|| true);
+    db.store = Store::new(scope.with_request(request));
+    let endless = "SELECT holt_winters(sum(v), 1, 300) FROM m WHERE time >= 0 AND time < 40000s GROUP BY time(1s)";
+    assert!(db.error(endless).contains("the client has left"));
 }
 
 #[test]
@@ -17,7 +46,7 @@ fn a_window_of_a_nanosecond_over_a_year_is_refused() {
         ("mean(v)", "null", "the limit is 10000000"),
         ("median(v)", "previous", "the limit is 10000000"),
         ("derivative(sum(v))", "0", "the limit is 10000000"),
-        ("holt_winters(sum(v), 1, 0)", "none", "memory limit of 64 MiB"),
+        ("holt_winters(sum(v), 1, 0)", "none", "memory limit of 67108864 bytes"),
     ] {
         let message = db.error(&format!("SELECT {fields} {YEAR} GROUP BY time(1ns) fill({fill})"));
         assert!(message.contains(limit), "{fields}: {message}");
@@ -30,8 +59,7 @@ fn a_window_of_a_nanosecond_over_a_year_is_refused() {
 
 #[test]
 fn rows_stream_within_a_limit_that_a_median_exceeds() {
-    let db = database_with(TimeSeries::new().query_memory_limit(256 << 10), &many_points());
-    db.store.fold().unwrap();
+    let db = with_memory(256 << 10, &many_points());
     assert_eq!(db.show("SELECT v * 2 FROM m WHERE v % 2 = 1 LIMIT 1 OFFSET 19999"), "39999 79998");
     assert_eq!(db.show("SELECT sum(difference) FROM (SELECT difference(v) FROM m)"), "0 39999");
     assert_eq!(db.show("SELECT top(v, 1) FROM m"), "39999 39999");
@@ -42,8 +70,7 @@ fn rows_stream_within_a_limit_that_a_median_exceeds() {
 fn aggregates_and_counts_of_many_series_hold_one_at_a_time() {
     let lines: String =
         (0..5000).map(|host| format!("m,host=h{host},rack=r{} v=1i 1\n", host % 2)).collect();
-    let db = database_with(TimeSeries::new().query_memory_limit(256 << 10), &lines);
-    db.store.fold().unwrap();
+    let db = with_memory(256 << 10, &lines);
     assert_eq!(db.show("SELECT count(v), max(v) FROM m GROUP BY rack"), "0 2500 1 | 0 2500 1");
     assert_eq!(
         db.show("SHOW SERIES CARDINALITY; SHOW SERIES LIMIT 1 OFFSET 1"),
@@ -55,7 +82,7 @@ fn aggregates_and_counts_of_many_series_hold_one_at_a_time() {
 #[test]
 fn long_work_meets_the_time_limit() {
     let mut db = holding(&many_points());
-    db.store = db.store.query_time_limit(Duration::ZERO);
+    db.store = db.store.within(Duration::ZERO);
     for statement in [
         "SELECT v FROM m WHERE v < 0",
         "SELECT count(v) FROM m WHERE time > -1000d GROUP BY time(1m)",

@@ -200,7 +200,8 @@ impl Snapshot {
         let runner = runner(engine, &task)
             .ok_or_else(|| Error::Invalid(format!("no runner for {}", task.language)))?;
         let organization = self.organization(&task.organization.to_string())?;
-        let run = TaskRun { store: self.store(), organization, task, scheduled_for };
+        let store = self.store().within(crate::QUERY_TIME_LIMIT);
+        let run = TaskRun { store, organization, task, scheduled_for };
         let savepoint = self.tx.savepoint();
         let error = runner(&run).err();
         let mut task = run.task;

@@ -181,7 +181,7 @@ fn holt_winters(call: &Call) -> Result<Stream> {
                 last_time = time;
             }
         }
-        let Some(fit) = forecast::holt_winters(&samples, season, ahead, &context.budget)? else {
+        let Some(fit) = forecast::holt_winters(&samples, season, ahead, &context.request)? else {
             return Ok(None);
         };
         let (values, origin) = match with_fit {

@@ -245,7 +245,7 @@ impl EquiJoin {
                 self.position,
                 [argument(0), argument(1)],
             )?)?)?;
-            memory.cover(result.size_bytes())
+            Ok::<_, crate::Error>(memory.cover(result.size_bytes())?)
         };
         for (cells, [lefts, rights]) in matches {
             if cells.is_some() && !lefts.is_empty() && !rights.is_empty() {

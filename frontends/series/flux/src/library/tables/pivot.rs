@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use trefoil_series::Held;
 
 use crate::error::bail;
 use crate::library::natives;
-use crate::runtime::{Call, Context, Name, Native, Origin, Reservation, Sink, Stream};
+use crate::runtime::{Call, Context, Name, Native, Origin, Sink, Stream};
 use crate::table::GroupKey;
 use crate::{Cell, Column, Result, Table};
 
@@ -32,14 +33,14 @@ struct Pivot {
 }
 
 /// One output table in the making.
-struct Sheet<'a> {
+struct Sheet {
     /// The columns of the group key and the row key.
     margin: Table,
     rows: HashMap<Vec<Cell>, usize>,
     /// Each new column, empty but for its name and type, and its cells.
     columns: Vec<(Column, Vec<Cell>)>,
     places: HashMap<String, usize>,
-    memory: Reservation<'a>,
+    memory: Held,
 }
 
 impl Pivot {
@@ -70,7 +71,7 @@ impl Pivot {
         self.column_key.contains(name) || *name == self.value
     }
 
-    fn sheet<'a>(&self, context: &'a Context, first: &Table) -> Sheet<'a> {
+    fn sheet(&self, context: &Context, first: &Table) -> Sheet {
         let mut margin = first.take([]);
         margin.columns.retain(|it| {
             it.in_key && !self.is_consumed(&it.name) || self.row_key.contains(&it.name)
@@ -129,7 +130,7 @@ impl Pivot {
     }
 }
 
-impl Sheet<'_> {
+impl Sheet {
     fn place(&mut self, name: String, values: &Column) -> Result<usize> {
         if self.margin.find(&name).is_some() {
             bail!(

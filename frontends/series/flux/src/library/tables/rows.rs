@@ -158,7 +158,7 @@ fn map(call: &Call) -> Result<Stream> {
                 table.key_columns().filter(|it| merge_key && record.get(it.name()).is_none());
             kept.for_each(|column| mapped.set(column.resized(mapped.len() + 1)));
             mapped.push(&record)?;
-            memory.cover(mapped.size_bytes())
+            Ok(memory.cover(mapped.size_bytes())?)
         })?;
         for column in &mut mapped.columns {
             let old = table.find(column.name());

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use trefoil_engine::Engine;
+use trefoil_session::Session;
 
 use crate::editor::{self, Complete, Editor, Typed};
 use crate::local::Remote;
@@ -101,6 +102,11 @@ pub(crate) fn prints_to_terminal() -> bool {
 /// Whether Ctrl-C has been pressed since the last prompt, or the client has left.
 pub(crate) fn is_interrupted() -> bool {
     remote().map_or_else(editor::is_interrupted, |remote| remote.is_interrupted())
+}
+
+/// The same session, working for a new request that stops once [`is_interrupted`].
+pub(crate) fn interruptible(session: &Session) -> Session {
+    session.with_request(session.scope().request().until(is_interrupted))
 }
 
 /// Reads statements from the terminal, or `None` at its end.

@@ -69,6 +69,7 @@ impl Query {
     pub(crate) fn run(self) -> Result<()> {
         self.database.with_session(Options::new(), |session| {
             let mut output = Output::new(self.format);
+            let session = &mut console::interruptible(session);
             let has_left = Rc::new(console::is_interrupted);
             let answered =
                 abandon::if_client_leaves(Some(has_left), || self.answer(session, &mut output));

@@ -16,7 +16,7 @@ use trefoil_session::wide::to_neutral;
 use crate::failure::Result;
 use crate::process::Owned;
 use crate::values::to_python;
-use crate::{wide, work};
+use crate::wide;
 
 type Described<'py> = (&'static str, String, &'static str, Bound<'py, PyAny>);
 /// Its position, its time in nanoseconds, and its changes.
@@ -34,11 +34,13 @@ impl Changes {
 #[pymethods]
 impl Changes {
     fn position(&self, py: Python<'_>) -> Result<String> {
-        work::run(py, || Ok(self.0.get()?.lock().position().to_string()))
+        py.detach(|| Ok(self.0.get()?.lock().position().to_string()))
     }
 
     fn next_within<'py>(&self, py: Python<'py>, limit: Duration) -> Result<Option<Commit<'py>>> {
-        let next = work::run(py, || Ok(self.0.get()?.lock().next_within(limit)?))?;
+        let next = py.detach(|| {
+            Ok::<_, crate::failure::Failure>(self.0.get()?.lock().next_within(limit)?)
+        })?;
         let Some((position, changes)) = next else { return Ok(None) };
         let changes = changes.into_iter().map(|change| match change {
             Change::Documents(change) => of_documents(py, change),

@@ -115,7 +115,10 @@ impl Database {
         py: Python<'_>,
         work: impl FnOnce(&trefoil::Database) -> trefoil::Result<T> + Send,
     ) -> Result<T> {
-        work::run(py, || Ok(work(self.0.get()?)?))
+        let database = self.0.get()?;
+        work::run(py, database.session().scope().request(), |request| {
+            Ok(work(&database.with_request(request))?)
+        })
     }
 }
 
@@ -149,7 +152,7 @@ impl Database {
             let scope = Scope::new(scope.clone(), None);
             Python::attach(|py| body.call1(py, (scope,))).map_err(Failure::from)
         };
-        work::run(py, || database.transaction_with(options, attempt))
+        py.detach(|| database.transaction_with(options, attempt))
     }
 
     fn serve(&self, py: Python<'_>, serving: Serving) -> Result<Server> {

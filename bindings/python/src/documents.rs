@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use trefoil_document::mql::{self, Doc, Value};
 use trefoil_document::{Reply, find_by_id};
-use trefoil_engine::Bytes;
+use trefoil_engine::{Bytes, Request};
 
 use crate::columns::Columns;
 use crate::failure::{Failure, Result, invalid};
@@ -64,17 +64,20 @@ impl Documents {
         self.0.run(py, |scope| {
             Ok(match scope.session().command(&database.into(), &parse(command)?, None)? {
                 Reply::Doc(reply) => Answer::Reply(reply.to_vec()),
-                Reply::Cursor(cursor) => {
-                    cursor.deadline.iter().for_each(|deadline| deadline.pause());
-                    Answer::Cursor(Cursor(Owned::new(Mutex::new(cursor))))
-                }
+                Reply::Cursor(cursor) => Answer::Cursor(Cursor {
+                    request: cursor.request.clone(),
+                    cursor: Owned::new(Mutex::new(cursor)),
+                }),
             })
         })
     }
 }
 
 #[pyclass(frozen, module = "trefoildb._native")]
-pub(crate) struct Cursor(Owned<Mutex<trefoil_document::Cursor>>);
+pub(crate) struct Cursor {
+    request: Request,
+    cursor: Owned<Mutex<trefoil_document::Cursor>>,
+}
 
 impl Cursor {
     /// `maxTimeMS` counts only the time spent here, as over the wire.
@@ -83,12 +86,10 @@ impl Cursor {
         py: Python<'_>,
         read: impl FnOnce(&mut trefoil_document::Cursor) -> Result<T> + Send,
     ) -> Result<T> {
-        work::run(py, || {
-            let mut cursor = self.0.get()?.lock();
-            cursor.deadline.iter().for_each(|deadline| deadline.resume());
-            let outcome = read(&mut cursor);
-            cursor.deadline.iter().for_each(|deadline| deadline.pause());
-            outcome
+        work::run(py, &self.request, |driver| {
+            let mut cursor = self.cursor.get()?.lock();
+            let _running = self.request.resume(&driver);
+            read(&mut cursor)
         })
     }
 }

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use trefoil_common::{Name, Value};
-use trefoil_engine::abandon;
+use trefoil_engine::Request;
 use trefoil_session::wide::Type;
 
 use crate::columns::Columns;
@@ -16,13 +16,32 @@ use crate::{wide, work};
 #[pyclass(frozen, module = "trefoildb._native")]
 pub(crate) struct Rows {
     rows: Owned<Mutex<trefoil_common::Rows>>,
+    /// What the rows are computed for.
+    request: Request,
     /// Only CQL knows its columns beforehand.
     heading: Vec<(Name, Type)>,
 }
 
 impl Rows {
-    pub(crate) fn new(rows: trefoil_common::Rows, heading: Vec<(Name, Type)>) -> Self {
-        Self { rows: Owned::new(Mutex::new(rows)), heading }
+    pub(crate) fn new(
+        scope: &trefoil::Scope,
+        rows: trefoil_common::Rows,
+        heading: Vec<(Name, Type)>,
+    ) -> Self {
+        let request = scope.session().scope().request().clone();
+        Self { rows: Owned::new(Mutex::new(rows)), request, heading }
+    }
+
+    fn read<T: Send>(
+        &self,
+        py: Python<'_>,
+        read: impl FnOnce(&mut trefoil_common::Rows) -> Result<T> + Send,
+    ) -> Result<T> {
+        work::run(py, &self.request, |driver| {
+            let mut rows = self.rows.get()?.lock();
+            let _running = self.request.resume(&driver);
+            read(&mut rows)
+        })
     }
 }
 
@@ -38,9 +57,8 @@ struct Made<'py> {
 impl Rows {
     /// Up to `most` rows. It is empty at the end.
     fn batch<'py>(&self, py: Python<'py>, most: usize) -> Result<Vec<Bound<'py, PyDict>>> {
-        let rows: Vec<_> = work::run(py, || {
-            Ok(self.rows.get()?.lock().by_ref().take(most).collect::<Result<_, _>>()?)
-        })?;
+        let rows: Vec<_> =
+            self.read(py, |rows| Ok(rows.take(most).collect::<Result<_, _>>()?))?;
         // Names, tags and bounds mostly repeat the row above, whose objects are then shared.
         let mut above: Vec<Made<'py>> = Vec::new();
         let dict_of = |row: trefoil_common::Row| {
@@ -64,13 +82,13 @@ impl Rows {
 
     /// All that is left.
     fn columns(&self, py: Python<'_>) -> Result<Columns> {
-        work::run(py, || {
+        self.read(py, |rows| {
             let mut columns = Columns::default();
             for (name, ty) in &self.heading {
                 columns.declare(name.clone(), ty)?;
             }
-            for row in &mut *self.rows.get()?.lock() {
-                abandon::step()?;
+            for row in rows {
+                self.request.step()?;
                 columns.push(row?)?;
             }
             Ok(columns)

@@ -39,9 +39,9 @@ impl Scope {
         work: impl FnOnce(&trefoil::Scope) -> Result<T> + Send,
     ) -> Result<T> {
         let shared = self.0.get()?;
-        work::run(py, || {
+        work::run(py, shared.scope.session().scope().request(), |request| {
             let _turn = shared.turn.as_ref().map(ReentrantMutex::lock);
-            work(&shared.scope)
+            work(&shared.scope.with_request(request))
         })
     }
 }

@@ -156,7 +156,7 @@ impl Series {
                     Ok(())
                 },
             )?;
-            Ok(Rows::new(Box::new(tables.into_iter().flatten()), Vec::new()))
+            Ok(Rows::new(scope, Box::new(tables.into_iter().flatten()), Vec::new()))
         })
     }
 
@@ -175,7 +175,7 @@ impl Series {
                 rows.push(row);
                 Ok(())
             })?;
-            Ok(Rows::new(Box::new(rows.into_iter().map(Ok)), Vec::new()))
+            Ok(Rows::new(scope, Box::new(rows.into_iter().map(Ok)), Vec::new()))
         })
     }
 }

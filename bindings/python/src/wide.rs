@@ -37,14 +37,14 @@ impl Wide {
             } else {
                 last = execute(session, &*session.cql_statement(text, true)?, &values)?;
             }
-            Ok(rows_of(last))
+            Ok(rows_of(scope, last))
         })
     }
 
     fn call(&self, py: Python<'_>, call: TableCall, values: &Bound<'_, PyAny>) -> Result<Rows> {
         let values = from_python(values)?;
         self.0.run(py, |scope| {
-            Ok(rows_of(execute(scope.session(), &*call.plan(scope.session())?, &values)?))
+            Ok(rows_of(scope, execute(scope.session(), &*call.plan(scope.session())?, &values)?))
         })
     }
 
@@ -122,10 +122,10 @@ impl TableCall {
     }
 }
 
-fn rows_of(outcome: Outcome) -> Rows {
+fn rows_of(scope: &trefoil::Scope, outcome: Outcome) -> Rows {
     let columns = if let Outcome::Rows(rows) = &outcome { &rows.columns()[..] } else { &[] };
     let heading = columns.iter().map(|it| (it.name.as_str().into(), it.ty.clone())).collect();
-    Rows::new(neutral_rows(outcome), heading)
+    Rows::new(scope, neutral_rows(outcome), heading)
 }
 
 /// CQL has no unsigned type, and a decimal fits whichever type has room for it.

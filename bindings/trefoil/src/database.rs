@@ -44,6 +44,13 @@ impl Scope {
         &self.session
     }
 
+    /// As [`Self::session`]: the same scope, working for `request`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_request(&self, request: trefoil_engine::Request) -> Self {
+        Self { session: self.session.with_request(request) }
+    }
+
     fn with_options(&self, change: impl FnOnce(TransactionOptions) -> TransactionOptions) -> Self {
         let scope = self.session.scope().with_options(|it| change(TransactionOptions(it)).0);
         Self { session: self.session.within(scope) }
@@ -55,6 +62,13 @@ impl Scope {
 pub struct Database(Scope);
 
 impl Database {
+    /// As [`Scope::with_request`].
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_request(&self, request: trefoil_engine::Request) -> Self {
+        Self(self.0.with_request(request))
+    }
+
     /// Opens the file at `path`, creating it if need be, and recovering from a crash if there was one.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, Options::new())

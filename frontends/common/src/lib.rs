@@ -11,6 +11,7 @@
 
 mod condition;
 mod error;
+pub mod sort;
 mod value;
 
 use std::sync::Arc;

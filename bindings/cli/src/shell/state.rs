@@ -49,9 +49,12 @@ impl State {
         let started = Instant::now();
         let statement = split_prefixes(code);
         let mut output = Output::new(self.format).within_width(self.width);
+        let idle = self.place.session.scope().request().clone();
+        self.place.session = console::interruptible(&self.place.session);
         let outcome = abandon::if_client_leaves(Some(Rc::new(console::is_interrupted)), || {
             self.in_its_transaction(statement, &mut output)
         });
+        self.place.session = self.place.session.with_request(idle);
         // What came before a failure is still printed.
         output.finish()?;
         if self.shows_time && (Form::of(statement) != Form::Line || code.ends_with("commit")) {

@@ -166,7 +166,7 @@ impl Cursors {
             .min(self.timeout());
         let mut open = self.take(id, &namespace, command)?;
         open.check_rights(id, Some(session))?;
-        open.cursor.deadline.iter().for_each(|deadline| deadline.resume());
+        let running = open.cursor.request.resume(session.scope().request());
         let (started, mut batch) = (Instant::now(), open.batch(size)?);
         while batch.is_empty()
             && let Some(left) = patience.checked_sub(started.elapsed())
@@ -180,6 +180,7 @@ impl Cursors {
                 open.check_rights(id, connection.current_session()?.as_ref())?;
             }
         }
+        drop(running);
         let token = open.resume_token();
         let id = if open.has_more() { id } else { 0 };
         if id != 0 {
@@ -226,7 +227,7 @@ impl Cursors {
     }
 
     fn park(&self, id: i64, mut open: Open) {
-        open.cursor.deadline.iter().for_each(|deadline| deadline.pause());
+        open.cursor.request.pause();
         open.last_used = Instant::now();
         self.idle.lock().insert(id, open);
     }

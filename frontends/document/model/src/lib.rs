@@ -34,7 +34,8 @@ mod write;
 
 pub use by_id::find_by_id;
 pub use command::{
-    Cursor, Reply, Request, WriteConcern, command_names, execute, is_generic_option,
+    Cursor, Reply, Request, WriteConcern, command_context, command_names, execute,
+    is_generic_option,
 };
 pub use footprint::footprint;
 pub use front_end::{Documents, NAME as FRONT_END};

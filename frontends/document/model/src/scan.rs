@@ -99,7 +99,7 @@ impl Iterator for Scan {
 impl Scan {
     fn advance(&mut self) -> Result<Option<Row>> {
         loop {
-            self.source.filter.context().check_time()?;
+            self.source.filter.context().step()?;
             if let Some(row) = self.run.as_mut().and_then(Iterator::next) {
                 return row.map(Some);
             }

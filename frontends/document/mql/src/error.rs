@@ -119,12 +119,6 @@ impl From<trefoil_common::Error> for Error {
     }
 }
 
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::new(code::INTERNAL_ERROR, format!("temporary file: {error}"))
-    }
-}
-
 /// Builds an [`Error`] from a code and a format string.
 #[macro_export]
 macro_rules! error {

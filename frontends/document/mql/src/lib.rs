@@ -27,7 +27,7 @@ mod update;
 pub mod value;
 
 pub use collation::Collation;
-pub use context::{Context, Deadline};
+pub use context::Context;
 pub use error::{Error, Result, suggestion};
 pub use filter::Filter;
 pub use options::Options;

@@ -13,17 +13,13 @@
 
 #![cfg_attr(not(all(feature = "series", feature = "wide")), allow(unused))]
 
-mod sorter;
-
 use std::hash::{Hash, Hasher};
 use std::io;
 
+use trefoil_common::sort::Sorter;
+use trefoil_engine::Request;
 use xxhash_rust::xxh3::xxh3_128;
 
-use self::sorter::Sorter;
-
-const KEY_BYTES: usize = 16;
-const WORD_BYTES: usize = 8;
 const MEMORY_BYTES: usize = 16 << 20;
 /// In place of a value's hash: the row leaves that column alone.
 const UNWRITTEN: u64 = 0;
@@ -156,24 +152,26 @@ struct Records {
 
 impl Records {
     fn new(columns: Vec<(String, Holds)>) -> Self {
-        let sorter = Sorter::new(KEY_BYTES + WORD_BYTES * (1 + columns.len()), MEMORY_BYTES);
+        let sorter = Sorter::new(&Request::with_own_memory(MEMORY_BYTES));
         Self { columns, hasher: WideHasher::default(), sorter }
     }
 
     fn add(&mut self, key: impl Hash, position: u64, values: &[u64]) -> io::Result<()> {
-        let mut record = self.hasher.key(key).to_be_bytes().to_vec();
-        [position].iter().chain(values).for_each(|word| record.extend(word.to_be_bytes()));
-        self.sorter.push(&record)
+        let key = [&self.hasher.key(key).to_be_bytes()[..], &position.to_be_bytes()].concat();
+        let values: Vec<u8> = values.iter().flat_map(|word| word.to_be_bytes()).collect();
+        self.sorter.push(&key, &values).map_err(io::Error::other)
     }
 
     fn first_overwrite(self) -> io::Result<Option<Overwrite>> {
         // For the current key, each column's value and the position that wrote it.
         let (mut key, mut written) = (Vec::new(), vec![(UNWRITTEN, 0); self.columns.len()]);
         let mut first: Option<Overwrite> = None;
-        self.sorter.for_each(|record| {
-            let (own_key, words) = record.split_at(KEY_BYTES);
-            let mut words = words.as_chunks().0.iter().map(|word| u64::from_be_bytes(*word));
-            let later = words.next().unwrap_or_default();
+        let entries = self.sorter.finish().and_then(|sorted| sorted.entries());
+        for entry in entries.map_err(io::Error::other)? {
+            let (key_and_position, values) = entry.map_err(io::Error::other)?;
+            let Some((own_key, later)) = key_and_position.split_last_chunk() else { continue };
+            let later = u64::from_be_bytes(*later);
+            let words = values.as_chunks().0.iter().map(|word| u64::from_be_bytes(*word));
             if key != own_key {
                 own_key.clone_into(&mut key);
                 written.fill((UNWRITTEN, 0));
@@ -199,7 +197,7 @@ impl Records {
                     is_static: false,
                 });
             }
-        })?;
+        }
         Ok(first)
     }
 }

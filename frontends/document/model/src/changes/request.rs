@@ -124,8 +124,7 @@ fn pipeline(stages: &[Value], context: &Context) -> Result<Pipeline> {
             "{name} is not supported"
         );
     }
-    // A stream has no end, so `maxTimeMS` does not bound it.
-    let pipeline = Pipeline::parse(stages, &Context { deadline: None, ..context.clone() })?;
+    let pipeline = Pipeline::parse(stages, context)?;
     for name in stages.iter().filter_map(|stage| Some(stage.as_doc()?.only()?.0)) {
         ensure!(
             LATER_STAGES.contains(&&*name),

@@ -15,11 +15,11 @@ pub(super) fn explain(call: &Call<'_>) -> Result<Reply> {
     let executes = call.options().choice("verbosity", &verbosities)?.unwrap_or(true);
     let command = call.options().required("explain", Options::doc)?;
     let trace = Arc::new(Trace::default());
-    let mut inner = Call::new(
-        Request { command: &command, receipt: None, ..call.request },
+    let scope = &call.request.scope.clone().with_request(call.context.request.clone());
+    let inner = Call::new(
+        Request { scope, command: &command, receipt: None, ..call.request },
         Some(trace.clone()),
     )?;
-    inner.context.deadline = inner.context.deadline.or_else(|| call.context.deadline.clone());
     let entry = inner.command()?;
     let started = Instant::now();
     let mut rows = match entry.name {

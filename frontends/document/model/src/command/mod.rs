@@ -4,6 +4,7 @@ mod collections;
 mod concern;
 mod explain;
 mod feed;
+mod generic;
 mod indexes;
 mod query;
 pub(crate) mod statistics;
@@ -12,13 +13,13 @@ mod tail;
 mod writes;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use trefoil_engine::Scope;
 use trefoil_mql::pipeline::{Rows, rows_of};
-use trefoil_mql::{Context, Deadline, Doc, Options, Result, Text, Value, bail, code, error};
+use trefoil_mql::{Context, Doc, Options, Result, Text, Value, bail, code, error};
 
 pub use self::concern::WriteConcern;
+pub use self::generic::{command_context, is_generic_option};
 use self::table::Command;
 pub use self::table::command_names;
 use crate::Receipt;
@@ -55,8 +56,8 @@ pub struct Cursor {
     pub rows: Rows,
     /// Fields that go in the reply beside the cursor.
     pub summary: Doc,
-    /// The `maxTimeMS` allowance, to pause while no batch is being made.
-    pub deadline: Option<Arc<Deadline>>,
+    /// What the rows are computed for. Whoever keeps the cursor pauses it, and resumes it for each batch.
+    pub request: trefoil_engine::Request,
     /// Whether more rows may follow after `rows` has given `None`.
     pub tailable: bool,
     /// The change stream that the rows come from, for a reader that wants to wait or to resume.
@@ -70,29 +71,6 @@ struct Call<'a> {
     context: Context,
     /// Present under `explain`.
     trace: Option<Arc<Trace>>,
-}
-
-/// Whether any command may carry this field.
-pub fn is_generic_option(name: &str) -> bool {
-    matches!(
-        name,
-        "$db"
-            | "lsid"
-            | "$clusterTime"
-            | "$readPreference"
-            | "txnNumber"
-            | "autocommit"
-            | "startTransaction"
-            | "readConcern"
-            | "writeConcern"
-            | "maxTimeMS"
-            | "comment"
-            | "apiVersion"
-            | "apiStrict"
-            | "apiDeprecationErrors"
-            | "stmtId"
-            | "stmtIds"
-    )
 }
 
 /// Runs one command.
@@ -126,18 +104,7 @@ impl<'a> Call<'a> {
             .first()
             .ok_or_else(|| error!(code::COMMAND_NOT_FOUND, "the command is empty"))?
             .0;
-        let options = Options::new(&name, request.command);
-        let engine = request.scope.engine();
-        let mut context = Context::at(
-            request.scope.transaction().map_or_else(|| engine.now(), |tx| tx.now()).millis(),
-        );
-        context.memory_limit = context.memory_limit.min(engine.working_memory());
-        context.allow_disk_use = options.flag("allowDiskUse")?.unwrap_or(true);
-        context.deadline = options
-            .count("maxTimeMS")?
-            .filter(|&millis| millis > 0)
-            .map(|millis| Deadline::after(Duration::from_millis(millis)));
-        options.doc("let")?.iter().try_for_each(|variables| context.bind(variables))?;
+        let context = command_context(request.scope, &name, request.command)?;
         Ok(Self { request, name, context, trace })
     }
 
@@ -150,12 +117,12 @@ impl<'a> Call<'a> {
         }
         self.options()
             .allow_also(command.options, |option| option == name || is_generic_option(option))?;
-        concern::check_read_concern(self.request.command)?;
-        // The server reads it only after the command has run, which may have written.
-        if let Some(cursor) = self.options().doc("cursor")? {
-            Options::new("cursor", &cursor).allow("batchSize")?.count("batchSize")?;
-        }
         Ok(command)
+    }
+
+    /// For a cursor that has no end, which `maxTimeMS` therefore does not bound.
+    fn endless_request(&self) -> trefoil_engine::Request {
+        self.request.scope.request().clone()
     }
 
     fn options(&self) -> Options<'_> {
@@ -180,7 +147,7 @@ impl<'a> Call<'a> {
             namespace,
             rows,
             summary: Doc::new(),
-            deadline: self.context.deadline.clone(),
+            request: self.context.request.clone(),
             tailable: false,
             stream: None,
         }

@@ -44,7 +44,8 @@ pub(super) fn non_empty(options: Options<'_>, name: &str) -> Result<Option<Doc>>
 
 impl Query {
     fn open(call: &Call<'_>, namespace: Option<&Namespace>) -> Result<Self> {
-        let mut reader = Reader::new(call.request.scope.read()?, call.request.database);
+        let tx = call.request.scope.read()?.with_request(call.context.request.clone());
+        let mut reader = Reader::new(tx, call.request.database);
         reader.trace = call.trace.clone();
         let collection =
             namespace.map(|namespace| namespace.find(&reader.tx)).transpose()?.flatten();
@@ -80,6 +81,10 @@ pub(super) fn find(call: &Call<'_>) -> Result<Reply> {
         code::COMMAND_NOT_SUPPORTED,
         "showRecordId is not supported: records are keyed by _id"
     );
+    let is_tailing = options.is_set("tailable")?;
+    if is_tailing {
+        query.context.request = call.endless_request();
+    }
     let filter = query.filter(options, "filter")?;
     let mut projection = non_empty(options, "projection")?;
     if options.is_set("returnKey")? {
@@ -92,7 +97,7 @@ pub(super) fn find(call: &Call<'_>) -> Result<Reply> {
         Some(spec) => stages.push(Stage::Sort(SortOrder::parse(&spec, &query.context.collation)?)),
         None => {}
     }
-    if options.is_set("tailable")? {
+    if is_tailing {
         let forwards = |hint: &Value| hint.get("$natural").as_whole() == Some(1);
         let plain = stages.is_empty() && query.hints.index.as_ref().is_none_or(forwards);
         ensure!(plain, code::BAD_VALUE, "a tailable cursor takes no sort or hint");
@@ -101,7 +106,7 @@ pub(super) fn find(call: &Call<'_>) -> Result<Reply> {
         let tailable = query.collection.is_some() && options.count("limit")?.unwrap_or(0) == 0;
         return Ok(Reply::Cursor(Cursor {
             tailable,
-            deadline: None,
+            request: call.endless_request(),
             ..call.cursor(&namespace.collection, rows)
         }));
     }
@@ -206,12 +211,13 @@ fn watch(
     );
     // A stream does not inherit its collection's collation.
     let is_given = non_empty(call.options(), "collation")?.is_some();
-    let context = if is_given { &context } else { &call.context };
+    let mut context = if is_given { context } else { call.context.clone() };
+    context.request = call.endless_request();
     let Request { scope, database, .. } = call.request;
-    let stream = changes::open(scope, database, namespace, stages, context)?;
+    let stream = changes::open(scope, database, namespace, stages, &context)?;
     let name = namespace.map_or("$cmd.aggregate", |namespace| &namespace.collection);
     let cursor = call.cursor(name, stream.rows());
-    Ok(Reply::Cursor(Cursor { stream: Some(stream), deadline: None, ..cursor }))
+    Ok(Reply::Cursor(Cursor { stream: Some(stream), request: context.request, ..cursor }))
 }
 
 /// The rows that `count` or `distinct` looks at.

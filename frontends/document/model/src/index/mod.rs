@@ -94,7 +94,9 @@ impl IndexDefinition {
                 hashed: order.as_str() == Some("hashed"),
             })
         });
-        let context = Context { collation: collation.clone(), ..Context::at(0) };
+        // A partial filter outlives every request, and can hold nothing that takes time or memory.
+        let context = Context::new(0, trefoil_engine::Request::with_own_memory(0));
+        let context = Context { collation: collation.clone(), ..context };
         Ok(Self {
             multikey: 0,
             fields: fields.collect::<Result<_>>()?,

@@ -4,6 +4,7 @@ mod by_id;
 mod expiry;
 mod pipelines;
 mod planner;
+mod requests;
 mod writes;
 
 use trefoil_engine::{Engine, ManualClock, Options, Scope, Timestamp};

@@ -14,7 +14,7 @@ pub(crate) mod store;
 mod validation;
 mod writer;
 
-use trefoil_engine::{Scope, Transaction};
+use trefoil_engine::{ErrorKind, Scope, Transaction};
 use trefoil_mql::{Doc, Error, Result, Value, doc};
 
 use self::receipt::Receipt;
@@ -52,7 +52,7 @@ impl Outcome {
     /// A fault of the statement becomes its outcome. A failure of the engine ends the command.
     fn catch(result: Result<Self>) -> Result<Self> {
         result.or_else(|error| {
-            if error.cause().is_some() {
+            if error.cause().is_some_and(|cause| cause.kind() != ErrorKind::MemoryLimit) {
                 Err(error)
             } else {
                 Ok(Self { error: Some(error), ..Self::default() })
@@ -95,7 +95,7 @@ pub(crate) fn run(
     let makes_room = scope.transaction().is_none() && statements.iter().all(Statement::is_delete);
     while let Some(next) = statements.get(outcomes.len()) {
         // The time spent waiting for another writer's transaction counts towards `maxTimeMS`.
-        let time_left = settings.context.time_left();
+        let time_left = settings.context.request.time_left();
         let limited = time_left.map(|left| scope.with_options(|options| options.time_limit(left)));
         let scope = limited.as_ref().unwrap_or(scope);
         if next.is_multi() {

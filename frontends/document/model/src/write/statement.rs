@@ -43,7 +43,7 @@ impl Statement {
         settings: &Settings,
         inserter: &mut Option<Writer<'a>>,
     ) -> Result<Outcome> {
-        settings.context.check_time()?;
+        settings.context.step()?;
         let change = match &self.action {
             Action::Change(change) => change,
             Action::Insert(doc) => {

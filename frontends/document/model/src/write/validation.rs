@@ -14,7 +14,7 @@ pub(super) struct Validator {
 
 impl Validator {
     /// The validator, unless it is absent, off or only warns.
-    pub(super) fn of(collection: &Collection, now: i64) -> Result<Option<Self>> {
+    pub(super) fn of(collection: &Collection, context: &Context) -> Result<Option<Self>> {
         let options = &collection.definition.options;
         let Value::Doc(spec) = options.get("validator") else { return Ok(None) };
         let level = options.get("validationLevel");
@@ -22,8 +22,8 @@ impl Validator {
         {
             return Ok(None);
         }
-        let context =
-            Context { collation: collection.definition.collation.clone(), ..Context::at(now) };
+        let context = Context::new(context.now, context.request.clone());
+        let context = Context { collation: collection.definition.collation.clone(), ..context };
         Ok(Some(Self {
             filter: Filter::parse(&spec, &context)?,
             spec,
@@ -33,8 +33,17 @@ impl Validator {
 
     pub(super) fn check(&self, old: Option<&Doc>, new: &Doc) -> Result<()> {
         // An expression that cannot be evaluated does not vouch for the document.
-        let passes = |doc: &Doc| self.filter.matches(doc).unwrap_or(false);
-        if passes(new) || self.moderate && old.is_some_and(|old| !passes(old)) {
+        let passes = |doc: &Doc| match self.filter.matches(doc) {
+            Err(error) if error.cause().is_none() => Ok(false),
+            verdict => verdict,
+        };
+        if passes(new)? {
+            return Ok(());
+        }
+        if let Some(old) = old
+            && self.moderate
+            && !passes(old)?
+        {
             return Ok(());
         }
         let details = match self.filter.root() {

@@ -30,7 +30,7 @@ impl<'a> Writer<'a> {
             check_right(tx.caller(), Right::Admin, &collection.name[0])?;
             None
         } else {
-            Validator::of(&collection, settings.context.now)?
+            Validator::of(&collection, &settings.context)?
         };
         Ok(Self { tx, collection, validator })
     }

@@ -9,7 +9,7 @@ use crate::value::number::Sum;
 use crate::{Collation, Result, Text, Value, bail, ensure, error};
 
 /// Roughly what a kept value costs beside its own bytes.
-const VALUE_OVERHEAD: usize = 48;
+const VALUE_OVERHEAD: usize = 8;
 
 #[derive(Clone)]
 pub(crate) enum State {
@@ -123,7 +123,7 @@ impl State {
 
     /// Adds a value, and returns about how many bytes the state grew by.
     pub(crate) fn add(&mut self, value: &Value, collation: &Collation) -> Result<usize> {
-        let weight = |value: &Value| value.size() + VALUE_OVERHEAD;
+        let weight = |value: &Value| value.memory() + VALUE_OVERHEAD;
         let mut grown = 0;
         match self {
             Self::Sum(sum) => _ = sum.add(value),
@@ -183,7 +183,7 @@ impl State {
 
     pub(super) fn rank(&mut self, key: Vec<u8>, value: &Value) -> usize {
         let Self::Ranked { greatest, limit, seen, values, .. } = self else { return 0 };
-        let weight = key.len() + value.size() + VALUE_OVERHEAD;
+        let weight = key.len() + value.memory() + VALUE_OVERHEAD;
         *seen += 1;
         values.insert((key, *seen), value.detached().or_null());
         if values.len() <= limit.unwrap_or(1) {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::function::{
-    Args, Function, MANY, binary, check_size, named, null_if, positional, unary, until_null,
-    variadic,
+    Args, Function, MANY, binary, named, null_if, positional, unary, until_null, variadic,
 };
 use crate::accumulator::{self, State};
 use crate::sort::ElementOrder;
 use crate::value::key;
+use crate::value::memory::{ALLOCATION_BYTES, ELEMENT_BYTES};
 use crate::{Result, Value, ensure, error};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -112,7 +112,7 @@ fn concatenate(args: &Args<'_>) -> Result<Value> {
     for (number, value) in args.values.iter().enumerate() {
         null_if!(value);
         let items = args.array(number, 28664)?;
-        check_size(args.name, (joined.len() + items.len()) * 16)?;
+        args.reserve(items.len(), ELEMENT_BYTES)?;
         joined.extend_from_slice(items);
     }
     Ok(joined.into())
@@ -135,7 +135,7 @@ fn range(args: &Args<'_>) -> Result<Value> {
     let step = if args.given(2).is_some() { args.int(2, 34447)? } else { 1 };
     ensure!(step != 0, 34449, "the step of $range cannot be 0");
     let count = ((end - start + step - step.signum()) / step).max(0);
-    check_size(args.name, count as usize * 16)?;
+    args.reserve(count as usize, ELEMENT_BYTES)?;
     Ok((0..count).map(|number| (start + number * step) as i32).collect())
 }
 
@@ -162,7 +162,7 @@ fn zip(args: &Args<'_>) -> Result<Value> {
     }
     let lengths = columns.iter().map(|column| column.len());
     let length = if longest { lengths.max() } else { lengths.min() }.unwrap_or(0);
-    check_size(args.name, length * columns.len() * 16)?;
+    args.reserve(length, ALLOCATION_BYTES + (1 + columns.len()) * ELEMENT_BYTES)?;
     let cell = |row: usize, column: usize| {
         columns[column].get(row).or(defaults.get(column)).cloned().unwrap_or(Value::Null)
     };
@@ -175,12 +175,12 @@ type Set = BTreeMap<Vec<u8>, Value>;
 
 /// Of equal elements the first is kept.
 fn set(args: &Args<'_>, number: usize, code: i32) -> Result<Set> {
-    Ok(args
-        .array(number, code)?
-        .iter()
-        .rev()
-        .map(|item| (key::encode(item, args.collation()), item.clone()))
-        .collect())
+    let keyed = args.array(number, code)?.iter().rev().map(|item| {
+        let key = key::encode(item, args.collation());
+        args.reserve(1, key.len() + ALLOCATION_BYTES + size_of::<(Vec<u8>, Value)>())?;
+        Ok((key, item.clone()))
+    });
+    keyed.collect()
 }
 
 fn combine_sets(args: &Args<'_>, code: i32, combine: fn(&mut Set, Set)) -> Result<Value> {
@@ -199,6 +199,7 @@ fn combine_sets(args: &Args<'_>, code: i32, combine: fn(&mut Set, Set)) -> Resul
 fn difference(args: &Args<'_>) -> Result<Value> {
     null_if!(args[0], args[1]);
     let items = args.array(0, 17048)?;
+    args.reserve(items.len(), ALLOCATION_BYTES + 2 * ELEMENT_BYTES)?;
     let mut seen: HashSet<_> = set(args, 1, 17049)?.into_keys().collect();
     Ok(items
         .iter()
@@ -211,7 +212,7 @@ fn fold(args: &Args<'_>, state: Option<State>, items: &[Value]) -> Result<Value>
     let mut state = state
         .ok_or_else(|| error!(crate::code::INTERNAL_ERROR, "{} is no accumulator", args.name))?;
     for item in items {
-        state.add(item, args.collation())?;
+        args.reserve(1, state.add(item, args.collation())?)?;
     }
     Ok(state.result())
 }

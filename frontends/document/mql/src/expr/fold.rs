@@ -6,6 +6,9 @@
 use super::Expr;
 use crate::{Context, Doc, Result, Value};
 
+/// A larger constant is worked out for each row, since nothing would count the memory that keeps it.
+const LARGEST_FOLDED_BYTES: usize = 4 << 10;
+
 impl Expr {
     /// The value of an operator whose arguments have been folded, if it is the same for every row.
     pub(super) fn folded(&self, context: &Context) -> Result<Option<Value>> {
@@ -30,12 +33,18 @@ impl Expr {
         // MongoDB checks a constant regex search but does not fold it, nor what is built on it.
         let searches =
             matches!(self, Self::Call(function, _) if function.name.starts_with("$regex"));
-        Ok(value.filter(|_| !searches))
+        let is_small =
+            |value: &Value| value.memory_up_to(LARGEST_FOLDED_BYTES) < LARGEST_FOLDED_BYTES;
+        Ok(value.filter(|value| !searches && is_small(value)))
     }
 
     fn is_constant(&self) -> bool {
         match self {
             Self::Literal(_) => true,
+            Self::Call(function, arguments) => {
+                let is_foldable = function.name != "$rand" && !function.name.starts_with("$regex");
+                is_foldable && arguments.iter().flatten().all(Self::is_constant)
+            }
             Self::Array(items) => items.iter().all(Self::is_constant),
             Self::Object(fields) => fields.iter().all(|field| field.1.is_constant()),
             _ => false,

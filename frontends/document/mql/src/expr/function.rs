@@ -2,11 +2,9 @@
 
 use std::ops::Index;
 
-use super::{Expr, Scope, arithmetic, arrays, convert, date_text, dates, objects, strings};
-use crate::{Collation, Context, Error, Result, Value, code, ensure, error};
+use super::{Expr, Meter, Scope, arithmetic, arrays, convert, date_text, dates, objects, strings};
+use crate::{Collation, Context, Error, Result, Value, error};
 
-/// The most bytes that one operator may produce.
-const MAX_RESULT_BYTES: usize = 100 << 20;
 pub(super) const MANY: usize = usize::MAX;
 
 type Body = fn(&Args<'_>) -> Result<Value>;
@@ -90,7 +88,13 @@ impl Function {
             Ok::<_, Error>(value)
         };
         let run = |values: &[Value]| {
-            (self.body)(&Args { name: self.name, values, arguments, context: scope.context })
+            (self.body)(&Args {
+                name: self.name,
+                values,
+                arguments,
+                context: scope.context,
+                meter: scope.meter,
+            })
         };
         match arguments {
             [only] => run(&[evaluate(only)?]),
@@ -106,6 +110,7 @@ pub(super) struct Args<'a> {
     pub(super) values: &'a [Value],
     arguments: &'a [Option<Expr>],
     pub(super) context: &'a Context,
+    meter: &'a Meter<'a>,
 }
 
 impl Index<usize> for Args<'_> {
@@ -129,6 +134,11 @@ impl Args<'_> {
 
     pub(super) fn collation(&self) -> &Collation {
         &self.context.collation
+    }
+
+    /// Reserves memory for `count` things that the operator is about to make, of about `bytes` each.
+    pub(super) fn reserve(&self, count: usize, bytes: usize) -> Result<()> {
+        self.meter.add(count.saturating_mul(bytes))
     }
 
     /// The error for an argument of the wrong kind.
@@ -180,12 +190,3 @@ macro_rules! null_if {
     };
 }
 pub(super) use null_if;
-
-pub(super) fn check_size(name: &str, bytes: usize) -> Result<()> {
-    ensure!(
-        bytes <= MAX_RESULT_BYTES,
-        code::EXCEEDED_MEMORY_LIMIT,
-        "{name} would use more than {MAX_RESULT_BYTES} bytes"
-    );
-    Ok(())
-}

@@ -12,6 +12,7 @@ mod date_text;
 mod dates;
 mod fold;
 mod function;
+mod meter;
 mod objects;
 mod parse;
 mod printing;
@@ -19,6 +20,7 @@ mod strings;
 
 pub(crate) use arrays::slice;
 pub(crate) use date_reading::parse_date;
+pub(crate) use meter::Meter;
 pub(crate) use parse::check_variable_name;
 
 use self::function::Function;
@@ -76,6 +78,7 @@ struct Scope<'a> {
     doc: &'a Doc,
     score: Option<f64>,
     context: &'a Context,
+    meter: &'a Meter<'a>,
     /// The innermost variable: its name, its value and the scope around it.
     local: Option<(&'a str, &'a Value, &'a Scope<'a>)>,
 }
@@ -83,6 +86,14 @@ struct Scope<'a> {
 impl<'a> Scope<'a> {
     fn with(&'a self, name: &'a str, value: &'a Value) -> Self {
         Self { local: Some((name, value, self)), ..*self }
+    }
+
+    /// Counts what a path has read. Only an array is more than a slice of its document.
+    fn decoded(&self, value: Value) -> Result<Value> {
+        if let Value::Array(_) = value {
+            self.meter.add(value.shallow_memory())?;
+        }
+        Ok(value)
     }
 
     fn lookup(&self, wanted: &str) -> Value {
@@ -97,11 +108,23 @@ impl<'a> Scope<'a> {
 impl Expr {
     /// The expression's value for one document.
     pub fn evaluate(&self, doc: &Doc, context: &Context) -> Result<Value> {
-        self.value(&Scope { doc, score: None, context, local: None })
+        self.value(&Scope { doc, score: None, context, meter: &Meter::new(context), local: None })
     }
 
     pub(crate) fn evaluate_row(&self, row: &Row, context: &Context) -> Result<Value> {
-        self.value(&Scope { doc: &row.doc, score: row.score, context, local: None })
+        let meter = &Meter::new(context);
+        self.value(&Scope { doc: &row.doc, score: row.score, context, meter, local: None })
+    }
+
+    /// For values that are held together, and so share one limit.
+    pub(crate) fn evaluate_with(&self, row: &Row, meter: &Meter<'_>) -> Result<Value> {
+        let (context, before) = (meter.context, meter.held());
+        let value =
+            self.value(&Scope { doc: &row.doc, score: row.score, context, meter, local: None })?;
+        if meter.held() > before {
+            meter.settle(before, &value)?;
+        }
+        Ok(value)
     }
 
     pub(crate) fn evaluate_rebased(
@@ -110,16 +133,21 @@ impl Expr {
         current: &Value,
         context: &Context,
     ) -> Result<Value> {
-        self.value(&Scope { doc, score: None, context, local: None }.with("CURRENT", current))
+        let meter = &Meter::new(context);
+        self.value(
+            &Scope { doc, score: None, context, meter, local: None }.with("CURRENT", current),
+        )
     }
 
     fn value(&self, scope: &Scope<'_>) -> Result<Value> {
         Ok(match self {
             Self::Literal(value) => value.clone(),
-            Self::Field(path) => path.evaluate(scope.doc),
+            Self::Field(path) => scope.decoded(path.evaluate(scope.doc))?,
             Self::Root => scope.doc.clone().into(),
             Self::Local(name) => scope.lookup(name),
-            Self::Descend(start, path) => follow(start.value(scope)?, path.parts()),
+            Self::Descend(start, path) => {
+                scope.decoded(follow(start.value(scope)?, path.parts()))?
+            }
             Self::TextScore => Row { doc: Doc::new(), score: scope.score }.text_score()?,
             Self::Array(items) => {
                 items.iter().map(|item| Ok(item.value(scope)?.or_null())).collect::<Result<_>>()?
@@ -129,7 +157,12 @@ impl Expr {
                     fields.iter().map(|(name, field)| Ok((name.clone(), field.value(scope)?)));
                 Value::Doc(fields.collect::<Result<_>>()?)
             }
-            Self::Call(function, arguments) => function.call(arguments, scope)?,
+            Self::Call(function, arguments) => {
+                let before = scope.meter.held();
+                let value = function.call(arguments, scope)?;
+                scope.meter.settle(before, &value)?;
+                value
+            }
             Self::Compare(comparison, sides) => {
                 let order = sides[0]
                     .value(scope)?
@@ -199,20 +232,24 @@ type LoopBody = fn(&Loop, &[Value], &Scope<'_>) -> Result<Value>;
 
 impl Loop {
     fn over(&self, name: &str, code: i32, scope: &Scope<'_>, run: LoopBody) -> Result<Value> {
-        scope.context.check_time()?;
+        scope.context.step()?;
+        let before = scope.meter.held();
         match self.input.value(scope)? {
-            Value::Array(items) => run(self, &items, scope),
+            Value::Array(items) => {
+                let value = run(self, &items, scope)?;
+                scope.meter.settle(before, &value).map(|()| value)
+            }
             input if input.is_nullish() => Ok(Value::Null),
             input => bail!(code, "the input to {name} must be an array, not {}", input.type_name()),
         }
     }
 
     fn map(&self, items: &[Value], scope: &Scope<'_>) -> Result<Value> {
-        let mut bytes = 0;
+        let mut held = scope.meter.held();
         let mapped = items.iter().map(|item| {
             let value = self.body.value(&scope.with(&self.variable, item))?.or_null();
-            bytes += value.size();
-            function::check_size("$map", bytes).map(|()| value)
+            held += value.memory();
+            scope.meter.set(held).map(|()| value)
         });
         mapped.collect()
     }
@@ -223,23 +260,29 @@ impl Loop {
         let limit =
             limit.ok_or_else(|| error!(327391, "the limit of $filter must be a 32-bit integer"))?;
         ensure!(limit > 0, 327392, "the limit of $filter must be greater than 0");
-        let mut kept = Vec::new();
+        let (mut kept, held) = (Vec::new(), scope.meter.held());
         for item in items {
             if kept.len() < limit as usize
                 && self.body.value(&scope.with(&self.variable, item))?.is_truthy()
             {
                 kept.push(item.clone());
             }
+            scope.meter.set(held)?;
         }
         Ok(kept.into())
     }
 
     fn reduce(&self, items: &[Value], scope: &Scope<'_>) -> Result<Value> {
+        let before = scope.meter.held();
         let mut total = self.extra.value(scope)?;
         for (step, item) in items.iter().enumerate() {
+            let held = scope.meter.held();
             total = self.body.value(&scope.with("value", &total).with(&self.variable, item))?;
+            if scope.meter.held() > held {
+                scope.meter.settle(before, &total)?;
+            }
             if (step + 1) % REDUCE_CHECK_INTERVAL == 0 || step + 1 == items.len() {
-                scope.context.check_time()?;
+                scope.context.step()?;
                 total.check_limits()?;
             }
         }

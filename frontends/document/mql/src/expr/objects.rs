@@ -1,6 +1,7 @@
 //! Operators on documents, and those that take any value.
 
 use super::function::{Args, Function, binary, named, named_or_bare, null_if, unary};
+use crate::value::memory::{ALLOCATION_BYTES, ELEMENT_BYTES, FIELD_BYTES};
 use crate::{Doc, Result, Text, Value, bail, doc, ensure};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -11,10 +12,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     unary("$isNumber", |args| Ok(args[0].is_number().into())),
     unary("$objectToArray", |args| {
         null_if!(args[0]);
-        Ok(document(args, 0, 40390)?
-            .iter()
-            .map(|(name, value)| doc! { "k": name, "v": value })
-            .collect())
+        let fields = document(args, 0, 40390)?;
+        args.reserve(fields.len(), ELEMENT_BYTES + ALLOCATION_BYTES + 2 * FIELD_BYTES)?;
+        Ok(fields.iter().map(|(name, value)| doc! { "k": name, "v": value }).collect())
     }),
     unary("$arrayToObject", array_to_object),
     named_or_bare("$getField", "field input?", |args| {

@@ -1,11 +1,10 @@
 //! Operators on strings.
 
-use super::function::{
-    Args, Function, binary, check_size, named, null_if, positional, unary, until_null,
-};
+use super::function::{Args, Function, binary, named, null_if, positional, unary, until_null};
 use super::{date_text, printing};
 use crate::calendar::Zone;
 use crate::pattern::{Pattern, gave_up};
+use crate::value::memory::{ALLOCATION_BYTES, ELEMENT_BYTES};
 use crate::{Result, Value, bail, doc, ensure, error};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -64,8 +63,9 @@ fn concatenate(args: &Args<'_>) -> Result<Value> {
     let mut joined = String::new();
     for (number, value) in args.values.iter().enumerate() {
         null_if!(value);
-        joined += args.text(number, 16702)?;
-        check_size(args.name, joined.len())?;
+        let part = args.text(number, 16702)?;
+        args.reserve(1, part.len())?;
+        joined += part;
     }
     Ok(joined.into())
 }
@@ -120,6 +120,7 @@ fn split(args: &Args<'_>) -> Result<Value> {
     null_if!(args[0], args[1]);
     let (text, separator) = (args.text(0, 40085)?, args.text(1, 40086)?);
     ensure!(!separator.is_empty(), 40087, "$split needs a separator that is not empty");
+    args.reserve(text.matches(separator).count(), ALLOCATION_BYTES + ELEMENT_BYTES)?;
     Ok(text.split(separator).collect())
 }
 
@@ -147,7 +148,7 @@ fn replace(args: &Args<'_>, most: usize) -> Result<Value> {
     if args.any_null() {
         return Ok(Value::Null);
     }
-    check_size(args.name, input.matches(find).take(most).count() * replacement.len())?;
+    args.reserve(input.matches(find).take(most).count(), replacement.len())?;
     Ok(input.replacen(find, replacement, most).into())
 }
 
@@ -175,7 +176,7 @@ fn regex_arguments<'a>(args: &'a Args<'_>) -> Result<Option<(Pattern, &'a str)>>
 
 fn regex_matches(args: &Args<'_>, most: usize) -> Result<Vec<Value>> {
     let Some((pattern, input)) = regex_arguments(args)? else { return Ok(Vec::new()) };
-    let (mut found, mut bytes) = (Vec::new(), 0);
+    let mut found = Vec::new();
     // The byte at which the search goes on, and the last match as a byte and a character index.
     let (mut from, mut last_byte, mut last_index) = (0, 0, 0);
     let regex = pattern.regex(input);
@@ -194,8 +195,7 @@ fn regex_matches(args: &Args<'_>, most: usize) -> Result<Vec<Value>> {
             .collect();
         let entry =
             doc! { "match": whole.as_str(), "idx": Value::count(last_index), "captures": captures };
-        bytes += entry.size();
-        check_size(args.name, bytes)?;
+        args.reserve(1, entry.memory() + 3 * ALLOCATION_BYTES)?;
         found.push(entry.into());
     }
     Ok(found)

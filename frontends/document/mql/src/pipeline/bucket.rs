@@ -4,7 +4,7 @@ use super::group::{Outputs, Totals};
 use super::parse::is_computed;
 use super::{Row, Rows};
 use crate::expr::Expr;
-use crate::spill::Sorter;
+use crate::spill::{Sorter, set_aside};
 use crate::value::key;
 use crate::{Context, Doc, Options, Result, Value, doc, ensure, error};
 
@@ -163,7 +163,7 @@ impl BucketAuto {
         let (mut sorter, mut count) = (Sorter::new(usize::MAX, &context), 0);
         for row in input {
             let row = row?;
-            sorter.push(key::encode(&subject(&row)?, &context.collation), row)?;
+            sorter.push(&key::encode(&subject(&row)?, &context.collation), &row)?;
             count += 1;
         }
         let share = ((f64::from(count) / self.buckets as f64).round() as usize).max(1);
@@ -173,9 +173,9 @@ impl BucketAuto {
 
         // Each bucket, whose id is its lower boundary, and the greatest value of its share.
         let mut buckets: Vec<(Totals, Value)> = Vec::new();
-        let mut filled = 0;
-        for entry in sorter.finish()? {
-            let row = entry?.1;
+        let (mut filled, mut memory) = (0, context.request.reservation());
+        for row in sorter.finish()?.rows()? {
+            let row = row?;
             let value = subject(&row)?;
             let has_room = filled < share || buckets.len() == self.buckets;
             let lower = match buckets.last() {
@@ -189,13 +189,15 @@ impl BucketAuto {
                     .filter(|edge| value.compare(edge, &context.collation).is_ge()),
             };
             if let Some(lower) = lower {
-                buckets.push((self.outputs.start(&lower, &context)?, Value::Null));
+                let totals = self.outputs.start(&lower, &context)?;
+                memory.grow(totals.bytes)?;
+                buckets.push((totals, Value::Null));
                 filled = 0;
             }
             filled += 1;
             if let Some((totals, greatest)) = buckets.last_mut() {
-                self.outputs.add(totals, &row, &context)?;
-                *greatest = value;
+                memory.grow(self.outputs.add(totals, &row, &context)?)?;
+                *greatest = value.detached();
             }
         }
 
@@ -206,6 +208,7 @@ impl BucketAuto {
             totals.id = doc! { "min": lower.clone(), "max": upper }.into();
             upper = lower;
         }
-        Ok(Box::new(buckets.into_iter().map(move |bucket| self.outputs.finish(bucket.0))))
+        let rows = buckets.into_iter().map(move |bucket| self.outputs.finish(bucket.0));
+        set_aside(Box::new(rows), memory, &context)
     }
 }

@@ -95,7 +95,7 @@ impl Densify {
             (Sorter::new(usize::MAX, &context), Sorter::new(usize::MAX, &context));
         for row in input {
             let row = row?;
-            given.push(order(&self.field.get(&row.doc), false), row)?;
+            given.push(&order(&self.field.get(&row.doc), false), &row)?;
         }
         let mut generated = 0;
         // Makes up the values of a sequence below `end`, and passes or makes up `end` itself.
@@ -122,12 +122,12 @@ impl Densify {
                     );
                     let mut doc = sequence.template.clone();
                     self.field.set(&mut doc, value.clone());
-                    all.push(order(&value, true), Row::from(doc))?;
+                    all.push(&order(&value, true), &Row::from(doc))?;
                 }
             }
         };
 
-        let mut sequences = BTreeMap::new();
+        let (mut sequences, mut memory) = (BTreeMap::new(), context.request.reservation());
         let (mut least, mut greatest) = (None, Value::Missing);
         if let Bounds::Given(from, to) = &self.bounds {
             (least, greatest) = (Some(from.clone()), to.clone());
@@ -136,7 +136,7 @@ impl Densify {
                 sequences.insert(key::encode(&Doc::new().into(), &context.collation), sequence);
             }
         }
-        for entry in given.finish()? {
+        for entry in given.finish()?.entries()? {
             let (key, row) = entry?;
             let value = self.field.get(&row.doc);
             if !value.is_nullish() {
@@ -159,6 +159,10 @@ impl Densify {
                 }
                 .clone();
                 let name = key::encode(&template.clone().into(), &context.collation);
+                if !sequences.contains_key(&name) {
+                    // The template shares the row's bytes.
+                    memory.grow(name.len() + template.memory() + row.doc.memory())?;
+                }
                 fill(
                     &mut all,
                     sequences.entry(name).or_insert(Sequence { template, origin, steps: 0 }),
@@ -169,12 +173,12 @@ impl Densify {
                     greatest = value;
                 }
             }
-            all.push(key, row)?;
+            all.push(&key, &row)?;
         }
         for sequence in sequences.values_mut() {
             fill(&mut all, sequence, &greatest, true)?;
         }
-        Ok(Box::new(all.finish()?.map(|entry| entry.map(|entry| entry.1))))
+        all.finish()?.rows()
     }
 
     fn value(&self, sequence: &Sequence) -> Result<Value> {

@@ -65,7 +65,7 @@ pub(super) fn run(
     let mut found = Conditions { collation: &context.collation, all: Vec::new() };
     filter.root().conjuncts().iter().for_each(|node| found.add_node(node));
     let rows = source.read(&found.all)?.map(move |row| {
-        context.check_time()?;
+        context.step()?;
         Ok(Row::from(Doc::from_neutral(row?)?))
     });
     pipeline.stages.insert(0, Stage::Match(filter));

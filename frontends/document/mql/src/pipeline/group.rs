@@ -1,16 +1,17 @@
 //! `$group`.
 //!
-//! Groups live in a hash table until it outgrows the memory limit. From then on rows go to an
-//! external sort by group key. Afterwards each run of equal keys continues the group that the
+//! Groups live in a hash table until the memory pool lets it grow no more. From then on rows go to
+//! an external sort by group key. Afterwards each run of equal keys continues the group that the
 //! table holds for it, or starts one, so accumulators never need to be merged or written out, and
 //! still see their rows in order.
 
 use std::collections::HashMap;
 
-use super::{Row, Rows, check_memory};
+use super::{Row, Rows};
 use crate::accumulator::{Accumulator, State};
+use crate::context::without_disk;
 use crate::expr::Expr;
-use crate::spill::{Sorted, Sorter, check_disk_use};
+use crate::spill::{Entries, Sorter, set_aside};
 use crate::value::key;
 use crate::{Context, Doc, Result, Text, Value, ensure, error};
 
@@ -29,7 +30,7 @@ pub(super) struct Outputs(Vec<(Text, Accumulator)>);
 pub(super) struct Totals {
     pub(super) id: Value,
     states: Vec<State>,
-    bytes: usize,
+    pub(super) bytes: usize,
 }
 
 impl Outputs {
@@ -59,16 +60,18 @@ impl Outputs {
             self.0.iter().map(|output| output.1.start(id, context)).collect::<Result<_>>()?;
         Ok(Totals {
             id: id.detached(),
-            bytes: 2 * id.size() + size_of::<Totals>() + size_of_val(&states[..]),
+            bytes: 2 * id.memory() + size_of::<Totals>() + size_of_val(&states[..]),
             states,
         })
     }
 
-    pub(super) fn add(&self, totals: &mut Totals, row: &Row, context: &Context) -> Result<()> {
+    /// Returns about how many bytes the group grew by.
+    pub(super) fn add(&self, totals: &mut Totals, row: &Row, context: &Context) -> Result<usize> {
+        let before = totals.bytes;
         for ((_, accumulator), state) in self.0.iter().zip(&mut totals.states) {
             totals.bytes += accumulator.add(state, row, context)?;
         }
-        check_memory(totals.bytes, context)
+        Ok(totals.bytes - before)
     }
 
     pub(super) fn finish(&self, totals: Totals) -> Result<Row> {
@@ -114,7 +117,8 @@ impl Group {
     }
 
     pub(super) fn run(self, input: Rows, context: Context) -> Result<Rows> {
-        let (mut table, mut bytes) = (Table::default(), 0);
+        let (mut table, mut is_full) = (Table::default(), false);
+        let mut memory = context.request.reservation();
         let mut overflow = Sorter::new(usize::MAX, &context);
         let mut key = Vec::new();
         for row in input {
@@ -122,11 +126,11 @@ impl Group {
             let id = self.id(&row, &context)?;
             key.clear();
             key::append(&id, &context.collation, &mut key);
-            if bytes > context.memory_limit {
-                check_disk_use(&context)?;
-                overflow.push(key.clone(), row)?;
+            if is_full {
+                overflow.push(&key, &row)?;
                 continue;
             }
+            let mut bytes = 0;
             let place = table.places.get(&key).copied().unwrap_or(table.groups.len());
             if place == table.groups.len() {
                 let totals = self.outputs.start(&id, &context)?;
@@ -135,14 +139,19 @@ impl Group {
                 table.groups.push(Some(totals));
             }
             if let Some(totals) = &mut table.groups[place] {
-                bytes -= totals.bytes;
-                self.outputs.add(totals, &row, &context)?;
-                bytes += totals.bytes;
+                bytes += self.outputs.add(totals, &row, &context)?;
+            }
+            if !context.allow_disk_use {
+                memory.grow(bytes).map_err(without_disk)?;
+            } else if !memory.try_grow(bytes) {
+                memory.record(bytes);
+                is_full = true;
             }
         }
 
-        let (mut spilled, mut next) = (overflow.finish()?.peekable(), 0);
-        Ok(Box::new(std::iter::from_fn(move || {
+        let (mut spilled, mut next) = (overflow.finish()?.entries()?.peekable(), 0);
+        let outer = context.clone();
+        let rows = Box::new(std::iter::from_fn(move || {
             let totals = self
                 .next_spilled(&mut spilled, &mut table, &context)
                 .transpose()
@@ -151,12 +160,13 @@ impl Group {
                     table.groups[next].take().map(Ok)
                 })?;
             Some(totals.and_then(|totals| self.outputs.finish(totals)))
-        })))
+        }));
+        set_aside(rows, memory, &outer)
     }
 
     fn next_spilled(
         &self,
-        spilled: &mut std::iter::Peekable<Sorted>,
+        spilled: &mut std::iter::Peekable<Entries>,
         table: &mut Table,
         context: &Context,
     ) -> Result<Option<Totals>> {
@@ -166,11 +176,18 @@ impl Group {
             Some(begun) => begun,
             None => self.outputs.start(&self.id(&first, context)?, context)?,
         };
-        self.outputs.add(&mut totals, &first, context)?;
+        // What the table held of the group is reserved already. It still counts towards one group's limit.
+        let mut memory = context.request.reservation();
+        let limit_bytes = memory.spare_bytes();
+        memory.grow(self.outputs.add(&mut totals, &first, context)?)?;
         while let Some(entry) =
             spilled.next_if(|entry| entry.as_ref().map_or(true, |entry| entry.0 == key))
         {
-            self.outputs.add(&mut totals, &entry?.1, context)?;
+            let bytes = self.outputs.add(&mut totals, &entry?.1, context)?;
+            if totals.bytes > limit_bytes {
+                return Err(trefoil_engine::Error::MemoryLimit { limit_bytes }.into());
+            }
+            memory.grow(bytes)?;
         }
         Ok(Some(totals))
     }

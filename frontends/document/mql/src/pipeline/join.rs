@@ -8,10 +8,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use trefoil_common::{RowSource, Source};
+use trefoil_engine::Reservation;
 
-use super::{
-    Collections, Pipeline, Row, Rows, Stage, check_memory, foreign, gather, map_rows, rows_of,
-};
+use super::{Collections, Pipeline, Row, Rows, Stage, foreign, gather, map_rows, rows_of};
 use crate::code::FAILED_TO_PARSE;
 use crate::expr::{Expr, check_variable_name};
 use crate::value::key;
@@ -114,6 +113,7 @@ impl Target {
 struct HashTable {
     docs: Vec<Doc>,
     places: HashMap<Vec<u8>, Vec<usize>>,
+    memory: Reservation,
 }
 
 impl Lookup {
@@ -154,15 +154,17 @@ impl Lookup {
         collections: Arc<dyn Collections>,
     ) -> Rows {
         let (mut table, mut shared, mut seen) = (None, None, 0_u64);
+        let mut memory = context.request.reservation();
         map_rows(input, move |row| {
             seen += 1;
             // For a single row one scan is cheaper than a table.
             if seen == 2 {
                 table = self.load(&context, &collections)?;
             }
-            let joined = shared
-                .clone()
-                .map_or_else(|| self.join(row, table.as_ref(), &context, &collections), Ok)?;
+            let joined = shared.clone().map_or_else(
+                || self.join(row, table.as_ref(), &mut memory, &context, &collections),
+                Ok,
+            )?;
             if self.fields.is_none() && self.variables.is_empty() {
                 shared = Some(joined.clone());
             }
@@ -172,13 +174,16 @@ impl Lookup {
         })
     }
 
+    /// `memory` stands for the latest result.
     fn join(
         &self,
         row: &Row,
         table: Option<&HashTable>,
+        memory: &mut Reservation,
         context: &Context,
         collections: &Arc<dyn Collections>,
     ) -> Result<Value> {
+        memory.shrink(usize::MAX);
         let mut inner = context.clone();
         for (name, expr) in &self.variables {
             inner.define(name.clone(), expr.evaluate_row(row, context)?);
@@ -191,15 +196,15 @@ impl Lookup {
             let place = usize::from(matches!(self.from, Target::Pipeline));
             pipeline.stages.insert(place, Stage::Match(equal_to_any(foreign, &values, context)?));
             if let Some(table) = table {
-                context.check_time()?;
+                context.step()?;
                 return gather(
                     pipeline
                         .run(rows_of(table.candidates(&values, &context.collation)), collections)?,
-                    context,
+                    memory,
                 );
             }
         }
-        gather(self.from.aggregate(pipeline, collections)?, context)
+        gather(self.from.aggregate(pipeline, collections)?, memory)
     }
 
     fn load(
@@ -217,14 +222,17 @@ impl Lookup {
         if self.from.has_index(foreign, &context.collation, &**collections)? {
             return Ok(None);
         }
-        let (mut table, mut bytes) = (HashTable { docs: Vec::new(), places: HashMap::new() }, 0);
+        let memory = context.request.reservation();
+        let mut table = HashTable { docs: Vec::new(), places: HashMap::new(), memory };
         for row in self.from.aggregate(Pipeline::of(Vec::new(), context), collections)? {
             let doc = row?.doc;
-            bytes += 2 * doc.size() + size_of::<(Doc, Vec<u8>, Vec<usize>)>();
-            if bytes > context.memory_limit {
+            let values = foreign.leaves(&doc);
+            let listed =
+                values.iter().map(|value| value.memory() + size_of::<(Vec<u8>, Vec<usize>)>());
+            if !table.memory.try_grow(2 * doc.memory() + listed.sum::<usize>()) {
                 return Ok(None);
             }
-            for value in foreign.leaves(&doc) {
+            for value in values {
                 table
                     .places
                     .entry(key::encode(&value, &context.collation))
@@ -307,7 +315,7 @@ impl GraphLookup {
     ) -> Result<Vec<Value>> {
         let mut frontier = self.start.evaluate_row(row, context)?.as_list().to_vec();
         let (mut asked, mut visited) = (HashSet::new(), HashSet::new());
-        let (mut found, mut bytes) = (Vec::new(), 0);
+        let (mut found, mut memory) = (Vec::new(), context.request.reservation());
         for depth in 0..=self.max_depth {
             frontier.retain(|value| {
                 !value.is_missing() && asked.insert(key::encode(value, &context.collation))
@@ -325,12 +333,13 @@ impl GraphLookup {
                 if !visited.insert(key::encode(&identity, &Collation::SIMPLE)) {
                     continue;
                 }
-                frontier.extend(self.connect_from.leaves(&doc));
+                let next = self.connect_from.leaves(&doc);
+                memory.grow(identity.memory() + next.iter().map(Value::memory).sum::<usize>())?;
+                frontier.extend(next);
                 if let Some(field) = &self.depth_field {
                     field.set(&mut doc, Value::Long(depth as i64));
                 }
-                bytes += doc.size();
-                check_memory(bytes, context)?;
+                memory.grow(doc.memory())?;
                 found.push(doc.into());
             }
         }

@@ -18,9 +18,11 @@ use std::sync::Arc;
 
 pub use output::{Merge, Output, WhenMatched, WhenNotMatched};
 use trefoil_common::{RowSource, Source};
+use trefoil_engine::Reservation;
 
 use crate::expr::Expr;
-use crate::spill::{Buffer, Sorter};
+pub use crate::spill::Spool;
+use crate::spill::{Sorted, Sorter, holding};
 use crate::{
     Collation, Context, Doc, Filter, Path, Projection, Result, SortOrder, Text, Value, bail, error,
 };
@@ -250,47 +252,30 @@ impl Stage {
                 Box::new(input.chain(deferred(move || collections.aggregate(&name, pipeline))))
             }
             Self::Facet(facets) => deferred(move || {
-                let buffer = Buffer::fill(input, &context)?;
+                let input = Sorted::unchanged(input, &context)?;
+                let mut memory = context.request.reservation();
                 let facets = facets.into_iter().map(|(name, pipeline)| {
-                    Ok((name, gather(pipeline.run(buffer.replay()?, &collections)?, &context)?))
+                    Ok((name, gather(pipeline.run(input.rows()?, &collections)?, &mut memory)?))
                 });
-                Ok(rows_of(vec![facets.collect::<Result<_>>()?]))
+                let rows = rows_of(vec![facets.collect::<Result<_>>()?]);
+                Ok(holding(rows, memory))
             }),
             Self::Documents(list) => {
                 let list = list.evaluate(&Doc::new(), &context)?;
+                let mut memory = context.request.reservation();
+                memory.grow(list.memory())?;
                 let docs = list
                     .as_array()
                     .and_then(|items| items.iter().map(|item| item.as_doc().cloned()).collect());
-                rows_of(
-                    docs.ok_or_else(|| error!(5858203, "$documents needs an array of objects"))?,
-                )
+                let docs =
+                    docs.ok_or_else(|| error!(5858203, "$documents needs an array of objects"))?;
+                holding(rows_of(docs), memory)
             }
             Self::From(_) => bail!(40602, "$from must be the first stage"),
             Self::Statistics(name, _) => {
                 bail!(40602, "{name} must be the first stage, on a collection")
             }
         })
-    }
-}
-
-/// Documents that are made before they are asked for. Past the memory limit they wait on disk.
-pub struct Spool(Sorter);
-
-impl Spool {
-    /// An empty spool with the limits of `context`.
-    pub fn new(context: &Context) -> Self {
-        Self(Sorter::new(usize::MAX, context))
-    }
-
-    /// Adds a document.
-    pub fn push(&mut self, doc: Doc) -> Result<()> {
-        // The sort is stable, so with one key for all it keeps their order.
-        self.0.push(Vec::new(), Doc::from_trusted(doc.to_bytes()).into())
-    }
-
-    /// The documents, in the order they came.
-    pub fn finish(self) -> Result<Rows> {
-        Ok(Box::new(self.0.finish()?.map(|entry| entry.map(|entry| entry.1))))
     }
 }
 
@@ -309,30 +294,18 @@ fn sorted(
         let mut sorter = Sorter::new(needed as usize, &context);
         for row in input {
             let row = row?;
-            sorter.push(key(&row)?, row)?;
+            sorter.push(&key(&row)?, &row)?;
         }
-        Ok(Box::new(sorter.finish()?.map(|entry| entry.map(|entry| entry.1))))
+        sorter.finish()?.rows()
     })
 }
 
-/// Collects rows into one array, which must fit the memory limit.
-fn gather(rows: impl Iterator<Item = Result<Row>>, context: &Context) -> Result<Value> {
-    let mut bytes = 0;
+/// Collects rows into one array, which cannot spill.
+fn gather(rows: Rows, memory: &mut Reservation) -> Result<Value> {
     rows.map(|row| {
         let doc = row?.doc;
-        bytes += doc.size();
-        check_memory(bytes, context).map(|()| doc)
+        memory.grow(doc.memory())?;
+        Ok(doc)
     })
     .collect()
-}
-
-/// What cannot spill to disk gets MongoDB's allowance, however small the database's budget.
-fn check_memory(bytes: usize, context: &Context) -> Result<()> {
-    let limit = context.memory_limit.max(crate::context::DEFAULT_MEMORY_LIMIT);
-    crate::ensure!(
-        bytes <= limit,
-        crate::code::EXCEEDED_MEMORY_LIMIT,
-        "one array or window partition needs more than {limit} bytes of memory"
-    );
-    Ok(())
 }

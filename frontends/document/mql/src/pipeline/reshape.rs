@@ -39,7 +39,7 @@ impl Unwind {
             loop {
                 if let Some(item) = array.as_array().and_then(|items| items.get(next)) {
                     next += 1;
-                    return Some(context.check_time().map(|()| {
+                    return Some(context.step().map(|()| {
                         self.output(&current, item.clone(), Value::Long(next as i64 - 1))
                     }));
                 }

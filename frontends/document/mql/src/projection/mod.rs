@@ -8,7 +8,7 @@ mod parse;
 
 use std::collections::BTreeMap;
 
-use crate::expr::{Expr, slice};
+use crate::expr::{Expr, Meter, slice};
 use crate::pipeline::Row;
 use crate::{Context, Doc, Filter, Path, Result, Text, Value, error};
 
@@ -49,7 +49,7 @@ type Fields = Vec<(Text, Value)>;
 impl Projection {
     /// Reshapes one document.
     pub fn apply(&self, row: &Row) -> Result<Doc> {
-        let mut doc = self.document(&self.root, &row.doc, row)?;
+        let mut doc = self.document(&self.root, &row.doc, row, &Meter::new(&self.context))?;
         if let Some((path, query)) = &self.positional {
             let position = query.matched_position(&row.doc)?;
             doc = narrow(doc, path.parts(), position)?;
@@ -60,7 +60,7 @@ impl Projection {
         Ok(doc)
     }
 
-    fn document(&self, level: &Level, doc: &Doc, row: &Row) -> Result<Doc> {
+    fn document(&self, level: &Level, doc: &Doc, row: &Row, meter: &Meter<'_>) -> Result<Doc> {
         let mut fields = Fields::new();
         // Where each rule's field stands in the output.
         let mut places = vec![None; if level.computes { level.rules.len() } else { 0 }];
@@ -71,7 +71,7 @@ impl Projection {
             };
             let value = match &level.rules[number].1 {
                 Rule::Keep => value,
-                Rule::Nested(inner) => self.nested(inner, &value, row)?,
+                Rule::Nested(inner) => self.nested(inner, &value, row, meter)?,
                 Rule::Slice(start, count) => {
                     value.as_array().map_or(value.clone(), |items| slice(items, *start, *count))
                 }
@@ -85,9 +85,9 @@ impl Projection {
         }
         for ((name, rule), place) in level.rules.iter().zip(places) {
             let value = match rule {
-                Rule::Compute(expr) => expr.evaluate_row(row, &self.context)?,
+                Rule::Compute(expr) => expr.evaluate_with(row, meter)?,
                 Rule::Nested(inner) if place.is_none() => {
-                    self.nested(inner, &Value::Missing, row)?
+                    self.nested(inner, &Value::Missing, row, meter)?
                 }
                 Rule::FirstMatch(filter) => {
                     let position = filter.matched_position(doc)?;
@@ -105,16 +105,16 @@ impl Projection {
         Ok(Doc::from_fields(fields))
     }
 
-    fn nested(&self, level: &Level, value: &Value, row: &Row) -> Result<Value> {
+    fn nested(&self, level: &Level, value: &Value, row: &Row, meter: &Meter<'_>) -> Result<Value> {
         Ok(match value {
-            Value::Doc(doc) => self.document(level, doc, row)?.into(),
+            Value::Doc(doc) => self.document(level, doc, row, meter)?.into(),
             Value::Array(items) => {
-                let projected = items.iter().map(|item| self.nested(level, item, row));
+                let projected = items.iter().map(|item| self.nested(level, item, row, meter));
                 projected
                     .filter(|item| !matches!(item, Ok(Value::Missing)))
                     .collect::<Result<_>>()?
             }
-            _ if level.computes => self.document(level, &Doc::new(), row)?.into(),
+            _ if level.computes => self.document(level, &Doc::new(), row, meter)?.into(),
             _ if self.inclusive => Value::Missing,
             scalar => scalar.clone(),
         })

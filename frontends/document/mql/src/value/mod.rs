@@ -12,6 +12,7 @@ mod encode;
 pub(crate) mod hash;
 mod interop;
 pub mod key;
+pub(crate) mod memory;
 mod neutral;
 pub(crate) mod number;
 mod order;

@@ -8,10 +8,8 @@ mod series;
 #[cfg(feature = "wide")]
 mod wide;
 
-use std::time::Duration;
-
-use trefoil_document::mql::{Context, Deadline, Doc, Options, Result, Text, doc};
-use trefoil_document::{Cursor, Reply, Request, WriteConcern, execute, is_generic_option};
+use trefoil_document::mql::{Context, Doc, Options, Result, Text};
+use trefoil_document::{Cursor, Reply, WriteConcern, command_context, is_generic_option};
 
 use crate::Session;
 
@@ -64,24 +62,14 @@ impl<'a> Call<'a> {
     ) -> Result<Self> {
         let options = Options::new(name, command)
             .allow_also(known, |it| it == name || is_generic_option(it))?;
-        let cursor = options.doc("cursor")?.unwrap_or_default();
-        // The cursor is opened after the work is done, too late to refuse it.
-        Options::new("cursor", &cursor).allow("batchSize")?.count("batchSize")?;
-
-        // A `ping` checks the options that every command has, and reports a concern that cannot be met.
-        let generic = command.iter().filter(|field| is_generic_option(&field.0));
-        let (ping, scope) = (doc! { "ping": 1 }.iter().chain(generic).collect(), session.scope());
-        let summary =
-            execute(Request { scope, database, command: &ping, receipt: None })?.into_doc();
-
-        let mut context = Context::at(scope.engine().now().millis());
-        context.memory_limit = context.memory_limit.min(scope.engine().working_memory());
-        let limit = options.count("maxTimeMS")?.filter(|&millis| millis > 0);
-        context.deadline = limit.map(|millis| Deadline::after(Duration::from_millis(millis)));
-        let durability = WriteConcern::of(command)?.durability();
-        let scope = durability.map_or_else(|| scope.clone(), |it| scope.with_durability(it));
+        let (scope, concern) = (session.scope(), WriteConcern::of(command)?);
+        let context = command_context(scope, name, command)?;
+        let summary = Doc::new().with("writeConcernError", concern.unmet());
+        let scope =
+            concern.durability().map_or_else(|| scope.clone(), |it| scope.with_durability(it));
+        let session = session.within(scope).with_request(context.request.clone());
         let text = options.required(name, Options::text)?;
-        Ok(Self { session: session.within(scope), database, name, text, options, context, summary })
+        Ok(Self { session, database, name, text, options, context, summary })
     }
 
     #[cfg_attr(not(any(feature = "series", feature = "wide")), allow(dead_code))]
@@ -90,7 +78,7 @@ impl<'a> Call<'a> {
             namespace: format!("{}.$cmd.{}", self.database, self.name),
             rows,
             summary: self.summary,
-            deadline: self.context.deadline,
+            request: self.context.request,
             tailable: false,
             stream: None,
         })

@@ -71,7 +71,7 @@ pub(super) fn influxql(call: Call<'_>) -> Result<Reply> {
 
 fn session(call: &Call<'_>) -> Result<Session> {
     let session = call.session.in_organization(call.options.text("org")?.as_deref());
-    Ok(match call.context.time_left() {
+    Ok(match call.context.request.time_left() {
         Some(limit) => session.with_series_timeout_at_most(limit),
         None => session,
     })

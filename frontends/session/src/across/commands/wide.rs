@@ -31,7 +31,7 @@ pub(super) fn cql(mut call: Call<'_>) -> Result<Reply> {
     }
     let (outcome, context) = (session.run_cql(&statement, &request), call.context.clone());
     let rows = rows(outcome.map_err(failure)?).map(move |row| {
-        context.check_time()?;
+        context.step()?;
         Ok(Doc::from_neutral(row?)?.into())
     });
     Ok(call.cursor(Box::new(rows)))

@@ -92,21 +92,29 @@ impl WindowFunction {
         }
     }
 
-    pub(super) fn column(&self, rows: &[Row], context: &Context) -> Result<Vec<Value>> {
-        let inputs = rows
-            .iter()
-            .map(|row| self.input.evaluate_row(row, context))
-            .collect::<Result<Vec<_>>>()?;
+    pub(super) fn column(
+        &self,
+        rows: &[Row],
+        memory: &mut trefoil_engine::Reservation,
+        context: &Context,
+    ) -> Result<Vec<Value>> {
+        // Most functions give one of their inputs, or a number, for each row.
+        let inputs = rows.iter().map(|row| {
+            let input = self.input.evaluate_row(row, context)?;
+            memory.grow(input.memory())?;
+            Ok(input)
+        });
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let axis: Vec<Value> = self
             .axis_path()?
             .map(|path| rows.iter().map(|row| path.evaluate(&row.doc)).collect())
             .unwrap_or_default();
         let frames = (0..rows.len()).map(|current| {
-            context.check_time().and_then(|()| self.frame.rows(current, rows.len(), &axis, context))
+            context.step().and_then(|()| self.frame.rows(current, rows.len(), &axis, context))
         });
 
         match &self.kind {
-            Kind::Accumulate(accumulator) => accumulate(accumulator, rows, frames, context),
+            Kind::Accumulate(accumulator) => accumulate(accumulator, rows, frames, memory, context),
             Kind::DocumentNumber => Ok((1..=rows.len()).map(Value::count).collect()),
             Kind::Rank { dense } => {
                 let (mut rank, mut previous) = (0, None);

@@ -8,11 +8,13 @@ mod function;
 mod numeric;
 mod sliding;
 
+use trefoil_engine::Reservation;
+
 use self::function::WindowFunction;
-use super::{Row, Rows, check_memory, deferred};
+use super::{Row, Rows, deferred};
 use crate::code::{FAILED_TO_PARSE, TYPE_MISMATCH};
 use crate::expr::Expr;
-use crate::spill::Sorter;
+use crate::spill::{Sorter, holding};
 use crate::value::key;
 use crate::{Context, Doc, Options, Path, Result, SortOrder, Value, bail, doc, ensure};
 
@@ -56,40 +58,40 @@ impl Window {
                 let row = row?;
                 let mut key = self.partition_key(&row, &context)?;
                 key.extend(self.order.as_ref().map_or(Ok(Vec::new()), |order| order.key(&row))?);
-                sorter.push(key, row)?;
+                sorter.push(&key, &row)?;
             }
-            let mut sorted = sorter.finish()?.peekable();
+            let mut sorted = sorter.finish()?.entries()?.peekable();
             let partitions = std::iter::from_fn(move || {
                 let first = sorted.next()?;
                 Some(first.and_then(|(_, first)| {
                     let prefix = self.partition_key(&first, &context)?;
-                    let (mut rows, mut bytes) = (vec![first], 0);
+                    let (mut rows, mut memory) = (vec![first], context.request.reservation());
                     while let Some(entry) = sorted.next_if(|entry| {
                         entry.as_ref().map_or(true, |entry| entry.0.starts_with(&prefix))
                     }) {
                         let row = entry?.1;
-                        bytes += row.doc.size();
-                        check_memory(bytes, &context)?;
+                        memory.grow(row.doc.memory())?;
                         rows.push(row);
                     }
-                    self.compute(rows, &context)
+                    self.compute(rows, memory, &context)
                 }))
             });
             Ok(Box::new(partitions.flat_map(|rows| deferred(|| rows))))
         })
     }
 
-    fn compute(&self, rows: Vec<Row>, context: &Context) -> Result<Rows> {
+    fn compute(&self, rows: Vec<Row>, mut memory: Reservation, context: &Context) -> Result<Rows> {
         let columns = self.outputs.iter().map(|(path, function)| {
-            Ok((path.clone(), function.column(&rows, context)?.into_iter()))
+            Ok((path.clone(), function.column(&rows, &mut memory, context)?.into_iter()))
         });
         let mut columns = columns.collect::<Result<Vec<_>>>()?;
-        Ok(Box::new(rows.into_iter().map(move |mut row| {
+        let rows = rows.into_iter().map(move |mut row| {
             for (path, column) in &mut columns {
                 path.set(&mut row.doc, column.next().unwrap_or_default());
             }
             Ok(row)
-        })))
+        });
+        Ok(holding(Box::new(rows), memory))
     }
 }
 

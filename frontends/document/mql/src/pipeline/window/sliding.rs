@@ -7,8 +7,10 @@
 
 use std::ops::Range;
 
+use trefoil_engine::Reservation;
+
 use crate::accumulator::{Accumulator, State};
-use crate::pipeline::{Row, check_memory};
+use crate::pipeline::Row;
 use crate::{Context, Result, Value};
 
 /// Up to this many rows, starting afresh is as cheap as keeping the stack.
@@ -28,11 +30,12 @@ pub(super) fn accumulate(
     accumulator: &Accumulator,
     rows: &[Row],
     frames: impl Iterator<Item = Result<Range<usize>>>,
+    memory: &mut Reservation,
     context: &Context,
 ) -> Result<Vec<Value>> {
     let newer = accumulator.start(&Value::Null, context)?;
     let mut slider = Slider { accumulator, rows, context, covered: 0..0, older: Vec::new(), newer };
-    let (mut column, mut bytes) = (Vec::<Value>::with_capacity(rows.len()), 0);
+    let mut column = Vec::<Value>::with_capacity(rows.len());
     for frame in frames {
         let frame = frame?;
         if let Some(same) = column.last().filter(|_| frame == slider.covered) {
@@ -41,8 +44,7 @@ pub(super) fn accumulate(
         }
         slider.move_to(frame)?;
         let result = slider.result()?;
-        bytes += result.size();
-        check_memory(bytes, context)?;
+        memory.grow(result.memory_up_to(usize::MAX))?;
         column.push(result);
     }
     Ok(column)

@@ -1,0 +1,54 @@
+//! About how much memory a value takes. Decoded, that can be many times its size as BSON.
+
+use super::{Doc, Text, Value};
+
+/// What one allocation costs beside its contents.
+pub(crate) const ALLOCATION_BYTES: usize = 32;
+pub(crate) const ELEMENT_BYTES: usize = size_of::<Value>();
+pub(crate) const FIELD_BYTES: usize = size_of::<(Text, Value)>();
+
+impl Value {
+    /// The bytes that it points to, without those that its elements and fields point to.
+    #[inline]
+    pub(crate) fn shallow_memory(&self) -> usize {
+        match self {
+            Self::Array(items) => ALLOCATION_BYTES + items.len() * ELEMENT_BYTES,
+            Self::Doc(doc) => match doc.as_raw() {
+                Some(bytes) => bytes.len(),
+                None => ALLOCATION_BYTES + doc.decoded().len() * FIELD_BYTES,
+            },
+            Self::String(text) => text.len(),
+            Self::Binary(_, bytes) => bytes.len(),
+            _ => 0,
+        }
+    }
+
+    /// All the bytes that it points to, or `most` if that is less. What it shares counts each time.
+    pub(crate) fn memory_up_to(&self, most: usize) -> usize {
+        let mut bytes = self.shallow_memory();
+        let mut add = |part: &Self| {
+            bytes += part.memory_up_to(most.saturating_sub(bytes));
+            bytes < most
+        };
+        match self {
+            Self::Array(items) if most > 0 => _ = items.iter().all(add),
+            Self::Doc(doc) if most > 0 && doc.as_raw().is_none() => {
+                _ = doc.decoded().iter().all(|(_, value)| add(value));
+            }
+            _ => {}
+        }
+        bytes.min(most)
+    }
+
+    /// What it takes as an element of an array.
+    pub(crate) fn memory(&self) -> usize {
+        ELEMENT_BYTES + self.memory_up_to(usize::MAX)
+    }
+}
+
+impl Doc {
+    /// As [`Value::memory`].
+    pub(crate) fn memory(&self) -> usize {
+        Value::Doc(self.clone()).memory()
+    }
+}

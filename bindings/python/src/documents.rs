@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use trefoil_document::mql::{self, Doc, Value};
-use trefoil_document::{Reply, find_by_id};
+use trefoil_document::{CollectionRef, Reply};
 use trefoil_engine::{Bytes, Request};
 
 use crate::columns::Columns;
@@ -48,14 +48,9 @@ impl Documents {
         filter: &[u8],
     ) -> Result<Option<Bound<'py, PyBytes>>> {
         let found = self.0.run(py, |scope| {
-            let (session, database, filter) = (scope.session(), database.into(), parse(filter)?);
-            if let Some(found) = find_by_id(session.scope(), &database, collection.into(), &filter)?
-            {
-                return Ok(found);
-            }
-            let find = mql::doc! { "find": collection, "filter": filter, "limit": 1 };
-            let first = session.command(&database, &find, None)?.into_rows().next();
-            Ok(first.transpose()?.map(|row| row.doc))
+            let collection =
+                CollectionRef::new(scope.session().scope(), &database.into(), collection)?;
+            Ok(collection.find_one(&parse(filter)?)?)
         })?;
         Ok(found.map(|doc| PyBytes::new(py, &doc.to_bytes())))
     }

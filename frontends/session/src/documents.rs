@@ -1,11 +1,11 @@
 //! The session's calls on the documents model.
 
-use trefoil_document::mql::doc;
 pub use trefoil_document::mql::value::MAX_DOCUMENT_BYTES;
 pub use trefoil_document::mql::{Doc, Error, Result, Text, Value};
+use trefoil_document::mql::{code, error};
 pub(crate) use trefoil_document::shell::State;
 pub use trefoil_document::shell::{COLLECTION_METHODS, CURSOR_METHODS, DATABASE_METHODS};
-use trefoil_document::{Documents, Receipt, Reply, Request, shell};
+use trefoil_document::{CollectionRef, Documents, Receipt, Reply, Request, shell};
 use trefoil_engine::Options;
 
 use crate::Session;
@@ -62,9 +62,7 @@ impl Session {
 
     /// Whether there is a collection or view of this name.
     pub fn has_collection(&self, database: &Text, name: &str) -> Result<bool> {
-        let command =
-            doc! { "listCollections": 1, "filter": doc! { "name": name }, "nameOnly": true };
-        Ok(self.command(database, &command, None)?.into_rows().next().transpose()?.is_some())
+        CollectionRef::new(&self.scope, database, name)?.exists()
     }
 
     /// Every document of a collection or view, read as it is taken.
@@ -73,8 +71,8 @@ impl Session {
         database: &Text,
         collection: &str,
     ) -> Result<impl Iterator<Item = Result<Doc>> + use<>> {
-        let reply = self.command(database, &doc! { "find": collection }, None)?;
-        Ok(reply.into_rows().map(|row| Ok(row?.doc)))
+        let rows = CollectionRef::new(&self.scope, database, collection)?.find(&Doc::new())?;
+        Ok(rows.map(|row| Ok(row?.doc)))
     }
 
     /// Inserts documents in order, and fails with the first that is refused.
@@ -84,13 +82,11 @@ impl Session {
         collection: &str,
         documents: Vec<Value>,
     ) -> Result<()> {
-        let reply =
-            self.command(database, &doc! { "insert": collection, "documents": documents }, None)?;
-        let errors = reply.into_doc().get("writeErrors");
-        errors
-            .as_list()
-            .iter()
-            .find_map(Value::as_doc)
-            .map_or(Ok(()), |error| Err(Error::from_doc(error)))
+        let document = |value| match value {
+            Value::Doc(doc) => Ok(doc),
+            other => Err(error!(code::TYPE_MISMATCH, "a document must be an object, not {other}")),
+        };
+        let documents = documents.into_iter().map(document).collect::<Result<Vec<_>>>()?;
+        CollectionRef::new(&self.scope, database, collection)?.insert(documents)
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trefoil_document::mql::{Doc, Text, Value, doc};
-use trefoil_document::{Reply, find_by_id};
+use trefoil_document::mql::{Doc, Options, Text, Value, doc};
+use trefoil_document::{CollectionRef, Reply};
 use trefoil_session::Session;
 
 use super::{Bson, Cursor, Document, Fields, Find, Index, ObjectId, Order, Write, WriteSummary};
@@ -41,7 +41,7 @@ impl Collection {
         &self,
         documents: impl IntoIterator<Item = impl Serialize>,
     ) -> Result<Vec<Bson>> {
-        let (database, collection) = self.names()?;
+        let collection = self.typed()?;
         let (mut documents, mut ids) = (documents.into_iter().peekable(), Vec::new());
         while documents.peek().is_some() {
             let mut batch = Vec::new();
@@ -51,9 +51,9 @@ impl Collection {
                     document.set("_id", Value::ObjectId(ObjectId::new()));
                 }
                 ids.push(document.get("_id").to_bson()?);
-                batch.push(document.into());
+                batch.push(document);
             }
-            self.session.insert_documents(&database, &collection, batch)?;
+            collection.insert(batch)?;
         }
         Ok(ids)
     }
@@ -65,13 +65,10 @@ impl Collection {
 
     /// One document that matches.
     pub fn find_one<T: DeserializeOwned>(&self, filter: impl Serialize) -> Result<Option<T>> {
-        if let Ok(encoded) = Doc::encode(&filter) {
-            let (scope, (database, collection)) = (self.session.scope(), self.names()?);
-            if let Some(found) = find_by_id(scope, &database, collection, &encoded)? {
-                return Ok(found.as_ref().map(Doc::decode).transpose()?);
-            }
-        }
-        self.find(filter).first()
+        let fields = Fields::new().with("filter", filter).into_doc()?;
+        let filter = Options::new("find", &fields).doc("filter")?.unwrap_or_default();
+        let found = self.typed()?.find_one(&filter)?;
+        Ok(found.as_ref().map(Doc::decode).transpose()?)
     }
 
     /// The number of documents that match.
@@ -193,6 +190,11 @@ impl Collection {
         };
         let (database, collection) = self.name.split_once('.').ok_or_else(invalid)?;
         Ok((self.name.slice_ref(database), self.name.slice_ref(collection)))
+    }
+
+    fn typed(&self) -> Result<CollectionRef<'_>> {
+        let (database, collection) = self.names()?;
+        Ok(CollectionRef::new(self.session.scope(), &database, collection)?)
     }
 
     pub(super) fn run(&self, command: &'static str, fields: Fields) -> Result<Reply> {

@@ -80,6 +80,11 @@ impl catalog::Definition for Definition {
 }
 
 impl Definition {
+    /// A capped collection is keyed by order of insertion, and a view has no records.
+    pub(crate) fn is_keyed_by_id(&self) -> bool {
+        self.cap.is_none() && self.view().is_none()
+    }
+
     /// The source and the stages, if this is a view.
     pub(crate) fn view(&self) -> Option<(Text, Value)> {
         let Value::String(source) = self.options.get("viewOn") else { return None };
@@ -139,4 +144,10 @@ pub(crate) fn deadline(
 /// Readers decide expiry, so results never depend on how far the sweeper has got.
 pub(crate) fn is_live(collection: &Collection, doc: &Doc, now: Timestamp) -> Result<bool> {
     Ok(deadline(collection, doc, true)?.is_none_or(|deadline| now < deadline))
+}
+
+/// The document under a record's key, unless it has expired.
+pub(crate) fn get(tx: &Transaction, collection: &Collection, key: &[u8]) -> Result<Option<Doc>> {
+    let Some(doc) = tx.get(key)?.map(crate::layout::document) else { return Ok(None) };
+    Ok(is_live(collection, &doc, tx.now())?.then_some(doc))
 }

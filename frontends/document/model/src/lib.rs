@@ -1,7 +1,7 @@
 //! Trefoil's document model: MongoDB's collections on the engine's keys.
 //!
-//! Everything is reached through [`execute`], which takes one of MongoDB's commands. The wire
-//! protocol, the shell and the Rust API differ only in how they come by that command. The language
+//! [`execute`] takes one of MongoDB's commands, however it came: by the wire protocol, the shell or the
+//! Rust API. A [`CollectionRef`] reads and inserts through the same code without one. The language
 //! inside a command lives in [`trefoil_mql`]; this crate adds what needs storage:
 //!
 //! | Module | Its job |
@@ -9,12 +9,11 @@
 //! | `layout` | what the keys and values mean |
 //! | `collection`, `index` | the catalog's records, and the entries of a document |
 //! | `plan`, `scan`, `read` | choosing an index, reading it, and feeding a pipeline |
-//! | `by_id` | a short cut past those, for the Rust API's reads of one `_id` |
 //! | `write` | changing documents, in batches and exactly once |
 //! | `changes` | events for the change feed, and change streams |
 //! | `command` | MongoDB's requests and replies |
+//! | `typed` | reads and inserts without a command |
 
-mod by_id;
 pub mod changes;
 mod collection;
 mod command;
@@ -29,10 +28,10 @@ mod scan;
 pub mod shell;
 #[cfg(test)]
 mod tests;
+mod typed;
 mod verify;
 mod write;
 
-pub use by_id::find_by_id;
 pub use command::{
     Cursor, Reply, Request, WriteConcern, command_context, command_names, execute,
     is_generic_option,
@@ -40,6 +39,7 @@ pub use command::{
 pub use footprint::footprint;
 pub use front_end::{Documents, NAME as FRONT_END};
 pub use trefoil_mql as mql;
+pub use typed::CollectionRef;
 pub use write::receipt::Receipt;
 
 /// The release of MongoDB whose behaviour this crate follows.

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use trefoil_engine::index::Entry;
-use trefoil_engine::{Cursor, Direction, Error as EngineError, KeyRange, Transaction, key};
-use trefoil_mql::pipeline::{self, Row, Rows};
+use trefoil_engine::{
+    Cursor, Direction, Error as EngineError, KeyRange, Reservation, Transaction, key,
+};
+use trefoil_mql::pipeline::{self, Row, Rows, rows_of};
 use trefoil_mql::text::Matcher;
 use trefoil_mql::{Doc, Filter, Result, SortOrder};
 
@@ -35,16 +37,21 @@ impl Source {
         let order = order.filter(|_| plan.is_sorted());
         let (mut candidates, matcher) = match plan {
             Plan::ById(key) => {
-                let stored = self.tx.get(&key)?.inspect(|_| self.count(|examined| &examined.keys));
-                let row = stored.map(|stored| self.accept(layout::document(stored))).transpose()?;
-                return Ok(Box::new(row.flatten().map(Ok).into_iter()));
+                let Some(doc) = collection::get(&self.tx, &self.collection, &key)? else {
+                    return Ok(rows_of(Vec::new()));
+                };
+                self.count(|examined| &examined.keys);
+                self.count(|examined| &examined.documents);
+                return Ok(Box::new(
+                    self.filter.matches(&doc)?.then(|| Ok(doc.into())).into_iter(),
+                ));
             }
             Plan::Scans(candidates) => (candidates, None),
             Plan::Text(candidates, matcher) => (candidates, Some(matcher)),
         };
         candidates.reverse();
         let seen = (candidates.len() > 1 || candidates.iter().any(|candidate| candidate.repeats))
-            .then(HashSet::new);
+            .then(|| Seen { keys: HashSet::new(), memory: self.tx.request().reservation() });
         for candidate in
             candidates.iter_mut().filter(|candidate| candidate.direction == Direction::Ascending)
         {
@@ -83,9 +90,23 @@ struct Scan {
     /// Long values that share a prefix lie in hash order, and are sorted before the scan goes on.
     run: Option<Rows>,
     /// The records met so far, if one can be met twice.
-    seen: Option<HashSet<Vec<u8>>>,
+    seen: Option<Seen>,
     matcher: Option<Box<Matcher>>,
     order: Option<SortOrder>,
+}
+
+struct Seen {
+    keys: HashSet<Vec<u8>>,
+    memory: Reservation,
+}
+
+impl Seen {
+    /// Returns whether the key is new. A scan is not refused for its length, but others make room for it.
+    fn insert(&mut self, key: &[u8]) -> bool {
+        let is_new = self.keys.insert(key.to_vec());
+        self.memory.record(if is_new { key.len() + 2 * size_of::<Vec<u8>>() } else { 0 });
+        is_new
+    }
 }
 
 impl Iterator for Scan {
@@ -142,7 +163,7 @@ impl Scan {
                 self.source.count(|examined| &examined.keys);
             }
             if !passes_checks(candidate, entry.values)?
-                || self.seen.as_mut().is_some_and(|seen| !seen.insert(entry.record.to_vec()))
+                || self.seen.as_mut().is_some_and(|seen| !seen.insert(entry.record))
             {
                 continue;
             }

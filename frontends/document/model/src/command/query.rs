@@ -245,10 +245,12 @@ pub(super) fn distinct(call: &Call<'_>) -> Result<Reply> {
     ensure!(!path.as_str().contains('\0'), 9527900, "the key of distinct cannot hold a zero byte");
     let (rows, context) = matches(call)?;
     let (mut values, mut bytes) = (BTreeMap::new(), 0);
+    let mut memory = context.request.reservation();
     for row in rows {
         for value in path.leaves(&row?.doc) {
             values.entry(key::encode(&value, &context.collation)).or_insert_with(|| {
                 bytes += value.size() + 9;
+                memory.record(2 * (value.size() + size_of::<Value>()));
                 value.detached()
             });
         }

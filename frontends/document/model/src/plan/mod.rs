@@ -115,12 +115,20 @@ impl Plan {
     }
 }
 
+/// The key of the one record that `filter` matches, if it is nothing but an `_id` that can be no operator or pattern.
+pub(crate) fn only_key(collection: &Collection, filter: &Doc) -> Option<Key> {
+    let (name, id) = filter.only()?;
+    let is_plain = !matches!(id, Value::Doc(_) | Value::Regex(_) | Value::Undefined);
+    (name == "_id" && is_plain && collection.definition.is_keyed_by_id())
+        .then(|| layout::record(collection, &id))
+}
+
 impl Planner<'_> {
     fn exact_id<'a>(&self, condition: &'a Node) -> Option<&'a Value> {
         let Node::Field(path, Test::Compare(Comparison::Eq, id)) = condition else { return None };
         let definition = &self.collection.definition;
         let same_order = !id.holds_strings() || definition.collation == *self.collation;
-        (path.as_str() == "_id" && definition.cap.is_none() && same_order).then_some(id)
+        (path.as_str() == "_id" && definition.is_keyed_by_id() && same_order).then_some(id)
     }
 }
 

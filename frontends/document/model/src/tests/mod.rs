@@ -1,10 +1,10 @@
 //! Laws of the document model, stated in the syntax of the MongoDB shell.
 
-mod by_id;
 mod expiry;
 mod pipelines;
 mod planner;
 mod requests;
+mod typed;
 mod writes;
 
 use trefoil_engine::{Engine, ManualClock, Options, Scope, Timestamp};

@@ -75,7 +75,7 @@ fn nesting_and_size_are_bounded() {
         (chain("1", "[$]", 5000, ""), "nested at most 200"),
         (chain(YEAR, "$ |> fill(value: 0.0)", 5000, "$"), "nested at most 200"),
         (chain("\"ab\"", "$ + $", 60, ""), "memory limit of 67108864 bytes"),
-        (chain("[1]", "[$, $]", 60, ""), "64 MiB"),
+        (chain("[1]", "[$, $]", 60, ""), "memory limit of 67108864 bytes"),
     ] {
         let message = fixture.error(&script);
         assert!(message.contains(limit), "{}: {message}", &script[..25]);

@@ -48,6 +48,7 @@ mod front_end;
 mod held;
 mod layout;
 mod line_protocol;
+pub mod parallel;
 mod pattern;
 mod point;
 mod predicate;

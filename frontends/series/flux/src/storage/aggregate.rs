@@ -5,7 +5,7 @@ use std::rc::Rc;
 use trefoil_series::{self as series, Aggregate, TimeRange};
 
 use super::Read;
-use super::read::Layout;
+use super::read::{Layout, WindowValues};
 use crate::error::bail;
 use crate::foreign::Narrows;
 use crate::runtime::{Call, Context, Sink, Stream};
@@ -33,9 +33,10 @@ impl Read {
     ) -> Result<Stream> {
         let (read, range) = (self.clone(), self.range()?);
         Stream::new(call, Some(range), move |context, sink| {
-            read.for_each_column(context, &mut |layout, column| {
-                let around = |time| windows.as_ref().map_or(range, |windows| windows.around(time));
-                for window in column.aggregate(aggregate, around) {
+            let windows = windows.as_deref();
+            let around = |time| windows.map_or(range, |windows| windows.around(time));
+            read.for_each_aggregate(context, aggregate, around, |layout, column, found| {
+                for window in found {
                     context.tick()?;
                     result_kind(aggregate, column)?;
                     let window = window?;
@@ -60,8 +61,14 @@ impl Read {
     ) -> Result<Stream> {
         let (read, range) = (self.clone(), self.range()?);
         Stream::new(call, Some(range), move |context, sink| {
-            read.for_each_column(context, &mut |layout, column| {
-                rows.produce(context, aggregate, range, layout, column, sink)
+            let around = |time| rows.windows.around(time);
+            read.for_each_aggregate(context, aggregate, around, |layout, column, found| {
+                if !aggregate.accepts(column.field_type()) && column.is_empty()? {
+                    return Ok(());
+                }
+                let kind = result_kind(aggregate, column)?;
+                let empty = if aggregate == Aggregate::Count { Cell::Int(0) } else { Cell::Null };
+                rows.produce(context, range, layout, (kind, empty), found, sink)
             })
         })
         .map(|stream| stream.with_narrows(Narrows::Series))
@@ -69,20 +76,17 @@ impl Read {
 }
 
 impl WindowRows {
+    /// `empty` is the value of a window without points.
     fn produce(
         &self,
         context: &Context,
-        aggregate: Aggregate,
         range: TimeRange,
         layout: &Layout,
-        column: &series::Column,
+        (kind, empty): (Kind, Cell),
+        found: &mut WindowValues,
         sink: &mut Sink,
     ) -> Result<()> {
-        if !aggregate.accepts(column.field_type()) && column.is_empty()? {
-            return Ok(());
-        }
-        let kind = result_kind(aggregate, column)?;
-        let mut found = column.aggregate(aggregate, |time| self.windows.around(time)).peekable();
+        let mut found = found.peekable();
         if found.peek().is_none() {
             return Ok(());
         }
@@ -98,10 +102,7 @@ impl WindowRows {
                     .peek()
                     .is_none_or(|next| next.as_ref().is_ok_and(|next| next.window != window))
                 {
-                    return Some(Ok((
-                        window,
-                        if aggregate == Aggregate::Count { Cell::Int(0) } else { Cell::Null },
-                    )));
+                    return Some(Ok((window, empty.clone())));
                 }
             }
             Some(found.next()?.map(|next| (next.window, next.value.into())))

@@ -2,7 +2,11 @@
 
 use std::rc::Rc;
 
-use trefoil_series::{self as series, Bucket, Predicate, Reader, SeriesKey, Subject, TimeRange};
+use trefoil_series::parallel::{self, Ahead};
+use trefoil_series::{
+    self as series, Aggregate, Bucket, FieldValue, Predicate, Reader, Series, SeriesKey, Subject,
+    TimeRange, WindowValue,
+};
 
 use super::{filter, push_down};
 use crate::error::invalid;
@@ -12,6 +16,8 @@ use crate::{Cell, Column, Position, Result, Table};
 
 /// The columns before the tags, in InfluxDB's order. A tag of such a name is left out.
 const FIXED: [&str; 6] = ["_start", "_stop", "_time", "_value", "_field", "_measurement"];
+
+pub(super) type WindowValues<'a> = dyn Iterator<Item = series::Result<WindowValue>> + 'a;
 
 #[derive(Clone)]
 pub(crate) struct Read {
@@ -93,23 +99,44 @@ impl Read {
         context: &Context,
         visit: &mut dyn FnMut(&Layout, &series::Column) -> Result<()>,
     ) -> Result<()> {
-        let mut layout = Layout { fixed: FIXED.map(Name::from), key: Vec::new() };
+        let mut layout = Layout::new();
+        self.scan(context)?.try_for_each(|series| layout.for_each_column(context, &series?, visit))
+    }
+
+    /// Visits each column with its aggregate for each window that has points.
+    pub(super) fn for_each_aggregate(
+        &self,
+        context: &Context,
+        aggregate: Aggregate,
+        around: impl Fn(i64) -> TimeRange + Sync,
+        mut visit: impl FnMut(&Layout, &series::Column, &mut WindowValues) -> Result<()>,
+    ) -> Result<()> {
+        let size_bytes = |window: &WindowValue| match &window.value {
+            FieldValue::String(text) => 2 * size_of::<WindowValue>() + text.len(),
+            _ => 2 * size_of::<WindowValue>(),
+        };
+        let compute = |series: &Series, ahead: &mut Ahead| -> Option<Vec<_>> {
+            let windows = series.columns.iter().map(|it| it.aggregate(aggregate, &around));
+            windows.map(|windows| ahead.collect(windows, size_bytes)).collect()
+        };
+        let mut layout = Layout::new();
+        let scan = self.scan(context)?.map(|series| Ok(series?));
+        parallel::in_order(&context.request, scan, compute, |series, ahead| {
+            let mut ahead = ahead.into_iter().flatten();
+            layout.for_each_column(context, series, &mut |layout, column| match ahead.next() {
+                Some(windows) => visit(layout, column, &mut windows.into_iter().map(Ok)),
+                None => visit(layout, column, &mut column.aggregate(aggregate, &around)),
+            })
+        })
+    }
+
+    fn scan(&self, context: &Context) -> Result<series::Scan> {
         let (reader, mut predicate) =
             (context.snapshot.read(&self.bucket)?, self.predicate.clone());
         if let Some(narrowing) = context.narrowing.take().filter(|_| context.push_down) {
             predicate = predicate.and(self.partners(&reader, &narrowing)?);
         }
-        for series in reader.scan(self.range()?, &predicate)? {
-            let series = series?;
-            context.examined.count_series();
-            layout.set_series(&series.key);
-            for column in &series.columns {
-                context.tick()?;
-                layout.key[0].1 = column.field().into();
-                visit(&layout, column)?;
-            }
-        }
-        Ok(())
+        Ok(reader.scan(self.range()?, &predicate)?)
     }
 
     /// The series that a join has use for.
@@ -138,6 +165,25 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    fn new() -> Self {
+        Self { fixed: FIXED.map(Name::from), key: Vec::new() }
+    }
+
+    fn for_each_column(
+        &mut self,
+        context: &Context,
+        series: &Series,
+        visit: &mut dyn FnMut(&Self, &series::Column) -> Result<()>,
+    ) -> Result<()> {
+        context.examined.count_series();
+        self.set_series(&series.key);
+        series.columns.iter().try_for_each(|column| {
+            context.tick()?;
+            self.key[0].1 = column.field().into();
+            visit(self, column)
+        })
+    }
+
     fn set_series(&mut self, series: &SeriesKey) {
         let [.., field, measurement] = self.fixed.clone();
         self.key = vec![(field, Cell::Null), (measurement, series.measurement().into())];

@@ -11,7 +11,6 @@
 //!
 //! A query without calls goes straight from the merge to the arithmetic.
 
-mod ahead;
 mod calls;
 mod columns;
 mod fill;
@@ -28,13 +27,13 @@ mod schema;
 mod stored;
 mod transform;
 
-use std::thread;
-use std::time::Instant;
-
+use trefoil_engine::Request;
+use trefoil_series::parallel::{self, Ahead};
 use trefoil_series::time::instant;
 use trefoil_series::{FieldValue, TimeRange};
 
-use self::ahead::Ahead;
+use self::calls::Call;
+use self::group::Group;
 pub(crate) use self::into::write_into;
 pub(crate) use self::plan::Plan;
 use self::rows::{Row, Rows};
@@ -53,23 +52,36 @@ pub(crate) fn run(context: &Context, select: &Select, sink: &mut dyn Sink) -> Re
     let names =
         std::iter::once(&plan.time_column).chain(plan.columns.iter().map(|column| &column.name));
     let columns: Vec<String> = names.cloned().collect();
-    let (groups, started) = (plan.groups(request)?, Instant::now());
-    thread::scope(|scope| {
-        let mut ahead = None;
-        for (position, group) in groups.iter().enumerate() {
-            if ahead.is_none() && position > 0 && started.elapsed() > ahead::WORTH_IT_AFTER {
-                ahead = Some(Ahead::start(scope, &plan, &groups[position..], request));
-            }
-            let rows: Rows = match ahead.as_mut().and_then(|ahead| ahead.as_mut()?.next_group()) {
-                Some(rows) => Box::new(rows.into_iter().map(Ok)),
-                None => plan.rows(group, plan.range, request),
-            };
-            let tags = plan.dimensions.iter().cloned().zip(group.tags.iter().cloned()).collect();
-            let header = Header { name: group.measurement.clone(), tags, columns: columns.clone() };
-            output::send(sink, header, rows.map(|row| Ok(cells(&plan, row?))))?;
+    let send = |group: &Group, ahead: Option<Vec<Row>>| {
+        let rows: Rows = match ahead {
+            Some(rows) => Box::new(rows.into_iter().map(Ok)),
+            None => plan.rows(group, plan.range, request),
+        };
+        let tags = plan.dimensions.iter().cloned().zip(group.tags.iter().cloned()).collect();
+        let header = Header { name: group.measurement.clone(), tags, columns: columns.clone() };
+        output::send(sink, header, rows.map(|row| Ok(cells(&plan, row?))))
+    };
+    plan.for_each_group(request, send)
+}
+
+impl Plan {
+    /// Visits the groups in order, with the rows of those that were computed ahead.
+    fn for_each_group(
+        &self,
+        request: &Request,
+        mut visit: impl FnMut(&Group, Option<Vec<Row>>) -> Result<()>,
+    ) -> Result<()> {
+        let groups = self.groups(request)?;
+        if self.calls.is_empty() || !self.calls.iter().all(Call::reads_series_in_turn) {
+            return groups.iter().try_for_each(|group| visit(group, None));
         }
-        Ok(())
-    })
+        let compute = |group: &&Group, ahead: &mut Ahead| {
+            ahead.collect(self.rows(group, self.range, ahead.request), Row::size_bytes)
+        };
+        parallel::in_order(request, groups.iter().map(Ok), compute, |group, rows| {
+            visit(group, rows)
+        })
+    }
 }
 
 fn cells(plan: &Plan, row: Row) -> Vec<Cell> {

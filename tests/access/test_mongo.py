@@ -1,5 +1,6 @@
 """Logins and rights over MongoDB's protocol."""
 
+import concurrent.futures
 import uuid
 
 import pytest
@@ -12,6 +13,7 @@ WITHOUT_LOGIN |= {"buildInfo", "buildinfo"}
 # These reach only what is the caller's own, or show only what it may see. Each has a test below.
 ANY_LOGIN = {"startSession", "endSessions", "killSessions", "refreshSessions", "whatsmyuri", "listCommands", "isdbgrid"}
 ANY_LOGIN |= {"getMore", "killCursors", "commitTransaction", "abortTransaction", "listDatabases", "usersInfo"}
+ANY_LOGIN |= {"currentOp", "killOp"}
 # These need rights on the buckets and tables that they touch, and are tested in tests/across.
 ANY_LOGIN |= {"writeLines", "flux", "influxql", "cql", "changeFeed"}
 # The right that each other command needs, and its arguments.
@@ -72,6 +74,32 @@ def test_every_command_needs_a_login(site):
     stranger = site.mongo(None).mine
     for name in commands - WITHOUT_LOGIN:
         assert "requires authentication" in stranger.command(name, "c", check=False)["errmsg"], name
+
+
+def test_only_its_own_user_or_an_operator_sees_and_stops_a_request(site):
+    def waiting(client, **options):
+        return client.admin.command("currentOp", op="getmore", **options)["inprog"]
+
+    rights = [["--read", "database:mine"]] * 2 + [["--read", "database:*"], ["--admin", "database:*"]]
+    owner, other, monitor, operator = (site.mongo(site.user(*it)) for it in rights)
+    token = site.token("--admin", "bucket:*")
+    for stopper in (owner, operator):
+        cursor = owner.mine.c.watch(max_await_time_ms=20_000)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(cursor.try_next)
+            while not (seen := waiting(monitor)):
+                assert not reading.done()
+            number = seen[0]["opid"]
+            assert [len(waiting(it, **{"$ownOps": True})) for it in (owner, other)] == [1, 0]
+            assert refused(lambda: waiting(other))
+            assert [it["op"] for it in other.admin.aggregate([{"$currentOp": {}}, {"$limit": 9}])] == ["command"]
+            assert refused(lambda: other.admin.aggregate([{"$currentOp": {}}, {"$unionWith": "c"}]))
+            assert [code(it.admin, "killOp", op=number) for it in (other, monitor)] == [UNAUTHORIZED] * 2
+            assert "getMore" not in site.http("GET", "/query", q="SHOW QUERIES", token=token).text
+            assert "error" in site.http("POST", "/query", q=f"KILL QUERY {number}", token=token).text
+            assert waiting(monitor)
+            stopper.admin.command("killOp", op=number)
+            assert reading.exception().code == 11601
 
 
 def test_every_command_needs_its_right_and_no_more(site):

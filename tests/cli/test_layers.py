@@ -31,9 +31,8 @@ BENEATH = {
     "bindings/server/mongo": NET | DOCUMENTS,
     "bindings/server/influx": NET | {"bindings/server/console"},
     "bindings/server/cassandra": NET,
-    "bindings/protocols": NET | PORTS,
-    "bindings/trefoil": NET | PORTS | MODELS | {"bindings/files", "bindings/protocols"},
-    "bindings/cli": NET | {"bindings/trefoil", "bindings/files", "bindings/protocols"},
+    "bindings/trefoil": NET | PORTS | MODELS | {"bindings/files"},
+    "bindings/cli": NET | {"bindings/trefoil", "bindings/files"},
     "bindings/python": SESSION | DOCUMENTS | {"bindings/trefoil", "bindings/cli"},
 }
 

@@ -36,15 +36,14 @@ def test_a_cursor_keeps_its_snapshot_across_batches(db):
     assert [doc["_id"] for doc in cursor] == list(range(1, 500))
 
 
-def test_an_idle_cursor_times_out(serve):
+def test_an_idle_cursor_in_a_session_does_not_time_out(serve):
     with serve(":memory:") as server, MongoClient(port=server.mongo_port) as client:
         client.admin.command("setParameter", cursorTimeoutMillis=1)
         client.db.c.insert_many([{}, {}, {}])
         cursor = client.db.c.find().batch_size(1)
         next(cursor)
         time.sleep(0.05)
-        with pytest.raises(errors.CursorNotFound):
-            next(cursor)
+        assert len(list(cursor)) == 2
 
 
 def test_max_time_ms_stops_a_long_query(db):

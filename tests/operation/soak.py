@@ -2,16 +2,23 @@
 
     tests/.venv/bin/python tests/operation/soak.py target/release/trefoil --seconds 1200
 
-It fails on any error or wrong answer. A run of five minutes or more also fails unless memory and the file level off:
-the peak of the last quarter may pass that of the second by a tenth and 4 MiB.
+For half of the time, greedy clients run beside them: big sorts, big writes and forgotten cursors.
+
+It fails on any error or wrong answer, though a greedy client may be told to come back when memory is free. A run of
+five minutes or more also fails unless:
+- memory and the file level off: the peak of the last quarter may pass that of the second by a tenth and 4 MiB;
+- memory stays within the default budget and a quarter;
+- the p99 of small requests beside the greedy clients is at most three times what it is alone.
 """
 
 import argparse
+import array
 import concurrent.futures
 import datetime
 import http.client
 import itertools
 import json
+import multiprocessing
 import os
 import pathlib
 import re
@@ -21,6 +28,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 import bson
@@ -28,6 +36,14 @@ import bson
 THREADS = 8
 JUDGED_SECONDS = 300
 MIB = 1 << 20
+MOST_MEMORY = 320 * MIB
+# Greedy clients run in the second half of each period.
+PERIOD_SECONDS = 60
+TEMPORARILY_UNAVAILABLE = 365
+
+
+class BusyError(Exception):
+    """The server has no memory for the request now."""
 
 
 class Wire:
@@ -42,11 +58,14 @@ class Mongo(Wire):
         self.socket.sendall(struct.pack("<iiii", 16 + len(body), 1, 0, 2013) + body)
         (length,) = struct.unpack("<i12x", self.input.read(16))
         reply = bson.decode(self.input.read(length - 16)[5:])
+        if reply.get("code") == TEMPORARILY_UNAVAILABLE:
+            raise BusyError(reply)
         assert reply["ok"] and "writeErrors" not in reply, reply
         return reply
 
     def prepare(self, ttl: int) -> None:
         self.run(createIndexes="c", indexes=[{"key": {"at": 1}, "name": "at", "expireAfterSeconds": ttl}])
+        self.run(setParameter=1, cursorTimeoutMillis=1000 * ttl)
 
     def write_and_read(self, key: int, value: str, ttl: int) -> None:
         self.run(insert="c", documents=[{"_id": key, "at": datetime.datetime.now(datetime.UTC), "v": value}])
@@ -87,11 +106,13 @@ class Influx:
         self.connection.request("GET" if body is None else "POST", path, body, headers)
         response = self.connection.getresponse()
         text = response.read().decode()
+        if response.status == http.HTTPStatus.SERVICE_UNAVAILABLE:
+            raise BusyError(text)
         assert response.status < 300 and '"error"' not in text, text
         return text
 
     def prepare(self, ttl: int) -> None:
-        self.run("/query", "CREATE DATABASE soak")
+        self.run("/query", "CREATE DATABASE soak; CREATE DATABASE greedy")
 
     def write_and_read(self, key: int, value: str, ttl: int) -> None:
         now, sensor = time.time_ns(), key % 50
@@ -107,15 +128,75 @@ class Influx:
 Client = Mongo | Cql | Influx
 
 
-def drive(clients: list[Client], first_key: int, end: float, options: argparse.Namespace) -> int:
-    """Takes the clients in turn, at this thread's share of the rate. Returns how many turns were taken."""
-    turns, due = 0, time.monotonic()
-    while time.monotonic() < end or turns < len(clients):
-        clients[turns % len(clients)].write_and_read(first_key + turns * THREADS, os.urandom(1000).hex(), options.ttl)
+def sort_and_forget(ports: list[int], size: int) -> Callable[[], object]:
+    """Sorts four times `size` bytes, reads one batch, and leaves the cursor open."""
+    client, rows = Mongo(ports[0]), {"n": {"$range": [0, 4 * size // 1000]}}
+    text = {"text": {"$concat": [{"$toString": "$n"}, "x" * 1000]}}
+    stages = [{"$documents": [rows]}, {"$unwind": "$n"}, {"$set": text}, {"$sort": {"text": -1}}]
+    return lambda: client.run(aggregate=1, pipeline=stages, cursor={})
+
+
+def scan_and_forget(ports: list[int], size: int) -> Callable[[], object]:
+    client = Mongo(ports[0])
+    return lambda: client.run(find="c", batchSize=1)
+
+
+def write_points(ports: list[int], size: int) -> Callable[[], object]:
+    """Each write replaces the last, so that the file need not grow."""
+    lines = "".join(f"m,sensor={n % 100} a={n}.5,b={n}i {1_700_000_000 + n}\n" for n in range(size // 45))
+    return lambda: Influx(ports[1]).run("/write?db=greedy&precision=s", lines)
+
+
+def write_documents(ports: list[int], size: int) -> Callable[[], object]:
+    client = Mongo(ports[0])
+    updates = [{"q": {"_id": n}, "u": {"v": os.urandom(8000)}, "upsert": True} for n in range(size // 16_000)]
+    return lambda: client.run(update="greedy", updates=[{**it, "u": {**it["u"], "at": time.time()}} for it in updates])
+
+
+GREEDY = [sort_and_forget, scan_and_forget, write_points, write_documents]
+
+
+class Schedule:
+    """When the greedy clients run. They are processes, so that their own work delays no small request."""
+
+    def __init__(self, seconds: int) -> None:
+        self.start, self.period = time.monotonic(), min(PERIOD_SECONDS, seconds)
+        self.end = self.start + seconds
+        self.under_way, self.answered, self.refused = (multiprocessing.Value("i") for _ in range(3))
+
+    def is_greedy(self) -> bool:
+        return (time.monotonic() - self.start) % self.period >= self.period / 2
+
+    def repeat(self, kind: Callable[[list[int], int], Callable[[], object]], ports: list[int], size: int) -> None:
+        def add(counter: Any, amount: int = 1) -> None:
+            with counter.get_lock():
+                counter.value += amount
+
+        request = kind(ports, size)
+        while time.monotonic() < self.end:
+            if self.is_greedy():
+                add(self.under_way)
+                try:
+                    request()
+                    add(self.answered)
+                except BusyError:
+                    add(self.refused)
+                add(self.under_way, -1)
+            time.sleep(0.5)
+
+
+def drive(clients: list[Client], first_key: int, schedule: Schedule, options: argparse.Namespace) -> list[Any]:
+    """Takes the clients in turn, at this thread's share of the rate. Returns the seconds of each turn: of those that
+    were alone, and of those beside a greedy request."""
+    turns, due, seconds = 0, time.monotonic(), [array.array("d"), array.array("d")]
+    while time.monotonic() < schedule.end or turns < len(clients):
+        value, began, was_beside = os.urandom(1000).hex(), time.monotonic(), schedule.under_way.value > 0
+        clients[turns % len(clients)].write_and_read(first_key + turns * THREADS, value, options.ttl)
+        seconds[was_beside or schedule.under_way.value > 0].append(time.monotonic() - began)
         turns += 1
         due = max(due + THREADS / options.rate, time.monotonic())
         time.sleep(max(0, due - time.monotonic()))
-    return turns
+    return seconds
 
 
 def measure(pid: int, folder: pathlib.Path) -> tuple[int, int]:
@@ -124,28 +205,52 @@ def measure(pid: int, folder: pathlib.Path) -> tuple[int, int]:
     return pages * os.sysconf("SC_PAGE_SIZE"), sum(path.stat().st_blocks * 512 for path in folder.glob("db*"))
 
 
-def soak(pid: int, ports: list[int], folder: pathlib.Path, options: argparse.Namespace) -> list[tuple[int, int]]:
+def soak(pid: int, ports: list[int], folder: pathlib.Path, options: argparse.Namespace) -> list[str]:
+    """Returns the targets that were missed."""
     kinds: list[tuple[type[Client], int]] = list(zip([Mongo, Influx, Cql], ports, strict=True))
     clients = [kind(port) for kind, port in itertools.islice(itertools.cycle(kinds), options.connections)]
     for client in clients[:3]:
         client.prepare(options.ttl)
-    keeper, samples, end = Influx(ports[1]), [], time.monotonic() + options.seconds
+    keeper, samples, schedule = Influx(ports[1]), [], Schedule(options.seconds)
+    kinds_of_greed = GREEDY if options.greed else []
+    greedy = [
+        multiprocessing.Process(target=schedule.repeat, args=(kind, ports, int(options.greed * MIB)), daemon=True)
+        for kind in kinds_of_greed
+    ]
+    for process in greedy:
+        process.start()
     with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:
-        drivers = [pool.submit(drive, clients[share::THREADS], share, end, options) for share in range(THREADS)]
+        drivers = [pool.submit(drive, clients[share::THREADS], share, schedule, options) for share in range(THREADS)]
         while concurrent.futures.wait(drivers, 1, concurrent.futures.FIRST_EXCEPTION).not_done:
             samples.append(measure(pid, folder))
             if len(samples) % min(options.ttl, 30) == 0:
                 keeper.delete_older_than(options.ttl)
             if failures := [driver.exception() for driver in drivers if driver.done() and driver.exception()]:
                 sys.exit(f"failed after {len(samples)} s: {failures[0]!r}")
-        turns = sum(driver.result() for driver in drivers)
+        alone, beside = (sorted(itertools.chain(*(it.result()[part] for it in drivers))) for part in range(2))
     metrics = keeper.run("/metrics")
     connections = sum(map(int, re.findall(r"^trefoil_connections\S* (\d+)", metrics, re.MULTILINE)))
-    assert connections == options.connections + 1, metrics
+    assert 0 <= connections - options.connections - 1 <= len(greedy) + 1, metrics
+    for process in greedy:
+        process.join()
+        assert process.exitcode == 0, "a greedy client failed"
     ticks = sum(map(int, pathlib.Path(f"/proc/{pid}/stat").read_text().split()[13:15]))
-    print(f"{options.connections} connections, {2 * turns} requests, no errors")
+    print(f"{options.connections} connections, {2 * (len(alone) + len(beside))} requests, no errors")
+    print(f"greedy requests: {schedule.answered.value} answered, {schedule.refused.value} told to come back")
     print(f"the server used {ticks / os.sysconf('SC_CLK_TCK') / options.seconds:.0%} of a core")
-    return samples
+    peak = int(re.findall(r"VmHWM:\s+(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())[0]) << 10
+    print(f"peak memory: {peak / MIB:.1f} MiB")
+    p99s = [seconds[len(seconds) * 99 // 100] for seconds in (alone, beside) if seconds]
+    print("p99 of a write and its read, alone and beside greedy clients:", ", ".join(f"{it:.4f} s" for it in p99s))
+    if options.seconds < JUDGED_SECONDS:
+        return []
+    verdicts = {
+        "memory is still growing": levels_off("memory", [it[0] for it in samples]),
+        "the file is still growing": levels_off("file", [it[1] for it in samples]),
+        "memory passed the budget and a quarter": peak <= MOST_MEMORY,
+        "greedy clients slow the others too much": p99s[-1] <= 3 * p99s[0],
+    }
+    return [fault for fault, is_met in verdicts.items() if not is_met]
 
 
 def levels_off(name: str, samples: list[int]) -> bool:
@@ -162,6 +267,7 @@ def main() -> None:
     parser.add_argument("--connections", type=int, default=500)
     parser.add_argument("--rate", type=float, default=100, help="writes of 2 KB a second, each with a read")
     parser.add_argument("--ttl", type=int, default=30, help="seconds until what is written expires")
+    parser.add_argument("--greed", type=float, default=16, help="MiB in a greedy write; 0 for no greedy clients")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
@@ -172,16 +278,14 @@ def main() -> None:
         try:
             assert server.stdout and server.stdout.readline() == b"ready\n"
             ports = [int(port) for port in re.findall(r"clients: \S+:(\d+)", (folder / "log").read_text())]
-            samples = soak(server.pid, ports, folder, options)
+            missed = soak(server.pid, ports, folder, options)
         finally:
             server.terminate()
             server.communicate()
         messages = (folder / "log").read_text()
     if server.returncode or "ERROR" in messages or "panicked" in messages:
         sys.exit(messages)
-    if options.seconds >= JUDGED_SECONDS:
-        verdicts = [levels_off(name, [it[column] for it in samples]) for column, name in enumerate(["memory", "file"])]
-        sys.exit(0 if all(verdicts) else "memory or the file is still growing")
+    sys.exit("; ".join(missed) or 0)
 
 
 if __name__ == "__main__":

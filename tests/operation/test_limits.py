@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import http.client
 import json
 import pathlib
 import re
@@ -14,12 +13,24 @@ import bson
 import pytest
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure
+from raw_clients import (
+    CAP_SECONDS,
+    KEYSPACE,
+    ask,
+    connect,
+    cql,
+    eventually,
+    frame,
+    is_closed,
+    metric,
+    mongo_message,
+    post,
+    query,
+    receive,
+)
 
 # Far above what a refusal takes, and far below what the request would take if it ran.
-CAP_SECONDS = 90
 CAP_BYTES = 400 << 20
-STARTUP = b"\0\x01\0\x0bCQL_VERSION\0\x053.0.0"
-KEYSPACE = "CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy'}"
 
 
 @pytest.fixture
@@ -38,71 +49,6 @@ def db(server):
     with MongoClient(port=server.mongo_port) as client:
         client.test.c.insert_one({"_id": 1, "v": "a" * 40 + "!"})
         yield client.test
-
-
-def post(server, path, body, method="POST", **headers):
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.influx_port, timeout=CAP_SECONDS)) as client:
-        client.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
-        response = client.getresponse()
-        return f"{response.status} {response.read().decode()}"
-
-
-def metric(server, name):
-    return int(re.search(rf"^trefoil_{re.escape(name)} (\d+)", post(server, "/metrics", None, "GET"), re.MULTILINE)[1])
-
-
-def eventually(condition):
-    deadline = time.monotonic() + CAP_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def connect(port):
-    """A small buffer soon stalls the server's writes, if the client does not read."""
-    client = socket.socket()
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    client.settimeout(CAP_SECONDS)
-    client.connect(("127.0.0.1", port))
-    return client
-
-
-def is_closed(client):
-    with contextlib.suppress(ConnectionResetError):
-        while client.recv(1 << 16):
-            pass
-    return True
-
-
-def receive(client, count):
-    received = b""
-    while len(received) < count:
-        received += client.recv(count - len(received)) or pytest.fail("the connection ended")
-    return received
-
-
-def mongo_message(**command):
-    body = b"\0" * 5 + bson.encode({**command, "$db": "test"})
-    return struct.pack("<iiii", 16 + len(body), 1, 0, 2013) + body
-
-
-def frame(opcode, body, length=None):
-    return struct.pack(">BBhBI", 4, 0, 1, opcode, length or len(body)) + body
-
-
-def query(text):
-    return frame(0x07, struct.pack(">i", len(text)) + text.encode() + b"\0\x01\0")
-
-
-def ask(client, request):
-    client.sendall(request)
-    return receive(client, struct.unpack(">5xI", receive(client, 9))[0]).decode("latin-1")
-
-
-def cql(server):
-    client = connect(server.cql_port)
-    ask(client, frame(0x01, STARTUP))
-    return client
 
 
 def test_message_size(server):
@@ -165,8 +111,9 @@ def test_transaction_size(db):
 def test_an_abandoned_transaction_and_cursor_let_go_of_their_snapshots(server, db):
     db.client.admin.command("setParameter", transactionLifetimeLimitSeconds=2)
     db.client.admin.command("setParameter", cursorTimeoutMillis=2000)
-    with db.client.start_session() as session:
-        cursor = db.command("find", "c", batchSize=0, session=session)["cursor"]["id"]
+    with db.client.start_session() as session, connect(server.mongo_port) as sessionless:
+        sessionless.sendall(mongo_message(find="c", batchSize=0))
+        cursor = bson.decode(sessionless.recv(4096)[21:])["cursor"]["id"]
         session.start_transaction()
         db.c.insert_one({}, session=session)
         assert metric(server, "open_snapshots") >= 1
@@ -175,17 +122,6 @@ def test_an_abandoned_transaction_and_cursor_let_go_of_their_snapshots(server, d
             session.commit_transaction()
         with pytest.raises(OperationFailure, match="not found"):
             db.command("getMore", bson.Int64(cursor), collection="c", session=session)
-
-
-def test_a_query_stops_when_its_client_has_left(server, db):
-    endless = [{"$set": {"n": {"$range": [0, 1000]}}}, {"$unwind": "$n"}] * 4
-    with connect(server.mongo_port) as client:
-        client.sendall(mongo_message(aggregate="c", pipeline=[*endless, {"$count": "n"}], cursor={}))
-        time.sleep(0.5)
-        eventually(lambda: metric(server, "open_snapshots") >= 1)
-        assert metric(server, 'failed_requests_total{protocol="mongo"}') == 0
-    eventually(lambda: metric(server, 'failed_requests_total{protocol="mongo"}') == 1)
-    eventually(lambda: metric(server, "open_snapshots") == 0)
 
 
 def test_open_cursors(server):

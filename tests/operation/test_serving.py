@@ -121,4 +121,5 @@ def test_a_crash_during_out_leaves_nothing_behind(serve, trefoil, tmp_path):
 
 def test_a_short_soak(binary):
     command = [sys.executable, pathlib.Path(__file__).with_name("soak.py"), binary, "--seconds", "5", "--ttl", "4"]
+    command += ["--greed", "1"]
     assert "500 connections" in subprocess.check_output(command, text=True, timeout=170)

@@ -9,8 +9,8 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::value_parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use trefoil::{ServeOptions, ServePlan as Plan, ServeRefusal as Error};
 use trefoil_engine::{Durability, Options, location};
-use trefoil_protocols::{Error, Plan, ServeOptions};
 use trefoil_session::{IN_MEMORY, Session};
 
 use crate::database::DatabaseArguments;
@@ -85,6 +85,10 @@ pub(crate) struct Serve {
     /// How long a Flux or InfluxQL query may run
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..), env = "TREFOIL_INFLUX_TIMEOUT")]
     influx_timeout: u64,
+
+    /// How long a CQL query may run for one page
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..), env = "TREFOIL_CQL_TIMEOUT")]
+    cql_timeout: u64,
 
     /// How long a client may stall inside a request or a reply
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u32).range(1..), env = "TREFOIL_CLIENT_TIMEOUT")]
@@ -187,6 +191,7 @@ impl Serve {
             .cql_port(self.cql_port)
             .allow_anonymous(self.allow_anonymous)
             .influx_timeout(Duration::from_secs(self.influx_timeout))
+            .cql_timeout(Duration::from_secs(self.cql_timeout))
             .client_timeout(Duration::from_secs(self.client_timeout.into()))
             .max_connections(self.max_connections as usize)
             .slow_query(Duration::from_millis(self.slow_query_ms));

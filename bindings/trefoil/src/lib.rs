@@ -23,10 +23,14 @@ pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "files")]
 pub use files::FileReport;
 pub use options::{Durability, Isolation, Options, TestClock, TransactionOptions};
+#[cfg(feature = "serve")]
+pub use serve::{ServeOptions, Server};
 pub use trefoil_engine::check::{Finding, Report as CheckReport};
 pub use trefoil_engine::salvage::{Loss, Report as SalvageReport};
+// For the command line, which checks its options before it opens the database.
 #[cfg(feature = "serve")]
-pub use trefoil_protocols::{ServeOptions, Server};
+#[doc(hidden)]
+pub use serve::{Plan as ServePlan, Refusal as ServeRefusal};
 
 /// The manual's Rust examples run as tests.
 #[cfg(all(doctest, feature = "documents", feature = "series", feature = "wide"))]

@@ -1,15 +1,16 @@
 //! One client's connection: the greeting, the login, then requests on any number of streams.
 
 use std::fmt::Display;
-use std::io::{self, BufReader};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use trefoil_net::{Protocol, Socket, Underway};
+use parking_lot::{Condvar, Mutex};
+use trefoil_net::{Conversation, Input, Protocol, Redacted, Socket, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
-use trefoil_session::wide::Outcome;
+use trefoil_session::wide::{Error as CqlError, Outcome};
 
 use crate::Server;
 use crate::announced::Announced;
@@ -20,10 +21,15 @@ use crate::outbox::Outbox;
 use crate::request::{Call, Message};
 use crate::response::{self, Response};
 use crate::statements::{self, Bound};
-use crate::workers::Workers;
 use crate::writes::{Write, Writes};
 
-const READ_BUFFER_BYTES: usize = 16 << 10;
+/// The memory that a write takes at its peak, for each byte of its message.
+const PEAK_PER_BYTE: usize = 6;
+/// What a long text of short words takes beside that, once parsed. The limit on words ends the range.
+const PARSED_PER_BYTE: usize = 32;
+const LONG_TEXT_BYTES: std::ops::Range<usize> = 64 << 10..3 << 20;
+/// With this many requests on other threads, the connection reads no more until one ends.
+const MAX_HANDED_OVER: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -32,84 +38,103 @@ enum Stage {
     Ready,
 }
 
-struct Connection<'a> {
-    server: &'a Arc<Server>,
+pub(crate) struct Connection {
+    server: Arc<Server>,
     outbox: Arc<Outbox>,
-    socket: &'a Socket,
+    socket: Arc<Socket>,
     stage: Stage,
     identity: Identity,
     /// It holds the keyspace and never a transaction. Each request gets a copy with the rights of that moment.
     session: Session,
     announced: Announced,
     listener: Option<Arc<Listener>>,
-    workers: Workers,
+    handed_over: Arc<(Mutex<usize>, Condvar)>,
     writes: Arc<Writes>,
 }
 
-pub(crate) fn serve(server: &Arc<Server>, socket: &Arc<Socket>) -> Result<()> {
-    let mut connection = Connection {
-        server,
-        outbox: Arc::new(Outbox::new(socket.clone())),
-        socket,
-        stage: Stage::Greeting,
-        identity: Identity::Anonymous,
-        session: server.host.session.clone(),
-        announced: Announced::default(),
-        listener: None,
-        workers: Workers::new(),
-        writes: Arc::default(),
-    };
-    let mut input =
-        BufReader::with_capacity(READ_BUFFER_BYTES, Flushing(socket, connection.outbox.clone()));
-    while socket.await_request(&mut input, connection.stage == Stage::Ready)? {
-        let header = Header::read(&mut input)?;
-        let limit = if connection.stage == Stage::Ready {
-            frame::MAX_BODY_BYTES
-        } else {
-            frame::MAX_GREETING_BYTES
-        };
-        let body =
-            header.body(&mut input, limit, connection.outbox.compresses.load(Ordering::Relaxed));
-        match body
-            .and_then(|body| connection.handle(header.stream, Message::decode(&header, body)?))
-        {
-            Ok(None) => {}
-            Ok(Some(response)) => connection.outbox.hold(header.stream, &response),
+fn peak_bytes(header: &Header, size: usize) -> usize {
+    let long_bytes = size.min(LONG_TEXT_BYTES.end).saturating_sub(LONG_TEXT_BYTES.start);
+    size * PEAK_PER_BYTE + if header.is_text() { long_bytes * PARSED_PER_BYTE } else { 0 }
+}
+
+impl Conversation for Connection {
+    fn serve(&mut self, input: &mut Input) -> io::Result<bool> {
+        let header = Header::read(input).map_err(io::Error::other)?;
+        let stream = header.stream;
+        match self.receive(header, input) {
+            Ok(()) => {}
             Err(error @ (Error::Statement(_) | Error::Unprepared(_) | Error::Stopping)) => {
-                connection.outbox.hold(header.stream, &response::error(&error))
+                self.outbox.hold(stream, &response::error(&error))
             }
             Err(error) => {
-                connection.outbox.send(header.stream, &response::error(&error));
-                connection.outbox.close();
-                return Err(error);
+                self.outbox.send(stream, &response::error(&error));
+                return Err(io::Error::other(error));
             }
         }
+        // Replies to requests that came together leave together, but none is held while input is awaited.
+        if input.buffered_bytes() < frame::HEADER_BYTES {
+            self.outbox.flush();
+        }
+        Ok(true)
     }
-    Ok(())
-}
 
-/// Sends the replies held back before each wait for input. Those to requests that came together leave together.
-struct Flushing<'a>(&'a Socket, Arc<Outbox>);
-
-impl io::Read for Flushing<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.flush();
-        self.0.read(buffer)
+    fn idle_limit(&self) -> Option<Duration> {
+        (self.stage != Stage::Ready).then_some(self.server.host.settings.client_timeout)
     }
 }
 
-impl Connection<'_> {
+impl Connection {
+    pub(crate) fn new(server: &Arc<Server>, socket: Arc<Socket>) -> Self {
+        Self {
+            server: server.clone(),
+            outbox: Arc::new(Outbox::new(socket.clone())),
+            socket,
+            stage: Stage::Greeting,
+            identity: Identity::Anonymous,
+            session: server.host.session.clone(),
+            announced: Announced::default(),
+            listener: None,
+            handed_over: Arc::default(),
+            writes: Arc::default(),
+        }
+    }
+
+    fn receive(&mut self, mut header: Header, input: &mut Input) -> Result<()> {
+        let (host, is_in) = (&self.server.host, self.stage == Stage::Ready);
+        let limit = if is_in { frame::MAX_BODY_BYTES } else { frame::MAX_GREETING_BYTES };
+        if input.buffered_bytes() < header.length {
+            self.outbox.flush();
+        }
+        header.begin_body(input, limit)?;
+        let body = host.receive(input.take(header.length as u64))?;
+        let size =
+            header.check(body.bytes(), limit, self.outbox.compresses.load(Ordering::Relaxed))?;
+        let mut underway = host.begin(Protocol::Cql, &self.socket).ok_or(Error::Stopping)?;
+        let peak_bytes = if is_in { peak_bytes(&header, size) } else { 0 };
+        let body = underway.admit(body, peak_bytes).map_err(CqlError::Engine)?;
+        let message = Message::decode(&header, header.unpack(body)?)?;
+        if let Some(response) = self.handle(header.stream, message, underway)? {
+            self.outbox.hold(header.stream, &response);
+        }
+        Ok(())
+    }
+
     fn admitted(&self) -> Result<Option<Session>> {
         Ok(self.server.host.admit(Protocol::Cql, &self.session, &self.identity)?)
     }
 
-    fn begin(&self) -> Result<(Session, Underway)> {
-        let session = self.admitted()?.ok_or(Error::LoggedOut)?;
-        Ok((session, self.server.host.begin(Protocol::Cql).ok_or(Error::Stopping)?))
+    /// A session that works for `underway`, with the rights that the connection has now.
+    fn session_for(&self, underway: &Underway) -> Result<Session> {
+        Ok(underway.carry(&self.admitted()?.ok_or(Error::LoggedOut)?))
     }
 
-    /// Gives the response, unless a worker will send it.
-    fn handle(&mut self, stream: i16, message: Message) -> Result<Option<Response>> {
+    /// Gives the response, unless another thread will send it.
+    fn handle(
+        &mut self,
+        stream: i16,
+        message: Message,
+        mut underway: Underway,
+    ) -> Result<Option<Response>> {
         Ok(Some(match (message, self.stage) {
             (Message::Options, _) => response::supported(),
             (Message::Startup(options), Stage::Greeting) => self.start(&options)?,
@@ -117,14 +142,12 @@ impl Connection<'_> {
             (Message::Register(events), Stage::Ready) => {
                 // One node never changes its topology or status.
                 if self.listener.is_none() && events.iter().any(|event| event == "SCHEMA_CHANGE") {
-                    let Server { host, listeners } = &**self.server;
-                    self.listener = Some(listeners.add(host, &self.identity, &self.outbox)?);
+                    self.listener = Some(self.server.listeners.add(&self.identity, &self.outbox));
                 }
                 response::ready()
             }
             (Message::Prepare(text), Stage::Ready) => {
-                let (session, underway) = self.begin()?;
-                let prepared = session.prepare_cql(&text);
+                let prepared = self.session_for(&underway)?.prepare_cql(&text);
                 underway.finish(&self.identity, prepared.is_ok(), format_args!("PREPARE {text}"));
                 let (id, shape) = prepared?;
                 self.announced.note(id, &shape);
@@ -135,11 +158,13 @@ impl Connection<'_> {
                 let (address, count) = (self.socket.local, calls.len());
                 let text =
                     std::fmt::from_fn(move |out| write!(out, "a batch of {count} statements"));
-                return self.hand_over(stream, self.begin()?, text, move |session, _| {
+                let session = self.session_for(&underway)?;
+                self.hand_over(stream, (session, underway), text, move |session, _| {
                     statements::batch(session, kind, calls, timestamp, address)
                 });
+                return Ok(None);
             }
-            (Message::Run(call), Stage::Ready) => return self.run(stream, call),
+            (Message::Run(call), Stage::Ready) => return self.run(stream, call, underway),
             (_, Stage::Greeting) => return violation("expected STARTUP or OPTIONS"),
             (_, Stage::Login) => return violation("expected AUTH_RESPONSE"),
             (_, Stage::Ready) => return violation("the connection has already been started"),
@@ -185,28 +210,42 @@ impl Connection<'_> {
         Ok(response::auth_success())
     }
 
-    fn run(&mut self, stream: i16, mut call: Call) -> Result<Option<Response>> {
-        let (session, underway) = self.begin()?;
+    fn run(
+        &mut self,
+        stream: i16,
+        mut call: Call,
+        mut underway: Underway,
+    ) -> Result<Option<Response>> {
+        let mut session = self.session_for(&underway)?;
         let recalled = self.announced.recall(&session, &mut call);
         let bound = recalled.and_then(|()| Bound::new(&session, call, self.socket.local));
         let bound = bound.inspect_err(|_| {
             underway.finish(&self.identity, false, "a statement that was refused")
         })?;
+        let prepared = bound.prepared.clone();
+        let text = std::fmt::from_fn(move |out| out.write_str(prepared.opening()));
         if bound.prepared.is_write() {
+            underway.list(&session, Arc::new(Redacted(text)));
             let write = Write { stream, bound, session, underway };
-            return self.writes.add(write, &self.workers, &self.outbox).map(|()| None);
+            self.writes.add(write, &self.server.host, &self.outbox);
+            return Ok(None);
+        }
+        if bound.prepared.is_query() {
+            underway.watch(true);
+            let limit = self.server.host.settings.cql_timeout;
+            session = session.with_request(session.scope().request().within(limit));
         }
         if !bound.is_brief && !bound.prepared.is_use() {
-            let prepared = bound.prepared.clone();
-            let text = std::fmt::from_fn(move |out| out.write_str(prepared.opening()));
-            return self.hand_over(stream, (session, underway), text, move |session, server| {
+            self.hand_over(stream, (session, underway), text, move |session, server| {
                 let outcome = bound.run(session)?;
                 if let Outcome::SchemaChange(change) = &outcome {
-                    server.listeners.announce(change);
+                    server.listeners.announce(&server.host, change);
                 }
                 bound.respond(outcome)
             });
+            return Ok(None);
         }
+        underway.list(&session, Arc::new(Redacted(text)));
         let response = bound.run(&session).and_then(|outcome| {
             if let Outcome::Keyspace(name) = &outcome {
                 self.session.use_keyspace(name);
@@ -221,21 +260,30 @@ impl Connection<'_> {
     fn hand_over(
         &self,
         stream: i16,
-        (session, underway): (Session, Underway),
-        text: impl Display + Send + 'static,
+        (session, mut underway): (Session, Underway),
+        text: impl Display + Send + Sync + 'static,
         work: impl FnOnce(&Session, &Server) -> Result<Response> + Send + 'static,
-    ) -> Result<Option<Response>> {
+    ) {
+        let text = Arc::new(Redacted(text));
+        underway.list(&session, text.clone());
+        let (count, has_room) = &*self.handed_over;
+        let mut count = count.lock();
+        has_room.wait_while(&mut count, |count| *count == MAX_HANDED_OVER);
+        *count += 1;
+        drop(count);
         let (server, outbox) = (self.server.clone(), self.outbox.clone());
-        self.workers.run(move || {
-            match catch_unwind(AssertUnwindSafe(|| work(&session, &server))) {
-                Ok(outcome) => {
-                    underway.finish(session.identity(), outcome.is_ok(), text);
-                    outbox.send(stream, &outcome.unwrap_or_else(|error| response::error(&error)))
-                }
-                // The client must not wait for ever on a reply that a bug has lost.
-                Err(_) => outbox.close(),
-            }
-        })?;
-        Ok(None)
+        let handed_over = self.handed_over.clone();
+        self.server.host.spawn(move || {
+            outbox.close_on_panic(|| {
+                let outcome = work(&session, &server);
+                underway.finish(session.identity(), outcome.is_ok(), &text.0);
+                let response = outcome.unwrap_or_else(|error| response::error(&error));
+                // Its frame is a second copy.
+                underway.hold_reply(2 * response.body.len());
+                outbox.send(stream, &response);
+            });
+            *handed_over.0.lock() -= 1;
+            handed_over.1.notify_one();
+        });
     }
 }

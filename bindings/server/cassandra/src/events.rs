@@ -1,11 +1,10 @@
 //! Telling clients of changes to the schema.
 //!
-//! Each listener has a queue and a thread of its own, so one that has stopped reading delays nobody.
+//! Each listener has a queue of its own, which a thread of the pool empties, so one that has stopped reading delays nobody.
 
-use std::io;
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use crossbeam::channel::{self, Sender};
 use parking_lot::Mutex;
 use trefoil_net::{Host, Protocol};
 use trefoil_session::access::{Identity, Model};
@@ -22,37 +21,51 @@ pub(crate) struct Listeners(Mutex<Vec<Weak<Listener>>>);
 
 /// A connection hears of changes for as long as it holds this.
 pub(crate) struct Listener {
-    queue: Sender<Arc<SchemaChange>>,
+    identity: Identity,
     outbox: Arc<Outbox>,
+    /// The first stays until it has been sent, so a thread is at work whenever there is one.
+    queue: Mutex<VecDeque<Arc<SchemaChange>>>,
 }
 
 impl Listeners {
-    pub(crate) fn add(
-        &self,
-        host: &Arc<Host>,
-        identity: &Identity,
-        outbox: &Arc<Outbox>,
-    ) -> io::Result<Arc<Listener>> {
-        let (queue, changes) = channel::bounded(MOST_WAITING);
-        let listener = Arc::new(Listener { queue, outbox: outbox.clone() });
-        let (host, identity, outbox) = (host.clone(), identity.clone(), outbox.clone());
-        std::thread::Builder::new().name("cql events".into()).spawn(move || {
-            for change in changes.iter().filter(|change| may_hear(&host, &identity, change)) {
-                outbox.send(frame::EVENT_STREAM, &response::schema_event(&change));
-            }
-        })?;
+    pub(crate) fn add(&self, identity: &Identity, outbox: &Arc<Outbox>) -> Arc<Listener> {
+        let (identity, outbox) = (identity.clone(), outbox.clone());
+        let listener = Arc::new(Listener { identity, outbox, queue: Mutex::default() });
         let mut all = self.0.lock();
-        all.retain(|known| known.strong_count() > 0);
+        if all.len() == all.capacity() {
+            all.retain(|known| known.strong_count() > 0);
+        }
         all.push(Arc::downgrade(&listener));
-        Ok(listener)
+        listener
     }
 
-    pub(crate) fn announce(&self, change: &SchemaChange) {
+    pub(crate) fn announce(&self, host: &Arc<Host>, change: &SchemaChange) {
         let change = Arc::new(change.clone());
         for listener in self.0.lock().iter().filter_map(Weak::upgrade) {
-            if listener.queue.try_send(change.clone()).is_err() {
+            let mut queue = listener.queue.lock();
+            if queue.len() == MOST_WAITING {
                 listener.outbox.close();
+                continue;
             }
+            queue.push_back(change.clone());
+            if queue.len() == 1 {
+                let (listener, shared) = (listener.clone(), host.clone());
+                host.spawn(move || listener.deliver(&shared));
+            }
+        }
+    }
+}
+
+impl Listener {
+    fn deliver(&self, host: &Host) {
+        let mut next = self.queue.lock().front().cloned();
+        while let Some(change) = next {
+            if may_hear(host, &self.identity, &change) {
+                self.outbox.send(frame::EVENT_STREAM, &response::schema_event(&change));
+            }
+            let mut queue = self.queue.lock();
+            queue.pop_front();
+            next = queue.front().cloned();
         }
     }
 }

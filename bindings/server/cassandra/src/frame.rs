@@ -13,6 +13,10 @@ pub(crate) const MAX_BODY_BYTES: usize = 64 << 20;
 /// The largest request from a client that has not logged in.
 pub(crate) const MAX_GREETING_BYTES: usize = 64 << 10;
 
+pub(crate) const HEADER_BYTES: usize = 9;
+
+const QUERY: u8 = 0x07;
+const PREPARE: u8 = 0x09;
 const RESPONSE: u8 = 0x80;
 const COMPRESSED: u8 = 0x01;
 const CUSTOM_PAYLOAD: u8 = 0x04;
@@ -26,12 +30,15 @@ pub(crate) struct Header {
     flags: u8,
     pub stream: i16,
     pub opcode: u8,
-    length: usize,
+    /// How much of the body is still to be read.
+    pub length: usize,
+    /// What a compressed body claims to hold.
+    plain_bytes: Option<usize>,
 }
 
 impl Header {
     pub(crate) fn read(input: &mut impl Read) -> Result<Header> {
-        let mut bytes = [0; 9];
+        let mut bytes = [0; HEADER_BYTES];
         input.read_exact(&mut bytes[..2])?;
         // Versions 1 and 2 had one byte for the stream.
         input.read_exact(if bytes[0] < 3 { &mut bytes[3..] } else { &mut bytes[2..] })?;
@@ -43,6 +50,7 @@ impl Header {
             stream: if version > VERSION { 0 } else { i16::from_be_bytes([high, low]) },
             opcode,
             length: u32::from_be_bytes(length) as usize,
+            plain_bytes: None,
         })
     }
 
@@ -50,21 +58,37 @@ impl Header {
         self.flags & CUSTOM_PAYLOAD != 0
     }
 
-    /// Reads the body. Memory grows with the bytes that arrive, not with the length claimed.
-    pub(crate) fn body(
-        &self,
-        input: &mut impl Read,
-        limit: usize,
-        may_be_compressed: bool,
-    ) -> Result<Bytes> {
+    /// Whether its body is mostly a statement's text.
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self.opcode, QUERY | PREPARE)
+    }
+
+    /// Checks the length, and reads the size that a compressed body begins with.
+    pub(crate) fn begin_body(&mut self, input: &mut impl Read, limit: usize) -> Result<()> {
         if self.length > limit {
             return violation(format!(
                 "a request of {} bytes is larger than the limit of {limit}",
                 self.length
             ));
         }
-        let mut body = Vec::with_capacity(self.length.min(MAX_GREETING_BYTES));
-        if input.take(self.length as u64).read_to_end(&mut body)? < self.length {
+        if self.flags & COMPRESSED == 0 || self.length < 4 || self.version != VERSION {
+            return Ok(());
+        }
+        let mut size = [0; 4];
+        input.read_exact(&mut size)?;
+        self.length -= size.len();
+        self.plain_bytes = Some(u32::from_be_bytes(size) as usize);
+        Ok(())
+    }
+
+    /// Checks a frame of which `received` more bytes have come, and gives the size of its plain body.
+    pub(crate) fn check(
+        &self,
+        received: usize,
+        limit: usize,
+        may_be_compressed: bool,
+    ) -> Result<usize> {
+        if received < self.length {
             return violation("the connection ended inside a frame");
         }
         if self.version != VERSION {
@@ -74,19 +98,24 @@ impl Header {
                 self.version
             ));
         }
-        if self.flags & COMPRESSED == 0 || body.is_empty() {
-            return Ok(body.into());
+        if self.flags & COMPRESSED == 0 || self.length == 0 && self.plain_bytes.is_none() {
+            return Ok(self.length);
         }
-        let Some((size, block)) = body.split_first_chunk().filter(|_| may_be_compressed) else {
+        let Some(size) = self.plain_bytes.filter(|_| may_be_compressed) else {
             return violation("the frame is compressed, but STARTUP chose no compression");
         };
-        let size = u32::from_be_bytes(*size) as usize;
-        if size > limit.min(block.len() * BEST_LZ4_RATIO) {
+        if size > limit.min(self.length * BEST_LZ4_RATIO) {
             return violation(format!(
                 "a compressed request claims a false or too large size of {size} bytes"
             ));
         }
-        let plain = lz4_flex::decompress(block, size)
+        Ok(size)
+    }
+
+    /// The body of a frame that has passed [`Self::check`].
+    pub(crate) fn unpack(&self, body: Vec<u8>) -> Result<Bytes> {
+        let Some(size) = self.plain_bytes else { return Ok(body.into()) };
+        let plain = lz4_flex::decompress(&body, size)
             .map_err(|cause| Error::Protocol(format!("bad LZ4 data: {cause}")))?;
         Ok(plain.into())
     }

@@ -27,8 +27,11 @@ pub fn converse(mut input: &[u8], session: &Session) -> usize {
 
 fn answer(input: &mut &[u8], session: &Session, announced: &mut Announced) -> Result<Response> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-    let header = Header::read(input)?;
-    match Message::decode(&header, header.body(input, frame::MAX_BODY_BYTES, true)?)? {
+    let mut header = Header::read(input)?;
+    header.begin_body(input, frame::MAX_BODY_BYTES)?;
+    let body = input.split_off(..header.length).unwrap_or_default();
+    header.check(body.len(), frame::MAX_BODY_BYTES, true)?;
+    match Message::decode(&header, header.unpack(body.to_vec())?)? {
         Message::Prepare(text) => {
             let (id, shape) = session.prepare_cql(&text)?;
             announced.note(id, &shape);

@@ -1,7 +1,9 @@
 //! Cassandra's native protocol, version 4: framing, login and events. Statements go to the session.
 //!
-//! Each connection has a thread that reads requests. It answers brief queries itself, which saves a hop. Whatever may
-//! wait (a write for its sync, a scan) goes to a worker, so other streams go on and concurrent writes share one sync.
+//! The thread that reads a connection answers brief queries itself, which saves a hop. Whatever may wait (a write for
+//! its sync, a scan) goes to another of the pool, so other streams go on and concurrent writes share one sync.
+
+#![cfg(feature = "wide")]
 
 mod announced;
 mod connection;
@@ -15,17 +17,12 @@ mod outbox;
 mod request;
 mod response;
 mod statements;
-mod workers;
 mod writes;
 
-use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use trefoil_net::{Door, Host, Protocol};
-
-/// Rust's default, which the limits on nesting are made for.
-const STACK_BYTES: usize = 2 << 20;
+use trefoil_net::{Host, Port, Protocol};
 
 /// Serves one database to Cassandra clients.
 pub struct Server {
@@ -39,11 +36,11 @@ impl Server {
         Server { host, listeners: events::Listeners::default() }
     }
 
-    /// Serves connections until the door is closed.
-    pub fn serve(self, listener: TcpListener) -> io::Result<Door> {
-        let (host, server) = (self.host.clone(), Arc::new(self));
-        host.serve(Protocol::Cql, listener, STACK_BYTES, move |socket| {
-            connection::serve(&server, &Arc::new(socket)).map_err(io::Error::other)
+    /// Its port, for a poller to serve.
+    pub fn port(self, listener: TcpListener) -> Port {
+        let server = Arc::new(self);
+        Port::new(Protocol::Cql, listener, move |socket| {
+            connection::Connection::new(&server, socket)
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The sending half of a connection, shared by its threads.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -47,6 +48,11 @@ impl Outbox {
         self.write(&mut self.pending.lock());
     }
 
+    /// Runs `work`, which sends replies. The client must not wait for ever on one that a bug has lost.
+    pub(crate) fn close_on_panic(&self, work: impl FnOnce()) {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| self.close());
+    }
+
     /// Ends the connection, which also wakes its reader.
     pub(crate) fn close(&self) {
         self.socket.close();
@@ -56,7 +62,7 @@ impl Outbox {
         if !pending.is_empty() && self.socket.send(pending).is_err() {
             self.close();
         }
-        pending.clear();
-        pending.shrink_to(2 * HOLD_BYTES);
+        // An idle connection keeps no buffer.
+        *pending = Vec::new();
     }
 }

@@ -4,12 +4,11 @@
 //! transaction, so they share its commit and its sync, and need no thread each. Each is still atomic,
 //! and fails alone.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 use trefoil_engine::Error as EngineError;
-use trefoil_net::Underway;
+use trefoil_net::{Host, Underway};
 use trefoil_session::Session;
 use trefoil_session::wide::{Error as CqlError, Outcome};
 
@@ -17,7 +16,6 @@ use crate::error::{Error, Result};
 use crate::outbox::Outbox;
 use crate::response;
 use crate::statements::Bound;
-use crate::workers::Workers;
 
 /// With this many waiting, the connection reads no more until they are taken.
 const MAX_WAITING: usize = 32;
@@ -43,27 +41,20 @@ struct State {
 }
 
 impl Writes {
-    pub(crate) fn add(
-        self: &Arc<Self>,
-        write: Write,
-        workers: &Workers,
-        outbox: &Arc<Outbox>,
-    ) -> Result<()> {
+    pub(crate) fn add(self: &Arc<Self>, write: Write, host: &Host, outbox: &Arc<Outbox>) {
         let mut state = self.state.lock();
         self.has_room.wait_while(&mut state, |state| state.waiting.len() >= MAX_WAITING);
         state.waiting.push(write);
         if std::mem::replace(&mut state.has_worker, true) {
-            return Ok(());
+            return;
         }
         drop(state);
         let (writes, outbox) = (self.clone(), outbox.clone());
-        Ok(workers.run(move || {
-            while let Some(group) = writes.take() {
-                // The client must not wait for ever on a reply that a bug has lost.
-                catch_unwind(AssertUnwindSafe(|| answer(&group, &outbox)))
-                    .unwrap_or_else(|_| outbox.close());
+        host.spawn(move || {
+            while let Some(mut group) = writes.take() {
+                outbox.close_on_panic(|| answer(&mut group, &outbox));
             }
-        })?)
+        });
     }
 
     fn take(&self) -> Option<Vec<Write>> {
@@ -74,21 +65,28 @@ impl Writes {
     }
 }
 
-fn answer(group: &[Write], outbox: &Outbox) {
-    let hold = |write: &Write, outcome: Result<Outcome>| {
+fn answer(group: &mut [Write], outbox: &Outbox) {
+    let hold = |write: &mut Write, outcome: Result<Outcome>| {
         let Write { stream, bound, session, underway } = write;
         let response = outcome.and_then(|outcome| bound.respond(outcome));
         underway.finish(session.identity(), response.is_ok(), bound.prepared.opening());
         outbox.hold(*stream, &response.unwrap_or_else(|error| response::error(&error)));
     };
     match (group.len() > 1).then(|| run_together(group)) {
-        Some(Ok(outcomes)) => group.iter().zip(outcomes).for_each(|(write, it)| hold(write, it)),
+        Some(Ok(outcomes)) => {
+            group.iter_mut().zip(outcomes).for_each(|(write, it)| hold(write, it))
+        }
         Some(Err(error @ EngineError::CommitUnknown { .. })) => {
             let failure = || Err(CqlError::Engine(error.clone()).into());
-            group.iter().for_each(|write| hold(write, failure()));
+            group.iter_mut().for_each(|write| hold(write, failure()));
         }
         // Nothing was committed, and the cause, such as a limit on size, may not apply to each alone.
-        _ => group.iter().for_each(|write| hold(write, write.bound.run(&write.session))),
+        _ => {
+            for write in group {
+                let outcome = write.bound.run(&write.session);
+                hold(write, outcome);
+            }
+        }
     }
     outbox.flush();
 }

@@ -3,8 +3,8 @@
 //! The status decides what a client does next. Telegraf drops a batch on most 4xx, splits it on 413
 //! and resends it for ever on a 5xx, so only a fault of the server may give one of those.
 
-use hyper::StatusCode;
-use hyper::header::{HeaderValue, RETRY_AFTER};
+use http::StatusCode;
+use http::header::{HeaderValue, RETRY_AFTER};
 use serde_json::json;
 use trefoil_session::access;
 use trefoil_session::series::{flux, model};

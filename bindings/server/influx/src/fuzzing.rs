@@ -1,47 +1,56 @@
-//! The fuzzer's way to the routes, past the HTTP library.
+//! The fuzzer's way to the framing and the routes.
 
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::cell::OnceCell;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
 
-use tokio::runtime::{Builder, Runtime};
-use tokio::sync::oneshot;
-use trefoil_net::{Host, Settings};
+use trefoil_net::{Host, Protocol, Settings, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Gate;
 
-use crate::login::Offer;
-use crate::reply::Reply;
-use crate::request::Request;
-use crate::routes;
+use crate::server::{Client, Server};
+use crate::wire::CONTINUE;
 
-/// The status of the answer to a request. `None` if it is not HTTP.
+/// Keeps the status of the answer, and leaves before a second part of it.
+#[derive(Clone, Default)]
+struct Listener(Rc<OnceCell<Option<u16>>>);
+
+impl Client for Listener {
+    fn peer(&self) -> SocketAddr {
+        ([127, 0, 0, 1], 0).into()
+    }
+
+    fn begin(&self, host: &Arc<Host>) -> Option<Underway> {
+        host.begin_until(Protocol::Influx, || false)
+    }
+
+    fn send(&self, bytes: &[u8]) -> io::Result<()> {
+        if bytes == CONTINUE {
+            return Ok(());
+        }
+        let status = bytes.get(9..12).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        self.0.set(status).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+/// The status of the answer to a request, if it gets one. Unless its headers frame the body, it is given a length.
 pub fn status(
     session: &Session,
     (method, target): (&str, &str),
     headers: &[(&str, &str)],
     body: &[u8],
 ) -> Option<u16> {
-    static RUNTIME: LazyLock<Option<Runtime>> =
-        LazyLock::new(|| Builder::new_current_thread().enable_time().build().ok());
-    let head = hyper::Request::builder().method(method).uri(target);
-    let head = headers.iter().fold(head, |head, (name, value)| head.header(*name, *value));
-    let gate = Gate::new(session.scope().engine(), true).ok()?;
-    let (host, peer) =
-        (Host::new(session.clone(), gate, Settings::default()), ([127, 0, 0, 1], 0).into());
-    let mut request = Request::new(head.body(()).ok()?.into_parts().0, &host, session, peer);
-    if let Some(response) = routes::without_login(&request) {
-        return Some(response.status().as_u16());
+    let mut head = format!("{method} {target} HTTP/1.1\r\n");
+    head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+    let lowercase = head.to_ascii_lowercase();
+    if !["content-length", "transfer-encoding"].iter().any(|name| lowercase.contains(name)) {
+        head += &format!("Content-Length: {}\r\n", body.len());
     }
-    // Credentials are decoded, and the request goes on whatever they are.
-    _ = Offer::of(&request);
-    request.body = body.to_vec();
-    // Nobody takes the answer, so one that is long enough to be streamed ends as if its client had left.
-    let mut reply =
-        Reply::new(oneshot::channel().0, RUNTIME.as_ref()?.handle().clone(), Duration::MAX);
-    Some(match request.decompress().and_then(|()| routes::dispatch(&request, &mut reply)) {
-        Err(error) if !reply.is_streaming() => {
-            error.into_response(request.is_v1()).status().as_u16()
-        }
-        _ => 200,
-    })
+    let gate = Gate::new(session.scope().engine(), true).ok()?;
+    let host = Host::new(session.clone(), gate, Settings::default());
+    let (client, input) = (Listener::default(), [head.as_bytes(), b"\r\n", body].concat());
+    _ = Server { session: session.clone(), host }.answer(&client, &mut &input[..], |_| ());
+    *client.0.get()?
 }

@@ -1,7 +1,9 @@
 //! InfluxDB's HTTP API: the routes of version 2, and those of version 1 that it kept.
 //!
-//! One thread moves bytes for every connection (`server`). Each request is then handled by plain
-//! blocking code on a pool (`routes`), which calls the session and streams what it answers (`reply`).
+//! A request is framed (`wire`), let in (`server`) and handled (`routes`) on one thread, which calls the session and
+//! streams what it answers (`reply`).
+
+#![cfg(feature = "series")]
 
 mod error;
 #[cfg(feature = "fuzzing")]
@@ -12,5 +14,6 @@ mod reply;
 mod request;
 mod routes;
 mod server;
+mod wire;
 
-pub use server::serve;
+pub use server::port;

@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::StatusCode;
-use hyper::http::uri::Authority;
+use http::StatusCode;
+use http::uri::Authority;
 use trefoil_net::Protocol;
 use trefoil_session::Session;
 use trefoil_session::access::{Gate, Identity, Kind};
@@ -43,7 +43,7 @@ impl Offer {
     }
 
     /// Whether checking it may take a slow hash.
-    pub(crate) fn has_name(&self) -> bool {
+    fn has_name(&self) -> bool {
         self.name.is_some()
     }
 

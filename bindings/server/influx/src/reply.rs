@@ -1,53 +1,44 @@
-//! The answer to a request, written by blocking code.
+//! The answer to a request.
 //!
 //! The start of it is held back. So a short answer has a length, and a query that fails early
 //! still gets an error status. A longer one is streamed, as fast as the client reads.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
-use http_body_util::channel::{Channel, Sender};
-use http_body_util::{Either, Full};
-use hyper::StatusCode;
-use hyper::body::Bytes;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use http::StatusCode;
+use http::header::{CONTENT_TYPE, HeaderValue};
 
-use crate::error::{ApiError, Result};
+use crate::error::Result;
+use crate::server::{Client, VERSION};
+use crate::wire::Terms;
 
 const HELD_BYTES: usize = 256 << 10;
 pub(crate) const JSON: &str = "application/json; charset=utf-8";
 
-type Body = Either<Full<Bytes>, Channel<Bytes, io::Error>>;
-pub(crate) type Response = hyper::Response<Body>;
+pub(crate) type Response = http::Response<Vec<u8>>;
 
 pub(crate) struct Reply {
+    client: Box<dyn Client>,
+    terms: Terms,
     /// 204 until something is written.
     status: StatusCode,
     content_type: Option<&'static str>,
     held: Vec<u8>,
-    head: Option<oneshot::Sender<Result<Response>>>,
-    stream: Option<Sender<Bytes, io::Error>>,
-    runtime: Handle,
-    /// How long the client may read nothing.
-    patience: Duration,
+    is_streaming: bool,
+    /// Whether sending has failed, perhaps halfway, so that nothing more may be sent.
+    is_broken: bool,
 }
 
 impl Reply {
-    pub(crate) fn new(
-        head: oneshot::Sender<Result<Response>>,
-        runtime: Handle,
-        patience: Duration,
-    ) -> Self {
+    pub(crate) fn new(client: &(impl Client + Clone + 'static), terms: Terms) -> Self {
         Self {
+            client: Box::new(client.clone()),
+            terms,
             status: StatusCode::NO_CONTENT,
             content_type: None,
             held: Vec::new(),
-            head: Some(head),
-            stream: None,
-            runtime,
-            patience,
+            is_streaming: false,
+            is_broken: false,
         }
     }
 
@@ -63,18 +54,56 @@ impl Reply {
 
     /// Whether the status has gone out, so that an error can only be reported within the body.
     pub(crate) fn is_streaming(&self) -> bool {
-        self.stream.is_some()
+        self.is_streaming
     }
 
-    pub(crate) fn finish(mut self, outcome: Result<()>) {
-        if let Some(head) = self.head.take() {
-            _ = head.send(outcome.map(|()| whole(self.status, self.content_type, self.held)));
-        } else if let Err(error) = outcome.and_then(|()| self.flush().map_err(ApiError::from))
-            && let Some(stream) = self.stream
-        {
-            // Breaking the connection keeps the client from taking a part for the whole.
-            stream.abort(io::Error::other(error.message));
+    pub(crate) fn close_afterwards(&mut self) {
+        self.terms.keeps_alive = false;
+    }
+
+    /// Sends `response` in place of all that was written. Returns whether the connection goes on.
+    pub(crate) fn send(self, response: Response) -> io::Result<bool> {
+        let mut out = Vec::with_capacity(256 + response.body().len());
+        let (head, body) = response.into_parts();
+        self.terms.write_head(&mut out, (head.status, &head.headers), Some(body.len()))?;
+        if !self.terms.wants_only_head {
+            out.extend_from_slice(&body);
         }
+        self.client.send(&out).map(|()| self.terms.keeps_alive)
+    }
+
+    /// Sends the rest. Returns whether the connection goes on.
+    pub(crate) fn finish(mut self, outcome: Result<()>, is_v1: bool) -> io::Result<bool> {
+        if !self.is_streaming {
+            let response = match outcome {
+                Ok(()) => whole(self.status, self.content_type, std::mem::take(&mut self.held)),
+                Err(error) => error.into_response(is_v1),
+            };
+            return self.send(response);
+        }
+        // Breaking the connection keeps the client from taking a part for the whole.
+        outcome.map_err(|error| io::Error::other(error.message))?;
+        self.stream(true).map(|()| self.terms.keeps_alive)
+    }
+
+    fn stream(&mut self, is_last: bool) -> io::Result<()> {
+        if self.is_broken {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        let mut out = Vec::with_capacity(256 + self.held.len());
+        if !std::mem::replace(&mut self.is_streaming, true) {
+            self.terms.keeps_alive &= !self.terms.is_legacy;
+            let head = whole(self.status, self.content_type, Vec::new());
+            self.terms.write_head(&mut out, (self.status, head.headers()), None)?;
+        }
+        if !self.held.is_empty() {
+            self.terms.write_part(&mut out, &self.held)?;
+            self.held.clear();
+        }
+        if is_last {
+            self.terms.write_part(&mut out, &[])?;
+        }
+        self.client.send(&out).inspect_err(|_| self.is_broken = true)
     }
 }
 
@@ -88,19 +117,7 @@ impl Write for Reply {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let stream = self.stream.get_or_insert_with(|| {
-            let (stream, body) = Channel::new(1);
-            if let Some(head) = self.head.take() {
-                _ = head.send(Ok(response(self.status, self.content_type, Either::Right(body))));
-            }
-            stream
-        });
-        let data = std::mem::take(&mut self.held).into();
-        let patience = self.patience;
-        let sent = self
-            .runtime
-            .block_on(async { tokio::time::timeout(patience, stream.send_data(data)).await })?;
-        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.stream(false)
     }
 }
 
@@ -109,14 +126,11 @@ pub(crate) fn whole(
     content_type: Option<&'static str>,
     body: Vec<u8>,
 ) -> Response {
-    response(status, content_type, Either::Left(Full::from(body)))
-}
-
-fn response(status: StatusCode, content_type: Option<&'static str>, body: Body) -> Response {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    response
-        .headers_mut()
-        .extend(content_type.map(|name| (CONTENT_TYPE, HeaderValue::from_static(name))));
+    let headers = response.headers_mut();
+    headers.extend(content_type.map(|name| (CONTENT_TYPE, HeaderValue::from_static(name))));
+    headers.insert("x-influxdb-version", HeaderValue::from_static(VERSION));
+    headers.insert("x-influxdb-build", HeaderValue::from_static("OSS"));
     response
 }

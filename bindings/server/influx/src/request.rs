@@ -1,14 +1,14 @@
-//! A request that has arrived whole.
+//! A request: its head, its sender's session and its body.
 
 use std::fmt;
-use std::io::Read;
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use hyper::http::request::Parts;
-use hyper::{Method, StatusCode};
+use http::request::Parts;
+use http::{Method, StatusCode};
 use serde::de::DeserializeOwned;
-use trefoil_net::Host;
+use trefoil_net::{Host, Incoming};
 use trefoil_session::Session;
 
 use crate::error::{ApiError, Result};
@@ -113,29 +113,43 @@ impl Request {
             .map_err(|error| ApiError::invalid(format!("failed to decode request body: {error}")))
     }
 
-    pub(crate) fn decompress(&mut self) -> Result<()> {
-        match self.header("content-encoding").map(str::to_ascii_lowercase).as_deref() {
-            None | Some("" | "identity") => return Ok(()),
-            Some("gzip" | "x-gzip") => {}
+    /// Reads the body, and decompresses it on the way.
+    pub(crate) fn receive(&self, body: impl BufRead) -> Result<Incoming> {
+        let limit = MAX_BODY_BYTES as u64 + 1;
+        let mut body = body.take(limit);
+        let encoding = self.header("content-encoding").map(str::to_ascii_lowercase);
+        let (received, problem) = match encoding.as_deref() {
+            None | Some("" | "identity") => {
+                (self.host.receive(&mut body), "unable to read the body")
+            }
+            Some("gzip" | "x-gzip") => {
+                let plain = flate2::bufread::MultiGzDecoder::new(&mut body).take(limit);
+                (
+                    self.host.receive(BufReader::with_capacity(32 << 10, plain)),
+                    "the body is not valid gzip",
+                )
+            }
             Some(other) => {
                 return Err(ApiError::new(
                     StatusCode::UNSUPPORTED_MEDIA_TYPE,
                     format!("Content-Encoding {other} is not supported"),
                 ));
             }
+        };
+        match received {
+            _ if body.limit() == 0 => Err(too_large()),
+            Ok(message) if message.bytes() > MAX_BODY_BYTES => Err(too_large()),
+            Ok(message) => Ok(message),
+            Err(cause) if cause.kind() == ErrorKind::TimedOut => Err(ApiError::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "the request's body did not arrive in time",
+            )),
+            Err(cause) => Err(ApiError::invalid(format!("{problem}: {cause}"))),
         }
-        let mut plain = Vec::new();
-        let mut decoder =
-            flate2::read::MultiGzDecoder::new(self.body.as_slice()).take(MAX_BODY_BYTES as u64 + 1);
-        decoder
-            .read_to_end(&mut plain)
-            .map_err(|error| ApiError::invalid(format!("the body is not valid gzip: {error}")))?;
-        self.body = plain;
-        if self.body.len() > MAX_BODY_BYTES { Err(too_large()) } else { Ok(()) }
     }
 }
 
-/// For the slow log. It shows only parameters that hold no secret, and no body but a query.
+/// For the slow log and the list of live requests. It shows only parameters that hold no secret, and no body but a query.
 impl fmt::Display for Request {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} {}", self.method(), self.path())?;
@@ -150,7 +164,8 @@ impl fmt::Display for Request {
                 write!(out, " {name}={value}")?;
             }
         }
-        if self.path() != "/api/v2/query" {
+        let is_influxql = self.header("content-type").is_some_and(|it| it.contains("vnd.influxql"));
+        if self.path() != "/api/v2/query" && !(is_influxql && self.path() == "/query") {
             return Ok(());
         }
         match self.json::<serde_json::Value>() {
@@ -161,7 +176,7 @@ impl fmt::Display for Request {
     }
 }
 
-pub(crate) fn too_large() -> ApiError {
+fn too_large() -> ApiError {
     let message =
         format!("unable to read data: the body is larger than the limit of {MAX_BODY_BYTES} bytes");
     ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)

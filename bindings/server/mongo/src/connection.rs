@@ -1,32 +1,33 @@
 //! One client's connection: who it is, and where each of its commands goes.
 
-use std::io::{self, BufReader};
-use std::rc::Rc;
+use std::io::{self, Read};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use trefoil_document::mql::{Doc, Error, Options, Result, Text, Value, code, doc, error};
 use trefoil_document::{Receipt, Reply};
-use trefoil_engine::abandon::{HasLeft, if_client_leaves};
-use trefoil_net::{Protocol, Socket};
+use trefoil_net::{Conversation, Input, Protocol, Socket, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
 
 use crate::login::{self, Login};
-use crate::wire::{MAX_MESSAGE_BYTES, Message};
-use crate::{Shared, snapshots, stable_api, status};
+use crate::wire::{Header, MAX_MESSAGE_BYTES, Message};
+use crate::{Shared, operations, snapshots, stable_api, status};
 
 /// All that a client may send before it has logged in.
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
+/// The memory that an insert takes at its peak, for each byte of its message.
+const PEAK_PER_BYTE: usize = 5;
 pub(crate) const SESSION_ID_BYTES: usize = 16;
 /// The commands that are answered here.
 pub(crate) const OWN_COMMANDS: &str = "hello isMaster ismaster saslStart saslContinue logout connectionStatus \
     getMore killCursors commitTransaction abortTransaction";
 
-pub(crate) struct Connection<'a> {
-    pub(crate) server: &'a Shared,
+pub(crate) struct Connection {
+    pub(crate) server: Arc<Shared>,
     pub(crate) id: i32,
-    pub(crate) socket: &'a Socket,
-    pub(crate) has_left: HasLeft,
+    pub(crate) socket: Arc<Socket>,
     login: Login,
     /// Whether it was let in when last asked. Only the size of its messages depends on this.
     is_in: bool,
@@ -79,51 +80,32 @@ fn account_bytes(owner: &Identity) -> impl Iterator<Item = u8> {
     id.into_iter().flat_map(u64::to_be_bytes)
 }
 
-pub(crate) fn serve(server: &Shared, socket: &Rc<Socket>) -> io::Result<()> {
-    let (id, watched) = (server.connections_made.fetch_add(1, Relaxed), socket.clone());
-    let has_left = Rc::new(move || watched.has_left());
-    let mut connection =
-        Connection { server, id, socket, has_left, login: Login::new(), is_in: false };
-    connection.admit().map_err(io::Error::other)?;
-    // A driver's monitor never logs in, and is silent between heartbeats.
-    let (mut input, mut has_spoken) = (BufReader::new(&**socket), false);
-    while socket.await_request(&mut input, std::mem::replace(&mut has_spoken, true))? {
-        let limit = if connection.is_in { MAX_MESSAGE_BYTES } else { MAX_HANDSHAKE_BYTES };
-        let mut message = Message::read(&mut input, limit)?;
-        let mut more = true;
-        while more {
-            let Some(underway) = server.host.begin(Protocol::Mongo) else { return Ok(()) };
-            let began = server.host.session.scope().engine().now();
-            let reply = match &message.command {
-                Ok(command) => {
-                    let outcome = connection.answer(command);
-                    // A tailing cursor waits on purpose.
-                    if !outcome.as_ref().is_ok_and(has_waited) {
-                        underway.finish(
-                            &connection.login.identity,
-                            outcome.is_ok(),
-                            logged(command),
-                        );
-                    }
-                    outcome.map_or_else(|error| failure(&error), |reply| reply.with("ok", 1.0))
-                }
-                Err(error) => failure(error),
-            };
-            more = message.wants_reply && message.allows_stream && continues_cursor(&reply);
-            if message.wants_reply {
-                socket.send(&message.reply(&connection.with_times(reply, began), more))?;
-            }
+impl Conversation for Connection {
+    fn serve(&mut self, input: &mut Input) -> io::Result<bool> {
+        if !self.is_in {
+            self.admit().map_err(io::Error::other)?;
         }
+        let limit = if self.is_in { MAX_MESSAGE_BYTES } else { MAX_HANDSHAKE_BYTES };
+        let header = Header::read(input, limit)?;
+        let body = self.server.host.receive(input.take(header.body_bytes() as u64))?;
+        if body.bytes() < header.body_bytes() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let Some(mut underway) = self.begin() else { return Ok(false) };
+        let peak_bytes = if self.is_in { body.bytes() * PEAK_PER_BYTE } else { 0 };
+        let body = underway.admit(body, peak_bytes).map_err(Error::from);
+        let mut message = Message::decode(&header, body)?;
+        while self.reply(&mut message, underway)? {
+            let Some(next) = self.begin() else { return Ok(false) };
+            underway = next;
+        }
+        Ok(true)
     }
-    Ok(())
-}
 
-fn logged(command: &Doc) -> impl std::fmt::Display {
-    std::fmt::from_fn(|out| {
-        let shown =
-            command.without(&["$db", "lsid", "$clusterTime", "$readPreference", "documents"]);
-        write!(out, "{} {shown}", command.get("$db").as_str().unwrap_or_default())
-    })
+    /// A driver's monitor never logs in, and is silent between heartbeats.
+    fn idle_limit(&self) -> Option<Duration> {
+        None
+    }
 }
 
 fn has_waited(reply: &Doc) -> bool {
@@ -141,7 +123,43 @@ fn failure(error: &Error) -> Doc {
     doc! { "ok": 0.0 }.iter().chain(error.to_doc().iter()).collect()
 }
 
-impl Connection<'_> {
+impl Connection {
+    pub(crate) fn new(server: Arc<Shared>, socket: Arc<Socket>) -> Self {
+        let id = server.connections_made.fetch_add(1, Relaxed);
+        Self { server, id, socket, login: Login::new(), is_in: false }
+    }
+
+    fn begin(&self) -> Option<Underway> {
+        self.server.host.begin(Protocol::Mongo, &self.socket)
+    }
+
+    /// Runs the message's command and sends the reply. Returns whether another is to follow unasked.
+    fn reply(&mut self, message: &mut Message, mut underway: Underway) -> io::Result<bool> {
+        let began = self.server.host.session.scope().engine().now();
+        let reply = match &message.command {
+            Ok(command) => {
+                let outcome = self.answer(command, &mut underway);
+                // A tailing cursor waits on purpose.
+                if !outcome.as_ref().is_ok_and(has_waited) {
+                    underway.finish(
+                        &self.login.identity,
+                        outcome.is_ok(),
+                        operations::logged(command),
+                    );
+                }
+                outcome.map_or_else(|error| failure(&error), |reply| reply.with("ok", 1.0))
+            }
+            Err(error) => failure(error),
+        };
+        let more = message.wants_reply && message.allows_stream && continues_cursor(&reply);
+        if message.wants_reply {
+            let bytes = message.reply(&self.with_times(reply, began), more);
+            underway.hold_reply(bytes.len());
+            self.socket.send(&bytes)?;
+        }
+        Ok(more)
+    }
+
     /// A session with the rights that the connection has now.
     fn admit(&mut self) -> Result<Option<Session>> {
         let session = self.current_session()?;
@@ -154,13 +172,14 @@ impl Connection<'_> {
         Ok(host.admit(Protocol::Mongo, &host.session, &self.login.identity)?)
     }
 
-    fn answer(&mut self, body: &Doc) -> Result<Doc> {
+    fn answer(&mut self, body: &Doc, underway: &mut Underway) -> Result<Doc> {
         let name = body
             .names()
             .next()
             .ok_or_else(|| error!(code::COMMAND_NOT_FOUND, "the command is empty"))?;
         let database = &Options::new(name, body).required("$db", Options::text)?;
-        let (host, session) = (&self.server.host, self.admit()?);
+        let session = self.admit()?;
+        let host = &self.server.host;
         let sender = session.as_ref().map_or(&Identity::Anonymous, Session::identity);
         let command = Command { name, database, body, sender };
         stable_api::check(command)?;
@@ -189,11 +208,26 @@ impl Connection<'_> {
                 return Err(error!(code::UNAUTHORIZED, "Command {name} requires authentication"));
             }
         };
+        let session = &underway.carry(session);
+        let _listed = self.server.operations.list(self, underway, session, body);
+        self.server.cursors.note_use(command);
+        let only_reads = matches!(
+            command.name,
+            "find" | "aggregate" | "count" | "distinct" | "explain" | "getMore"
+        ) && !command.writes_out();
+        underway.watch(only_reads);
+        self.run_in_session(session, command)
+    }
+
+    fn run_in_session(&self, session: &Session, command: Command<'_>) -> Result<Doc> {
         if snapshots::is_wanted(command) {
             let run = |session: &Session, command: Command<'_>| self.run(session, command, None);
             return self.server.snapshots.run(session, command, run);
         }
-        if ["txnNumber", "autocommit", "startTransaction"].iter().any(|it| body.contains(it)) {
+        if ["txnNumber", "autocommit", "startTransaction"]
+            .iter()
+            .any(|it| command.body.contains(it))
+        {
             let run =
                 |session: &Session, receipt: Option<&Receipt>| self.run(session, command, receipt);
             return self.server.sessions.run(session, command, run);
@@ -207,22 +241,6 @@ impl Connection<'_> {
         command: Command<'_>,
         receipt: Option<&Receipt>,
     ) -> Result<Doc> {
-        // A write goes on to its end, since a client need not wait to hear of it.
-        let only_reads = matches!(
-            command.name,
-            "find" | "aggregate" | "count" | "distinct" | "explain" | "getMore"
-        ) && !command.writes_out();
-        if_client_leaves(only_reads.then(|| self.has_left.clone()), || {
-            self.dispatch(session, command, receipt)
-        })
-    }
-
-    fn dispatch(
-        &self,
-        session: &Session,
-        command: Command<'_>,
-        receipt: Option<&Receipt>,
-    ) -> Result<Doc> {
         let cursors = &self.server.cursors;
         match command.name {
             "getMore" => cursors.get_more(self, session, command),
@@ -231,12 +249,13 @@ impl Connection<'_> {
                 Err(error!(code::INVALID_OPTIONS, "{} needs a transaction", command.name))
             }
             _ => self.about_server(session, command).unwrap_or_else(|| {
-                let rewritten = self.with_sessions_listed(command);
-                match session.command(
-                    command.database,
-                    rewritten.as_ref().unwrap_or(command.body),
-                    receipt,
-                )? {
+                let rewritten = match self.with_sessions_listed(command) {
+                    Some(body) => Some((body, session.clone())),
+                    None => self.with_operations_listed(session, command)?,
+                };
+                let (body, runner) =
+                    rewritten.as_ref().map_or((command.body, session), |it| (&it.0, &it.1));
+                match runner.command(command.database, body, receipt)? {
                     Reply::Doc(reply) => Ok(reply),
                     Reply::Cursor(cursor) => cursors.open(cursor, session, command),
                 }

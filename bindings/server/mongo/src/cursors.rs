@@ -1,6 +1,6 @@
 //! Open cursors, and the batches in which their rows travel.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -22,6 +22,8 @@ const MAX_CURSORS: usize = 10_000;
 const FIRST_BATCH: u64 = 101;
 /// What an element of a batch takes beside its document.
 const ELEMENT_BYTES: usize = 9;
+/// A batch of this size ends early if memory is short.
+const ENOUGH_BYTES: usize = 1 << 20;
 const AWAIT_MILLIS: u64 = 1000;
 /// How often a change stream that waits asks whether its client is still there.
 const PRESENCE_STEP: Duration = Duration::from_secs(1);
@@ -30,11 +32,15 @@ const AWAIT_STEP: Duration = Duration::from_millis(10);
 pub(crate) struct Cursors {
     /// A cursor is out of the table while a batch is being made from it.
     idle: Mutex<HashMap<i64, Open>>,
+    /// When each session that has a cursor was last used. Lock it after `idle`.
+    sessions: Mutex<HashMap<Vec<u8>, Instant>>,
     pub(crate) timeout_millis: AtomicU64,
 }
 
 struct Open {
     cursor: Cursor,
+    /// Whether the client takes only the first batch.
+    is_single_batch: bool,
     /// The row after the last batch, read to learn whether that batch was the last.
     ahead: Option<Result<Row>>,
     session: Option<Vec<u8>>,
@@ -49,7 +55,11 @@ struct Open {
 
 impl Default for Cursors {
     fn default() -> Self {
-        Self { idle: Mutex::default(), timeout_millis: AtomicU64::new(600_000) }
+        Self {
+            idle: Mutex::default(),
+            sessions: Mutex::default(),
+            timeout_millis: AtomicU64::new(600_000),
+        }
     }
 }
 
@@ -58,11 +68,14 @@ impl Open {
         if let Some(stream) = &self.cursor.stream {
             return Ok(stream.batch(most)?.into_iter().map(Value::from).collect());
         }
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let (mut batch, mut bytes, mut memory) = (Vec::new(), 0, self.cursor.request.reservation());
         while let Some(row) = self.ahead.take().or_else(|| self.cursor.rows.next()) {
             let size = row.as_ref().map_or(0, |row| row.doc.size());
-            if batch.len() as u64 == most || !batch.is_empty() && bytes + size > MAX_DOCUMENT_BYTES
-            {
+            // The reply is a second copy.
+            let is_short =
+                !memory.try_grow(2 * size) && bytes >= ENOUGH_BYTES && !self.is_single_batch;
+            let is_full = !batch.is_empty() && bytes + size > MAX_DOCUMENT_BYTES;
+            if batch.len() as u64 == most || is_full || is_short {
                 self.ahead = Some(row);
                 break;
             }
@@ -125,6 +138,7 @@ impl Cursors {
         });
         let mut open = Open {
             cursor,
+            is_single_batch: options.is_set("singleBatch")?,
             ahead: None,
             session: command.session(),
             owner: command.sender.clone(),
@@ -136,7 +150,7 @@ impl Cursors {
         let batch = if size == 0 { Vec::new() } else { open.batch(size)? };
         let namespace = Value::from(open.cursor.namespace.as_str());
         let (mut id, token) = (0, open.resume_token());
-        if (size == 0 || open.has_more()) && !options.is_set("singleBatch")? {
+        if (size == 0 || open.has_more()) && !open.is_single_batch {
             ensure!(
                 self.count() < MAX_CURSORS,
                 code::EXCEEDED_MEMORY_LIMIT,
@@ -153,7 +167,7 @@ impl Cursors {
 
     pub(crate) fn get_more(
         &self,
-        connection: &Connection<'_>,
+        connection: &Connection,
         session: &Session,
         command: Command<'_>,
     ) -> Result<Doc> {
@@ -174,7 +188,7 @@ impl Cursors {
         {
             batch = open.batch(size)?;
             if batch.is_empty() {
-                ensure!(!(connection.has_left)(), code::CLIENT_DISCONNECT, "the client has left");
+                session.scope().request().check()?;
             } else {
                 // What was written during the wait may have followed a revocation.
                 open.check_rights(id, connection.current_session()?.as_ref())?;
@@ -210,7 +224,26 @@ impl Cursors {
     }
 
     pub(crate) fn reap(&self) {
-        self.idle.lock().retain(|_, open| self.is_fresh(open));
+        let mut idle = self.idle.lock();
+        idle.retain(|_, open| self.is_fresh(open));
+        let in_use: HashSet<_> = idle.values().filter_map(|open| open.session.as_ref()).collect();
+        self.sessions.lock().retain(|session, _| in_use.contains(session));
+    }
+
+    /// Any command keeps the cursors of its session alive.
+    pub(crate) fn note_use(&self, command: Command<'_>) {
+        if !self.sessions.lock().is_empty() {
+            self.refresh_sessions(command.session().as_slice());
+        }
+    }
+
+    pub(crate) fn refresh_sessions(&self, keys: &[Vec<u8>]) {
+        let mut sessions = self.sessions.lock();
+        for key in keys {
+            if let Some(last_used) = sessions.get_mut(key) {
+                *last_used = Instant::now();
+            }
+        }
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -222,14 +255,22 @@ impl Cursors {
     }
 
     fn is_fresh(&self, open: &Open) -> bool {
-        open.last_used.elapsed()
-            < if open.patient { Duration::from_secs(SESSION_MINUTES * 60) } else { self.timeout() }
+        let session = open.session.as_ref().and_then(|key| self.sessions.lock().get(key).copied());
+        let lasts_as_a_session = open.patient || open.session.is_some();
+        session.unwrap_or(open.last_used).elapsed()
+            < if lasts_as_a_session {
+                Duration::from_secs(SESSION_MINUTES * 60)
+            } else {
+                self.timeout()
+            }
     }
 
     fn park(&self, id: i64, mut open: Open) {
         open.cursor.request.pause();
         open.last_used = Instant::now();
-        self.idle.lock().insert(id, open);
+        let mut idle = self.idle.lock();
+        self.sessions.lock().extend(open.session.clone().map(|key| (key, open.last_used)));
+        idle.insert(id, open);
     }
 
     fn take(&self, id: i64, namespace: &str, command: Command<'_>) -> Result<Open> {

@@ -1,9 +1,10 @@
 //! The MongoDB wire protocol: framing, login, cursors and sessions. Commands on data go to the
 //! document model unchanged.
 //!
-//! Each connection has a thread that reads a request, runs it and writes the reply, so a short
-//! request never changes threads. Cursors and sessions belong to the server, because a driver
+//! A connection has one request at a time. Cursors and sessions belong to the server, because a driver
 //! may continue either on any of its connections.
+
+#![cfg(feature = "documents")]
 
 mod connection;
 mod cursors;
@@ -11,6 +12,7 @@ mod cursors;
 #[doc(hidden)]
 pub mod fuzzing;
 mod login;
+mod operations;
 mod sessions;
 mod snapshots;
 mod stable_api;
@@ -26,10 +28,8 @@ use std::time::{Duration, Instant};
 
 use trefoil_document::Receipt;
 use trefoil_document::mql::{Result, code, error};
-use trefoil_net::{Door, Host, Protocol};
+use trefoil_net::{Host, Port, Protocol};
 
-/// Room for the deepest filter, expression and pipeline that the limits allow, unoptimized.
-const STACK_BYTES: usize = 32 << 20;
 const REAP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A server for MongoDB clients.
@@ -37,6 +37,7 @@ pub struct Server(Arc<Shared>);
 
 struct Shared {
     cursors: cursors::Cursors,
+    operations: operations::Operations,
     sessions: sessions::Sessions,
     snapshots: snapshots::Snapshots,
     started: Instant,
@@ -52,6 +53,7 @@ impl Server {
         Ok(Self(Arc::new(Shared {
             host,
             cursors: cursors::Cursors::default(),
+            operations: operations::Operations::default(),
             sessions: sessions::Sessions::default(),
             snapshots: snapshots::Snapshots::default(),
             started: Instant::now(),
@@ -59,15 +61,12 @@ impl Server {
         })))
     }
 
-    /// Serves connections until the door is closed.
-    pub fn serve(self, listener: TcpListener) -> io::Result<Door> {
+    /// Its port, for a poller to serve.
+    pub fn port(self, listener: TcpListener) -> io::Result<Port> {
         let shared = Arc::downgrade(&self.0);
         thread::Builder::new().name("mongo reaper".to_owned()).spawn(move || reap(&shared))?;
-        let host = self.0.host.clone();
-        let shared = self.0;
-        host.serve(Protocol::Mongo, listener, STACK_BYTES, move |socket| {
-            connection::serve(&shared, &socket.into())
-        })
+        let greet = move |socket| connection::Connection::new(self.0.clone(), socket);
+        Ok(Port::new(Protocol::Mongo, listener, greet))
     }
 }
 

@@ -21,7 +21,9 @@ use crate::wire::MAX_MESSAGE_BYTES;
 const WIRE_VERSION: i32 = 25;
 
 /// The commands about the server, each with the right on all databases that it needs.
-const COMMANDS: [(&str, Option<Right>); 15] = [
+const COMMANDS: [(&str, Option<Right>); 17] = [
+    ("currentOp", None),
+    ("killOp", None),
     ("startSession", None),
     ("endSessions", None),
     ("killSessions", None),
@@ -51,7 +53,7 @@ fn list_commands() -> Doc {
     doc! { "commands": commands.collect::<Doc>() }
 }
 
-impl Connection<'_> {
+impl Connection {
     /// Drivers offer no retries, and some no transactions, on a standalone server, and they leave the address
     /// that they were given for the one that a replica set lists. A router has neither drawback, so the
     /// server is one, unless it was told a set's name and its address.
@@ -118,6 +120,8 @@ impl Connection<'_> {
             }),
             "endSessions" | "killSessions" | "refreshSessions" => self.end_sessions(command),
             "killAllSessions" => self.end_sessions_of_users(command),
+            "currentOp" => self.current_operations(session, command),
+            "killOp" => self.kill_operation(session, command),
             "getParameter" => self.get_parameters(command),
             "setParameter" => self.set_parameter(command),
             "serverStatus" => Ok(self.server_status()),
@@ -178,6 +182,7 @@ impl Connection<'_> {
         let listed = listed.iter().map(key).collect::<Result<Vec<_>>>()?;
         if command.name == "refreshSessions" {
             self.server.sessions.refresh(&listed);
+            self.server.cursors.refresh_sessions(&listed);
             return Ok(Doc::new());
         }
         let ends = |key: &[u8]| match command.name {

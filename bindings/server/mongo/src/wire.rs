@@ -15,6 +15,7 @@ use trefoil_document::mql::{Doc, Result, Text, Value, code, doc, ensure, error};
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 48_000_000;
 const HEADER_BYTES: usize = 16;
+const FLAG_BYTES: usize = 4;
 const OP_REPLY: u32 = 1;
 const OP_QUERY: u32 = 2004;
 const OP_MSG: u32 = 2013;
@@ -71,36 +72,58 @@ fn skip(bytes: &mut Bytes, count: usize) -> io::Result<()> {
         .ok_or_else(|| malformed("it is cut short"))
 }
 
-impl Message {
-    /// Reads a message of at most `limit` bytes. Any error must end the connection.
+/// The start of a message, which says how long it is and how to answer it.
+pub(crate) struct Header([u8; HEADER_BYTES + FLAG_BYTES]);
+
+impl Header {
+    /// Reads the header of a message of at most `limit` bytes. Any error must end the connection.
     pub(crate) fn read(input: &mut impl Read, limit: usize) -> io::Result<Self> {
-        let mut header = [0; HEADER_BYTES];
-        input.read_exact(&mut header)?;
-        let (length, id, operation) =
-            (word(&header, 0)? as usize, word(&header, 4)?, word(&header, 12)?);
-        if !(HEADER_BYTES + 4..=limit).contains(&length) {
+        let mut bytes = [0; HEADER_BYTES + FLAG_BYTES];
+        input.read_exact(&mut bytes[..HEADER_BYTES])?;
+        if !(bytes.len()..=limit).contains(&(word(&bytes, 0)? as usize)) {
             return Err(malformed("its length is out of range"));
         }
-        // The buffer grows as bytes arrive, so a false length reserves little.
-        let mut body = Vec::with_capacity(length.min(1 << 20));
-        let expected = length - HEADER_BYTES;
-        if input.take(expected as u64).read_to_end(&mut body)? < expected {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let flags = word(&body, 0)?;
-        let mut body = Bytes::from(body);
+        input.read_exact(&mut bytes[HEADER_BYTES..])?;
+        Ok(Self(bytes))
+    }
+
+    /// How many bytes follow the flags.
+    pub(crate) fn body_bytes(&self) -> usize {
+        let [a, b, c, d, ..] = self.0;
+        u32::from_le_bytes([a, b, c, d]) as usize - self.0.len()
+    }
+}
+
+impl Message {
+    /// A message whose body was not admitted is answered with the reason. Any error must end the connection.
+    pub(crate) fn decode(Header(header): &Header, body: Result<Vec<u8>>) -> io::Result<Self> {
+        let (id, operation, flags) =
+            (word(header, 4)?, word(header, 12)?, word(header, HEADER_BYTES)?);
+        let mut body = match body {
+            Ok(body) => Bytes::from(body),
+            Err(refusal) => {
+                let is_legacy = operation == OP_QUERY;
+                let wants_reply = is_legacy || flags & MORE_TO_COME == 0;
+                return Ok(Self {
+                    id,
+                    is_legacy,
+                    wants_reply,
+                    allows_stream: false,
+                    command: Err(refusal),
+                });
+            }
+        };
         match operation {
             OP_MSG if flags & REQUIRED_FLAGS & !(CHECKSUM_PRESENT | MORE_TO_COME) != 0 => {
                 Err(malformed("it has an unknown flag"))
             }
             OP_MSG => {
                 if flags & CHECKSUM_PRESENT != 0 {
-                    let stated = word(&body.split_off(body.len() - 4), 0)?;
-                    if stated != crc32c::crc32c_append(crc32c::crc32c(&header), &body) {
+                    let stated = word(&body.split_off(body.len().saturating_sub(4)), 0)?;
+                    if stated != crc32c::crc32c_append(crc32c::crc32c(header), &body) {
                         return Err(malformed("its checksum is wrong"));
                     }
                 }
-                skip(&mut body, 4)?;
                 Ok(Self {
                     id,
                     is_legacy: false,
@@ -110,7 +133,6 @@ impl Message {
                 })
             }
             OP_QUERY => {
-                skip(&mut body, 4)?;
                 let namespace = take_name(&mut body)?;
                 skip(&mut body, 8)?;
                 let command = Doc::from_bytes(take_sized(&mut body)?)

@@ -1,9 +1,13 @@
-//! What Trefoil's three protocols share: who is let in, how a connection is kept within its limits and
-//! encrypted, and what is counted and logged about each request.
+//! What Trefoil's three protocols share: the poller and the pool that serve their connections, the one way to run a
+//! request, who is let in, TLS, and what is counted and logged.
 
-mod door;
 mod failed_logins;
+mod incoming;
+mod input;
+mod live;
 mod metrics;
+mod poller;
+mod pool;
 mod requests;
 mod socket;
 mod tls;
@@ -12,9 +16,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use door::Door;
-pub use requests::Underway;
-pub use socket::{Pace, Socket, keep_alive};
+pub use incoming::Incoming;
+pub use input::Input;
+pub use live::is_own;
+pub use poller::{Conversation, Poller, Port};
+pub use requests::{Redacted, Underway};
+pub use socket::Socket;
 pub use tls::load_tls;
 use trefoil_session::Session;
 use trefoil_session::access::{self, Gate, Identity, Model};
@@ -65,6 +72,8 @@ pub struct Settings {
     pub max_connections: usize,
     /// How long a client may stall inside a request or a reply.
     pub client_timeout: Duration,
+    /// How long a CQL query may run for one page.
+    pub cql_timeout: Duration,
     /// A request that takes this long is logged.
     pub slow_request: Duration,
     /// Whether a client without a login may call the server by a name other than loopback's.
@@ -88,6 +97,7 @@ impl Default for Settings {
             tls: None,
             max_connections: 4096,
             client_timeout: Duration::from_secs(60),
+            cql_timeout: Duration::from_secs(60),
             slow_request: Duration::from_secs(1),
             any_host_name: false,
             replica_set: None,
@@ -106,10 +116,11 @@ pub struct Host {
     counts: [Counts; 3],
     traffic: requests::Traffic,
     debts: failed_logins::Debts,
+    pool: Arc<pool::Pool>,
 }
 
 /// One of a protocol's connections, counted until this is dropped.
-pub struct Slot(Arc<Host>, Protocol);
+struct Slot(Arc<Host>, Protocol);
 
 impl Drop for Slot {
     fn drop(&mut self) {
@@ -127,6 +138,7 @@ impl Host {
             counts: Default::default(),
             traffic: Default::default(),
             debts: Default::default(),
+            pool: Arc::default(),
         })
     }
 
@@ -140,8 +152,13 @@ impl Host {
         self.gate.admit(session, identity, protocol.model())
     }
 
+    /// Runs `job` on a thread of the pool.
+    pub fn spawn(&self, job: impl FnOnce() + Send + 'static) {
+        self.pool.run(Box::new(job));
+    }
+
     /// Counts a new connection, unless the protocol has all that it may.
-    pub fn connect(self: &Arc<Self>, protocol: Protocol, peer: SocketAddr) -> Option<Slot> {
+    fn connect(self: &Arc<Self>, protocol: Protocol, peer: SocketAddr) -> Option<Slot> {
         let (counts, limit) = (self.counts(protocol), self.settings.max_connections);
         let (others, slot) = (counts.connections.inc(), Slot(self.clone(), protocol));
         if (others as usize) < limit {

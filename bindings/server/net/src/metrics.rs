@@ -69,6 +69,7 @@ impl Host {
         }
         for (name, help, level) in [
             ("open_snapshots", "Open transactions and cursors", engine.open_snapshots),
+            ("reserved_memory_bytes", "Memory that requests hold", engine.reserved_memory_bytes),
             ("file_bytes", "Size of the database file", engine.file_bytes),
             ("log_bytes", "Size of the log", engine.log_bytes),
             ("full", "1 while writes are refused for lack of space", engine.is_full.into()),

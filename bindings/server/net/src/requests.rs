@@ -1,14 +1,27 @@
-//! Requests under way: timing them, logging the slow ones, and waiting for them at shutdown.
+//! The one way to run a request, whichever port it came by.
+//!
+//! | Step | Call | It |
+//! |---|---|---|
+//! | 1 | [`Host::receive`] | puts the message aside |
+//! | 2 | [`Host::begin`] | makes the engine's [`Request`], and counts it for shutdown |
+//! | 3 | [`Underway::admit`] | waits for the memory that the message will take |
+//! | 4 | [`Underway::carry`], [`Underway::list`] | gives it its sender's rights, and shows it among the live ones |
+//! | 5 | [`Underway::watch`] | stops a read whose client leaves |
+//! | 6 | [`Underway::finish`] | times it, and logs it if it was slow |
 
 use std::fmt::{self, Display, Write};
+use std::io::{self, BufRead};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use trefoil_engine::request::{Listed, Listing};
+use trefoil_engine::{Error, Request, Reservation};
+use trefoil_session::Session;
 use trefoil_session::access::Identity;
 
-use crate::{Host, Protocol};
+use crate::{Host, Incoming, Protocol, Socket};
 
 const LOGGED_BYTES: usize = 500;
 /// In every language, one of these comes before a secret.
@@ -26,13 +39,43 @@ pub struct Underway {
     host: Arc<Host>,
     protocol: Protocol,
     started: Instant,
+    request: Request,
+    is_watched: Arc<AtomicBool>,
+    memory: Option<Reservation>,
+    listed: Option<Listed>,
 }
 
 impl Host {
-    /// Counts a request that has arrived, unless the server is stopping.
-    pub fn begin(self: &Arc<Self>, protocol: Protocol) -> Option<Underway> {
+    /// Reads `message` to its end.
+    pub fn receive(&self, message: impl BufRead) -> io::Result<Incoming> {
+        Incoming::read(self.session.scope().request(), message)
+    }
+
+    /// Counts a request that has arrived on `socket`, unless the server is stopping.
+    pub fn begin(self: &Arc<Self>, protocol: Protocol, socket: &Arc<Socket>) -> Option<Underway> {
+        // A snapshot may keep its request, which must not keep the connection.
+        let socket = Arc::downgrade(socket);
+        self.begin_until(protocol, move || socket.upgrade().is_none_or(|socket| socket.has_left()))
+    }
+
+    /// As [`Self::begin`], for a client that is no socket.
+    pub fn begin_until(
+        self: &Arc<Self>,
+        protocol: Protocol,
+        has_left: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Option<Underway> {
         self.traffic.underway.fetch_add(1, SeqCst);
-        let underway = Underway { host: self.clone(), protocol, started: Instant::now() };
+        let is_watched = Arc::new(AtomicBool::new(false));
+        let asks = is_watched.clone();
+        let underway = Underway {
+            host: self.clone(),
+            protocol,
+            started: Instant::now(),
+            request: self.session.scope().request().until(move || asks.load(Relaxed) && has_left()),
+            is_watched,
+            memory: None,
+            listed: None,
+        };
         (!self.traffic.is_stopping.load(SeqCst)).then_some(underway)
     }
 
@@ -52,8 +95,47 @@ impl Host {
 }
 
 impl Underway {
+    /// Waits until the message may take `peak_bytes` in all, which it keeps until it is finished.
+    pub fn admit(
+        &mut self,
+        message: Incoming,
+        peak_bytes: usize,
+    ) -> trefoil_engine::Result<Vec<u8>> {
+        self.memory = Some(self.request.admit(peak_bytes)?);
+        message
+            .into_bytes()
+            .map_err(|cause| Error::Io { path: std::env::temp_dir(), cause: cause.into() })
+    }
+
+    /// `session`, with its own rights, working for this request.
+    pub fn carry(&self, session: &Session) -> Session {
+        session.with_request(self.request.clone().for_caller(session.scope().caller().cloned()))
+    }
+
+    /// Shows the request among the live ones. `session` is what [`Self::carry`] gave.
+    pub fn list(
+        &mut self,
+        session: &Session,
+        text: Arc<Redacted<impl Display + Send + Sync + 'static>>,
+    ) {
+        let (scope, listing) = (session.scope(), Listing { origin: self.protocol.name(), text });
+        self.listed = Some(scope.engine().list_request(scope.request(), listing));
+    }
+
+    /// From now on it stops when its client leaves, if it `only_reads`. A write goes on to its end, since a client need
+    /// not wait to hear of it.
+    pub fn watch(&self, only_reads: bool) {
+        self.is_watched.store(only_reads, Relaxed);
+    }
+
+    /// Counts a reply against the pool, in place of the message, while its client reads it.
+    pub fn hold_reply(&mut self, bytes: usize) {
+        self.memory.insert(self.request.reservation()).record(bytes);
+    }
+
     /// Records that the request has been answered. `text` is formatted only if that was slow.
-    pub fn finish(&self, who: &Identity, succeeded: bool, text: impl Display) {
+    pub fn finish(&mut self, who: &Identity, succeeded: bool, text: impl Display) {
+        (self.listed, self.memory) = (None, None);
         let (took, counts) = (self.started.elapsed(), self.host.counts(self.protocol));
         counts.seconds.observe(took.as_secs_f64());
         if !succeeded {
@@ -67,7 +149,7 @@ impl Underway {
                 user = who.name(),
                 millis,
                 succeeded,
-                query = loggable(text),
+                query = Redacted(text).to_string(),
                 "slow query"
             );
         }
@@ -80,7 +162,15 @@ impl Drop for Underway {
     }
 }
 
-/// The start of a request, cut at the first word that may introduce a secret.
+/// Shows the start of a request, cut at the first word that may introduce a secret.
+pub struct Redacted<T>(pub T);
+
+impl<T: Display> Display for Redacted<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&loggable(&self.0))
+    }
+}
+
 fn loggable(text: impl Display) -> String {
     struct Opening(String);
 

@@ -41,7 +41,7 @@ mod time;
 pub use continuous::{LANGUAGE, run_continuous_query};
 pub use error::{Error, Result};
 pub use output::{Cell, Header, Records, Sink, Table, VisitRecord};
-pub use syntax::{Parameters, Statement, parse};
+pub use syntax::{Live, Parameters, Statement, parse};
 use trefoil_series::{Bucket, Organization, Snapshot, Store};
 
 use crate::syntax::Command;
@@ -75,6 +75,9 @@ impl Context {
             Command::Select(select) => select::run(self, select, sink),
             Command::Show(show) => show::run(self, show, sink),
             Command::Manage(change) => self.atomically(|context| manage::run(context, change)),
+            Command::Live(_) => {
+                Err(Error::invalid("SHOW QUERIES and KILL QUERY need a server's /query"))
+            }
             Command::Unsupported(name) => Err(Error::Unsupported(name.clone())),
         }
     }

@@ -39,7 +39,7 @@ impl Body {
             }
             _ => return Ok(body),
         };
-        Err(ApiError::new(hyper::StatusCode::UNPROCESSABLE_ENTITY, problem))
+        Err(ApiError::new(http::StatusCode::UNPROCESSABLE_ENTITY, problem))
     }
 
     /// Zero means for ever. What the body leaves out, as an empty list of rules does, stays as it is.

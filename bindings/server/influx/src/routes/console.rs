@@ -1,7 +1,7 @@
 //! The web console's files and calls, which share this port and its logins.
 
-use hyper::StatusCode;
-use hyper::header::{self, HeaderValue};
+use http::StatusCode;
+use http::header::{self, HeaderValue};
 use serde_json::Value as Json;
 use trefoil_console::Failure;
 

@@ -1,8 +1,9 @@
 //! `POST /api/v2/query`: a Flux script in, annotated CSV out.
 
-use hyper::StatusCode;
+use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value as Json;
+use trefoil_net::Underway;
 use trefoil_session::series::flux::{Cause, CsvWriter, Dialect, Options};
 
 use crate::error::{ApiError, Result};
@@ -29,7 +30,7 @@ struct DialectBody {
     annotations: Option<Vec<String>>,
 }
 
-pub(super) fn query(request: &Request, reply: &mut Reply) -> Result<()> {
+pub(super) fn query(request: &Request, underway: &Underway, reply: &mut Reply) -> Result<()> {
     let query = match request
         .header("content-type")
         .is_some_and(|media| media.starts_with("application/vnd.flux"))
@@ -47,6 +48,7 @@ pub(super) fn query(request: &Request, reply: &mut Reply) -> Result<()> {
     {
         return Err(ApiError::invalid(format!("the query type {language:?} is not supported")));
     }
+    underway.watch(!may_write(&query.query) && !may_write(&query.external.to_string()));
     let mut options = Options::default().external(query.external).params(query.params);
     // Go's clients send their zero time to mean none.
     if let Some(now) = query.now.filter(|now| !now.starts_with("0001-")) {
@@ -64,6 +66,12 @@ pub(super) fn query(request: &Request, reply: &mut Reply) -> Result<()> {
     }
     csv.finish()?;
     Ok(())
+}
+
+/// Whether a script names a function that writes. Only running it would tell whether it calls one.
+fn may_write(script: &str) -> bool {
+    let mut words = script.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    words.any(|word| matches!(word, "to" | "wideTo"))
 }
 
 fn dialect(body: DialectBody) -> Result<Dialect> {

@@ -1,6 +1,6 @@
 //! `/health`. It needs no login, so it names no object, path or cause: those are in the log.
 
-use hyper::StatusCode;
+use http::StatusCode;
 use serde_json::{Value, json};
 
 use crate::reply::{JSON, Response, whole};

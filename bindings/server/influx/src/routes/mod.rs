@@ -14,9 +14,9 @@ mod write;
 
 use std::io::Write;
 
-use hyper::StatusCode;
+use http::StatusCode;
 use serde_json::{Value as Json, json};
-use trefoil_net::Host;
+use trefoil_net::{Host, Underway};
 use trefoil_session::series::model::{Id, time};
 
 use crate::error::{ApiError, Result};
@@ -40,16 +40,16 @@ pub(crate) fn without_login(request: &Request) -> Option<Response> {
     Some(whole(StatusCode::OK, Some(JSON), body.to_string().into()))
 }
 
-pub(crate) fn dispatch(request: &Request, reply: &mut Reply) -> Result<()> {
+pub(crate) fn dispatch(request: &Request, underway: &Underway, reply: &mut Reply) -> Result<()> {
     let path = request.path();
     let segments: Vec<&str> = path.strip_prefix("/api/v2/").unwrap_or(path).split('/').collect();
     let store = request.session.series();
     let (ok, created) = (StatusCode::OK, StatusCode::CREATED);
     let (status, body) = match (request.method().as_str(), segments.as_slice()) {
         ("POST", ["", "write"]) => return write::version_1(request),
-        ("GET" | "POST", ["", "query"]) => return influxql::query(request, reply),
+        ("GET" | "POST", ["", "query"]) => return influxql::query(request, underway, reply),
         ("POST", ["write"]) => return write::version_2(request),
-        ("POST", ["query"]) => return flux::query(request, reply),
+        ("POST", ["query"]) => return flux::query(request, underway, reply),
         ("POST", ["delete"]) => return delete::delete(request),
         ("GET", ["", "metrics"]) => return metrics(request, reply),
         ("POST", ["", "console", call]) => (ok, console::call(request, call)?),

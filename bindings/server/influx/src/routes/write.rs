@@ -1,7 +1,7 @@
 //! Line protocol in. Clients search these messages for `partial write`, `unable to parse` and
 //! `points beyond retention policy`, so the phrases are part of the protocol.
 
-use hyper::StatusCode;
+use http::StatusCode;
 use trefoil_session::series::model::{self, Parsed, Rejection};
 
 use crate::error::{ApiError, Result};

@@ -3,8 +3,8 @@
 use super::lexer::Token;
 use super::parser::Parser;
 use super::{
-    Change, Command, ContinuousQuery, Counted, KeyChoice, Listed, Measurement, Name, PolicyOptions,
-    Selection, Show,
+    Change, Command, ContinuousQuery, Counted, KeyChoice, Listed, Live, Measurement, Name,
+    PolicyOptions, Selection, Show,
 };
 use crate::Result;
 
@@ -13,10 +13,10 @@ impl Parser<'_> {
         let start = self.lexer.start;
         let verb = match self.token {
             Token::Fixed("SELECT") => return Ok(Command::Select(self.select()?.into())),
-            Token::Fixed(verb @ ("EXPLAIN" | "GRANT" | "REVOKE" | "SET" | "KILL")) => {
+            Token::Fixed(verb @ ("EXPLAIN" | "GRANT" | "REVOKE" | "SET")) => {
                 return self.unsupported(verb.to_owned());
             }
-            Token::Fixed(verb @ ("SHOW" | "CREATE" | "ALTER" | "DROP" | "DELETE")) => verb,
+            Token::Fixed(verb @ ("SHOW" | "CREATE" | "ALTER" | "DROP" | "DELETE" | "KILL")) => verb,
             _ => return Err(self.expected("SELECT, DELETE, SHOW, CREATE, DROP, ALTER")),
         };
         self.advance()?;
@@ -25,9 +25,14 @@ impl Parser<'_> {
                 "SHOW" | "CREATE" | "DROP",
                 Token::Fixed(
                     noun @ ("USER" | "USERS" | "GRANTS" | "SHARD" | "SHARDS" | "SUBSCRIPTION"
-                    | "SUBSCRIPTIONS" | "STATS" | "DIAGNOSTICS" | "QUERIES"),
+                    | "SUBSCRIPTIONS" | "STATS" | "DIAGNOSTICS"),
                 ),
             ) => self.unsupported(format!("{verb} {noun}")),
+            ("SHOW", Token::Fixed("QUERIES")) => self.advance().map(|_| Command::Live(Live::Show)),
+            ("KILL", _) => {
+                self.expect("QUERY")?;
+                Ok(Command::Live(Live::Kill(self.count()? as u64)))
+            }
             ("SHOW", _) => self.show().map(Command::Show),
             ("CREATE", _) => self.create(start).map(Command::Manage),
             ("ALTER", _) => {

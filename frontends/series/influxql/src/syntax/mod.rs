@@ -24,8 +24,34 @@ pub fn parse(text: &str, parameters: &Parameters) -> Result<Vec<Statement>> {
 #[derive(Debug)]
 pub struct Statement(pub(crate) Command);
 
+impl Statement {
+    /// Whether it changes nothing that is stored.
+    pub fn only_reads(&self) -> bool {
+        match &self.0 {
+            Command::Select(select) => select.into.is_none(),
+            Command::Show(_) | Command::Live(_) | Command::Unsupported(_) => true,
+            Command::Manage(_) => false,
+        }
+    }
+
+    /// What it asks about the requests under way, which only a server can answer.
+    pub fn live(&self) -> Option<Live> {
+        if let Command::Live(live) = self.0 { Some(live) } else { None }
+    }
+}
+
+/// A statement about the requests that a server is answering.
+#[derive(Debug, Clone, Copy)]
+pub enum Live {
+    /// `SHOW QUERIES`.
+    Show,
+    /// `KILL QUERY`, with the request's number.
+    Kill(u64),
+}
+
 #[derive(Debug)]
 pub(crate) enum Command {
+    Live(Live),
     Select(Box<Select>),
     Show(Show),
     Manage(Change),

@@ -66,15 +66,9 @@ fn syntax_errors_say_what_and_where() {
 #[test]
 fn what_is_missing_is_refused_by_name() {
     let db = holding("");
-    for name in [
-        "EXPLAIN",
-        "SHOW STATS",
-        "SHOW SHARDS",
-        "CREATE USER",
-        "CREATE SUBSCRIPTION",
-        "GRANT",
-        "KILL",
-    ] {
+    for name in
+        ["EXPLAIN", "SHOW STATS", "SHOW SHARDS", "CREATE USER", "CREATE SUBSCRIPTION", "GRANT"]
+    {
         assert_eq!(db.error(&format!("{name} x")), format!("{name} is not supported"));
     }
 }

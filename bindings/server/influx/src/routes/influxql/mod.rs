@@ -2,11 +2,13 @@
 
 mod csv;
 mod json;
+mod live;
 
 use std::collections::HashMap;
 use std::io;
 
-use hyper::StatusCode;
+use http::StatusCode;
+use trefoil_net::Underway;
 use trefoil_session::series::influxql::{self, Context, Error, Parameters, Sink, Statement};
 
 use crate::error::{ApiError, Result};
@@ -21,7 +23,7 @@ trait Encoder: Sink {
     fn finish(&mut self) -> io::Result<()>;
 }
 
-pub(super) fn query(request: &Request, reply: &mut Reply) -> Result<()> {
+pub(super) fn query(request: &Request, underway: &Underway, reply: &mut Reply) -> Result<()> {
     let content_type = request.header("content-type").unwrap_or_default();
     if content_type.starts_with("multipart/") {
         return Err(ApiError::invalid(
@@ -54,26 +56,34 @@ pub(super) fn query(request: &Request, reply: &mut Reply) -> Result<()> {
         influxql::parse(text, &values).map_err(|error| ApiError::invalid(error.to_string()))?;
     let epoch = parameter("epoch").filter(|unit| *unit != "rfc3339").map(str::parse).transpose()?;
     let context = request.session.influxql(parameter("db"), parameter("rp"))?;
+    underway.watch(statements.iter().all(Statement::only_reads));
 
     let accepted = request.header("accept").and_then(|list| list.split([',', ';']).next());
     if let Some("application/csv" | "text/csv") = accepted.map(str::trim) {
         reply.begin(StatusCode::OK, "text/csv");
-        return Ok(run(&context, &statements, &mut csv::Csv::new(reply, epoch))?);
+        return Ok(run(request, &context, &statements, &mut csv::Csv::new(reply, epoch))?);
     }
     let chunk_size =
         parameter("chunk_size").and_then(|size| size.parse().ok()).filter(|&size| size > 0);
     let chunk_rows =
         (parameter("chunked") == Some("true")).then(|| chunk_size.unwrap_or(DEFAULT_CHUNK_ROWS));
     reply.begin(StatusCode::OK, JSON);
-    Ok(run(&context, &statements, &mut json::Json::new(reply, epoch, chunk_rows))?)
+    Ok(run(request, &context, &statements, &mut json::Json::new(reply, epoch, chunk_rows))?)
 }
 
 /// A statement's failure is part of its result, and the statements after it do not run.
-fn run(context: &Context, statements: &[Statement], encoder: &mut impl Encoder) -> io::Result<()> {
+fn run(
+    request: &Request,
+    context: &Context,
+    statements: &[Statement],
+    encoder: &mut dyn Encoder,
+) -> io::Result<()> {
     let mut has_failed = false;
     for statement in statements {
         let error = match if has_failed {
             Err(Error::Invalid("not executed".into()))
+        } else if let Some(statement) = statement.live() {
+            live::run(request, statement, encoder)
         } else {
             context.execute(statement, encoder)
         } {

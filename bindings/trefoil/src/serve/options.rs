@@ -126,6 +126,12 @@ impl ServeOptions {
         Self { influx_timeout: limit, ..self }
     }
 
+    /// How long a CQL query may run for one page; a minute by default.
+    pub fn cql_timeout(mut self, limit: Duration) -> Self {
+        self.settings.cql_timeout = limit;
+        self
+    }
+
     /// How long a client may stall inside a request or a reply; a minute by default.
     pub fn client_timeout(mut self, limit: Duration) -> Self {
         // Far longer than this, a deadline cannot be computed.

@@ -2,18 +2,18 @@
 
 use std::net::{SocketAddr, TcpListener};
 
-use trefoil_net::{Host, load_tls};
+use trefoil_net::{Host, Poller, load_tls};
 use trefoil_session::Session;
 use trefoil_session::access::Gate;
 
-use crate::{Error, ServeOptions, Server};
+use super::{Refusal, ServeOptions, Server};
 
 /// Options that have passed every check that needs no database.
 pub struct Plan(ServeOptions);
 
 impl Plan {
     /// Checks the options, and reads the certificate.
-    pub fn new(mut options: ServeOptions) -> Result<Self, Error> {
+    pub fn new(mut options: ServeOptions) -> Result<Self, Refusal> {
         let ServeOptions { user, token, settings, .. } = &options;
         let lacks_part =
             |(name, password): &(String, String)| name.is_empty() || password.is_empty();
@@ -29,10 +29,11 @@ impl Plan {
             (token.as_deref() == Some(""), "the token is empty"),
             (settings.max_connections == 0, "max_connections must be above 0"),
             (settings.client_timeout.is_zero(), "client_timeout must be above 0"),
+            (settings.cql_timeout.is_zero(), "cql_timeout must be above 0"),
             (options.influx_timeout.is_zero(), "influx_timeout must be above 0"),
         ] {
             if is_wrong {
-                return Err(Error::Invalid(fault));
+                return Err(Refusal::Invalid(fault));
             }
         }
         options.settings.any_host_name = options.allow_anonymous;
@@ -47,36 +48,41 @@ impl Plan {
     }
 
     /// Refuses to let strangers in unasked. [`Plan::start`] does this too.
-    pub fn check_exposure(&self, has_stored_logins: bool) -> Result<(), Error> {
+    pub fn check_exposure(&self, has_stored_logins: bool) -> Result<(), Refusal> {
         let has_logins = has_stored_logins || self.0.user.is_some() && self.0.token.is_some();
-        if self.is_open() || has_logins { Ok(()) } else { Err(Error::Exposed(self.0.bind)) }
+        if self.is_open() || has_logins { Ok(()) } else { Err(Refusal::Exposed(self.0.bind)) }
     }
 
     /// Serves the database of `session`, the owner's. Every port accepts connections when this returns.
-    pub fn start(&self, session: &Session) -> Result<Server, Error> {
+    pub fn start(&self, session: &Session) -> Result<Server, Refusal> {
         let host = Host::new(session.clone(), self.gate(session)?, self.0.settings.clone());
+        let mut ports = Vec::new();
         Ok(Server {
             #[cfg(feature = "documents")]
             mongo: {
-                let listener = self.listen("MongoDB", self.0.mongo_port)?;
-                trefoil_mongo::Server::new(host.clone())?.serve(listener)?
+                let (address, listener) = self.listen("MongoDB", self.0.mongo_port)?;
+                ports.push(trefoil_mongo::Server::new(host.clone())?.port(listener)?);
+                address
             },
             #[cfg(feature = "series")]
             influx: {
-                let listener = self.listen("InfluxDB", self.0.influx_port)?;
-                trefoil_influx::serve(&host, listener, self.series_session(session)?)?
+                let (address, listener) = self.listen("InfluxDB", self.0.influx_port)?;
+                ports.push(trefoil_influx::port(&host, listener, self.series_session(session)?));
+                address
             },
             #[cfg(feature = "wide")]
             cql: {
                 self.0.datacenter.iter().for_each(|name| session.set_datacenter(name));
-                let listener = self.listen("Cassandra", self.0.cql_port)?;
-                trefoil_cassandra::Server::new(host.clone()).serve(listener)?
+                let (address, listener) = self.listen("Cassandra", self.0.cql_port)?;
+                ports.push(trefoil_cassandra::Server::new(host.clone()).port(listener));
+                address
             },
+            poller: Some(Poller::start(&host, ports)?),
             host,
         })
     }
 
-    fn gate(&self, session: &Session) -> Result<Gate, Error> {
+    fn gate(&self, session: &Session) -> Result<Gate, Refusal> {
         let ServeOptions { bind, tls, token, user, .. } = &self.0;
         let gate = Gate::new(session.scope().engine(), self.is_open())?;
         self.check_exposure(gate.has_stored_logins()?)?;
@@ -89,13 +95,19 @@ impl Plan {
         Ok(gate)
     }
 
-    fn listen(&self, protocol: &'static str, port: u16) -> Result<TcpListener, Error> {
+    fn listen(
+        &self,
+        protocol: &'static str,
+        port: u16,
+    ) -> Result<(SocketAddr, TcpListener), Refusal> {
         let address = SocketAddr::new(self.0.bind, port);
-        TcpListener::bind(address).map_err(|cause| Error::Listen(protocol, address, cause))
+        let listener = TcpListener::bind(address)
+            .map_err(|cause| Refusal::Listen(protocol, address, cause))?;
+        Ok((listener.local_addr()?, listener))
     }
 
     #[cfg(feature = "series")]
-    fn series_session(&self, session: &Session) -> Result<Session, Error> {
+    fn series_session(&self, session: &Session) -> Result<Session, Refusal> {
         let session = session.with_series_timeout(self.0.influx_timeout);
         let organization = match &self.0.org {
             Some(name) => session.series().claim_organization(name)?,
@@ -163,7 +175,7 @@ mod tests {
     fn an_empty_secret_is_no_login() {
         let new = ServeOptions::new;
         for options in [new().token(""), new().user("a", ""), new().user("", "b")] {
-            assert!(matches!(Plan::new(options), Err(Error::Invalid(_))));
+            assert!(matches!(Plan::new(options), Err(Refusal::Invalid(_))));
         }
     }
 }

@@ -1,24 +1,11 @@
-//! Starts and stops the protocols on an open database, for the command line, Rust and Python alike.
-
-#![cfg_attr(
-    not(all(feature = "documents", feature = "series", feature = "wide")),
-    allow(unused, reason = "a build without some model leaves shared code unused")
-)]
-
-mod options;
-mod plan;
-mod server;
+//! Why a server did not start.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-pub use options::ServeOptions;
-pub use plan::Plan;
-pub use server::Server;
-
 /// Why a server did not start.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum Refusal {
     /// The address lies beyond loopback, and clients would need no login.
     #[error(
         "anyone who can reach {0} could read and change the database; add a login with \

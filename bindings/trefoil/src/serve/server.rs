@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use trefoil_net::{Door, Host};
+use trefoil_net::{Host, Poller};
 
 /// How long a stop waits for requests. Docker kills a process ten seconds after asking it to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
@@ -16,11 +16,12 @@ const PARTING_TIME: Duration = Duration::from_secs(1);
 #[must_use = "dropping a server stops it"]
 pub struct Server {
     #[cfg(feature = "documents")]
-    pub(crate) mongo: Door,
+    pub(crate) mongo: SocketAddr,
     #[cfg(feature = "series")]
-    pub(crate) influx: Door,
+    pub(crate) influx: SocketAddr,
     #[cfg(feature = "wide")]
-    pub(crate) cql: Door,
+    pub(crate) cql: SocketAddr,
+    pub(crate) poller: Option<Poller>,
     pub(crate) host: Arc<Host>,
 }
 
@@ -28,19 +29,19 @@ impl Server {
     /// Where MongoDB clients connect.
     #[cfg(feature = "documents")]
     pub fn mongo_address(&self) -> SocketAddr {
-        self.mongo.address()
+        self.mongo
     }
 
     /// Where InfluxDB clients connect.
     #[cfg(feature = "series")]
     pub fn influx_address(&self) -> SocketAddr {
-        self.influx.address()
+        self.influx
     }
 
     /// Where Cassandra clients connect.
     #[cfg(feature = "wide")]
     pub fn cql_address(&self) -> SocketAddr {
-        self.cql.address()
+        self.cql
     }
 
     /// Waits up to five seconds for the requests under way, then closes the ports and every connection.
@@ -56,12 +57,7 @@ impl Drop for Server {
                 "gave up waiting for requests; each commit is whole or absent"
             );
         }
-        #[cfg(feature = "documents")]
-        self.mongo.close();
-        #[cfg(feature = "series")]
-        self.influx.close();
-        #[cfg(feature = "wide")]
-        self.cql.close();
+        self.poller = None;
         // Whatever still works for a client holds the host, and with it the database.
         let started = Instant::now();
         while Arc::strong_count(&self.host) > 1 && started.elapsed() < PARTING_TIME {

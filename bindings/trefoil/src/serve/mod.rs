@@ -1,10 +1,23 @@
 //! Serving an open database to the clients of MongoDB, InfluxDB and Cassandra.
 
+#![cfg_attr(
+    not(all(feature = "documents", feature = "series", feature = "wide")),
+    allow(unused, reason = "a build without some model leaves shared code unused")
+)]
+
+mod options;
+mod plan;
+mod refusal;
+mod server;
+
 use std::io;
 
-use trefoil_protocols::{Error as Refusal, Plan, ServeOptions, Server};
 use trefoil_session::access;
 
+pub use self::options::ServeOptions;
+pub use self::plan::Plan;
+pub use self::refusal::Refusal;
+pub use self::server::Server;
 use crate::{Database, Error, ErrorKind, Result};
 
 impl Database {

@@ -7,15 +7,20 @@ pub(crate) const ALLOCATION_BYTES: usize = 32;
 pub(crate) const ELEMENT_BYTES: usize = size_of::<Value>();
 pub(crate) const FIELD_BYTES: usize = size_of::<(Text, Value)>();
 
+/// A vector that grows starts with room for this many.
+const LEAST_CAPACITY: usize = 4;
+
 impl Value {
     /// The bytes that it points to, without those that its elements and fields point to.
     #[inline]
     pub(crate) fn shallow_memory(&self) -> usize {
         match self {
-            Self::Array(items) => ALLOCATION_BYTES + items.len() * ELEMENT_BYTES,
+            Self::Array(items) => {
+                ALLOCATION_BYTES + items.len().max(LEAST_CAPACITY) * ELEMENT_BYTES
+            }
             Self::Doc(doc) => match doc.as_raw() {
                 Some(bytes) => bytes.len(),
-                None => ALLOCATION_BYTES + doc.decoded().len() * FIELD_BYTES,
+                None => ALLOCATION_BYTES + doc.decoded().len().max(LEAST_CAPACITY) * FIELD_BYTES,
             },
             Self::String(text) => text.len(),
             Self::Binary(_, bytes) => bytes.len(),

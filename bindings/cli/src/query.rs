@@ -1,10 +1,9 @@
 //! `trefoil query`: runs text in one of the four languages.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use trefoil_engine::{Options, abandon};
+use trefoil_engine::Options;
 use trefoil_session::Session;
 use trefoil_session::answers::{self, Language};
 
@@ -69,10 +68,7 @@ impl Query {
     pub(crate) fn run(self) -> Result<()> {
         self.database.with_session(Options::new(), |session| {
             let mut output = Output::new(self.format);
-            let session = &mut console::interruptible(session);
-            let has_left = Rc::new(console::is_interrupted);
-            let answered =
-                abandon::if_client_leaves(Some(has_left), || self.answer(session, &mut output));
+            let answered = self.answer(&mut console::interruptible(session), &mut output);
             // What came before a failure is still printed.
             let printed = output.finish();
             answered.and(printed.map_err(Into::into))

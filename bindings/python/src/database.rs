@@ -221,7 +221,11 @@ impl Database {
     }
 
     fn compact(&self, py: Python<'_>) -> Result<()> {
-        self.run(py, trefoil::Database::compact)
+        self.run(py, |database| {
+            let request = database.session().scope().request().clone();
+            let has_left = std::rc::Rc::new(move || request.check().is_err());
+            trefoil_engine::abandon::if_client_leaves(Some(has_left), || database.compact())
+        })
     }
 
     /// In the child of a fork, this leaves the database to the parent.

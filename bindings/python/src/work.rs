@@ -1,12 +1,10 @@
 //! Working without the interpreter's lock, and stopping for Ctrl-C.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use trefoil_engine::Request;
-use trefoil_engine::abandon::if_client_leaves;
 
 use crate::failure::Result;
 
@@ -29,13 +27,10 @@ pub(crate) fn run<T: Send>(
         *seen.lock() = Some(error);
         true
     };
-    let request = earlier.until(was_interrupted.clone());
-    let outcome = py.detach(|| {
-        let outcome = if_client_leaves(Some(Rc::new(was_interrupted)), || work(request.clone()));
-        // A cursor that it has opened uses no time until it is read.
-        request.pause();
-        outcome
-    });
+    let request = earlier.until(was_interrupted);
+    let outcome = py.detach(|| work(request.clone()));
+    // A cursor that it has opened uses no time until it is read.
+    request.pause();
     let raised = raised.lock().take();
     raised.map_or(outcome, |error| Err(error.into()))
 }

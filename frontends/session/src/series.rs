@@ -49,12 +49,6 @@ impl Session {
         Self { series: State { timeout: Some(limit), ..self.series.clone() }, ..self.clone() }
     }
 
-    /// The same, unless the limit is shorter already.
-    #[cfg(feature = "documents")]
-    pub(crate) fn with_series_timeout_at_most(&self, limit: Duration) -> Self {
-        self.with_series_timeout(limit.min(self.series.timeout.unwrap_or(QUERY_TIME_LIMIT)))
-    }
-
     /// The same session with another current organization, given by name or id. `None` keeps it.
     #[must_use]
     pub fn in_organization(&self, name_or_id: Option<&str>) -> Self {

@@ -1,11 +1,10 @@
 //! What the shell remembers between statements, and what it does with each.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail};
-use trefoil_engine::{ManualClock, Transaction, abandon, trace};
+use trefoil_engine::{ManualClock, Transaction, trace};
 
 use super::commands::not_open;
 use super::habits;
@@ -51,9 +50,7 @@ impl State {
         let mut output = Output::new(self.format).within_width(self.width);
         let idle = self.place.session.scope().request().clone();
         self.place.session = console::interruptible(&self.place.session);
-        let outcome = abandon::if_client_leaves(Some(Rc::new(console::is_interrupted)), || {
-            self.in_its_transaction(statement, &mut output)
-        });
+        let outcome = self.in_its_transaction(statement, &mut output);
         self.place.session = self.place.session.with_request(idle);
         // What came before a failure is still printed.
         output.finish()?;

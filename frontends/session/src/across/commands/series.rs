@@ -70,11 +70,7 @@ pub(super) fn influxql(call: Call<'_>) -> Result<Reply> {
 }
 
 fn session(call: &Call<'_>) -> Result<Session> {
-    let session = call.session.in_organization(call.options.text("org")?.as_deref());
-    Ok(match call.context.request.time_left() {
-        Some(limit) => session.with_series_timeout_at_most(limit),
-        None => session,
-    })
+    Ok(call.session.in_organization(call.options.text("org")?.as_deref()))
 }
 
 /// Takes a query's rows as documents.

@@ -11,7 +11,7 @@ use super::{Row, Rows};
 use crate::accumulator::{Accumulator, State};
 use crate::context::without_disk;
 use crate::expr::Expr;
-use crate::spill::{Entries, Sorter, set_aside};
+use crate::spill::{Entries, Sorter, holding, set_aside};
 use crate::value::key;
 use crate::{Context, Doc, Result, Text, Value, ensure, error};
 
@@ -116,7 +116,8 @@ impl Group {
         Ok(self.id.evaluate_row(row, context)?.or_null())
     }
 
-    pub(super) fn run(self, input: Rows, context: Context) -> Result<Rows> {
+    /// With `is_read_at_once`, a later stage takes the groups before any cursor can stand idle.
+    pub(super) fn run(self, input: Rows, is_read_at_once: bool, context: Context) -> Result<Rows> {
         let (mut table, mut is_full) = (Table::default(), false);
         let mut memory = context.request.reservation();
         let mut overflow = Sorter::new(usize::MAX, &context);
@@ -161,6 +162,10 @@ impl Group {
                 })?;
             Some(totals.and_then(|totals| self.outputs.finish(totals)))
         }));
+        // The later stage needs memory too.
+        if is_read_at_once && memory.bytes() < memory.spare_bytes() {
+            return Ok(holding(rows, memory));
+        }
         set_aside(rows, memory, &outer)
     }
 

@@ -167,10 +167,9 @@ impl Pipeline {
             self.stages.remove(0);
             return foreign::run(&*source, self, collections);
         }
-        let needed: Vec<u64> =
-            (1..=self.stages.len()).map(|next| rows_needed(&self.stages[next..])).collect();
-        for (stage, needed) in self.stages.into_iter().zip(needed) {
-            input = stage.run(input, needed, self.context.clone(), collections)?;
+        let mut stages = self.stages.into_iter();
+        while let Some(stage) = stages.next() {
+            input = stage.run(input, stages.as_slice(), self.context.clone(), collections)?;
         }
         Ok(input)
     }
@@ -208,7 +207,7 @@ impl Stage {
     fn run(
         self,
         input: Rows,
-        needed: u64,
+        later: &[Self],
         context: Context,
         collections: &Arc<dyn Collections>,
     ) -> Result<Rows> {
@@ -220,7 +219,9 @@ impl Stage {
             Self::Match(filter) => {
                 map_rows(input, move |row| Ok(filter.matches(&row.doc)?.then(|| row.doc.clone())))
             }
-            Self::Sort(order) => sorted(input, needed, context, move |row| order.key(row)),
+            Self::Sort(order) => {
+                sorted(input, rows_needed(later), context, move |row| order.key(row))
+            }
             Self::Sample(size) => {
                 let shuffled =
                     sorted(input, size, context, |_| Ok(fastrand::u64(..).to_be_bytes().to_vec()));
@@ -242,7 +243,11 @@ impl Stage {
                 map_rows(input, move |row| reshape::redact(&verdict, &row.doc, &row.doc, &context))
             }
             Self::Unwind(unwind) => unwind.run(input, context),
-            Self::Group(group) => deferred(move || group.run(input, context)),
+            Self::Group(group) => {
+                let is_read_at_once =
+                    later.iter().any(|it| matches!(it, Self::Sort(_) | Self::Group(_)));
+                deferred(move || group.run(input, is_read_at_once, context))
+            }
             Self::BucketAuto(buckets) => deferred(move || buckets.run(input, context)),
             Self::Window(window) => window.run(input, context),
             Self::Densify(densify) => deferred(move || densify.run(input, context)),

@@ -42,6 +42,7 @@ pub struct Sorter {
     /// With `limit` entries at or below this key, later ones at or above it are not needed.
     cutoff: Option<Vec<u8>>,
     may_spill: bool,
+    run_bytes: usize,
     request: Request,
 }
 
@@ -55,6 +56,7 @@ impl Sorter {
             limit: usize::MAX,
             cutoff: None,
             may_spill: true,
+            run_bytes: usize::MAX,
             request: request.clone(),
         }
     }
@@ -69,6 +71,12 @@ impl Sorter {
     #[must_use]
     pub fn may_spill(self, may_spill: bool) -> Self {
         Self { may_spill, ..self }
+    }
+
+    /// Spills at this size even if the pool has room, which is then left to the rest of the request.
+    #[must_use]
+    pub fn run_bytes(self, run_bytes: usize) -> Self {
+        Self { run_bytes, ..self }
     }
 
     /// False if an entry with this key would fall beyond the limit, so that its value need not be made.
@@ -91,6 +99,9 @@ impl Sorter {
         let more = self.batch.bytes().saturating_sub(self.memory.bytes());
         if !self.may_spill {
             return self.memory.grow(more);
+        }
+        if self.batch.bytes() > self.run_bytes {
+            return self.spill();
         }
         if self.memory.try_grow(more) {
             return Ok(());

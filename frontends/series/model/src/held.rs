@@ -57,6 +57,12 @@ impl Held {
         Ok(())
     }
 
+    /// Grows, unless that fails or this part has half of what the others leave: then spill.
+    #[must_use]
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
+        self.bytes.saturating_add(bytes) <= self.spare_bytes() && self.grow(bytes).is_ok()
+    }
+
     /// Counts `bytes` until the last part is dropped.
     pub fn keep(&self, bytes: usize) -> Result<()> {
         self.whole.lock().grow(bytes)

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use filter::Filter;
-pub(crate) use narrowing::{Narrowing, Narrows, collect_sides};
+pub(crate) use narrowing::{Narrowing, Narrows, read_sides};
 use trefoil_common::{self as rows, Condition, Row, RowSource, Source, Test};
 use trefoil_series::TimeRange;
 

@@ -7,8 +7,7 @@
 use std::collections::BTreeSet;
 
 use crate::runtime::{Context, Name, Record, Stream, Value};
-use crate::table::Groups;
-use crate::{Cell, Result};
+use crate::{Cell, Result, Table};
 
 /// What a stream can skip. Of two sides, the later kind is the one to narrow.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,37 +33,48 @@ impl Narrowing {
     }
 }
 
-/// Reads both sides of a join on the columns `on`. A side that is `outer` keeps all its rows.
-pub(crate) fn collect_sides<'a>(
-    context: &'a Context,
+/// Visits the parts of both sides of a join on the columns `on`. A side that is `outer` keeps all its rows.
+pub(crate) fn read_sides(
+    context: &Context,
     sides: [&Stream; 2],
     on: [&[Name]; 2],
     outer: [bool; 2],
     renames: bool,
-) -> Result<[Groups<'a>; 2]> {
+    visit: &mut dyn FnMut(usize, Table) -> Result<()>,
+) -> Result<()> {
     let narrows = |side: usize| if outer[side] { Narrows::Nothing } else { sides[side].narrows() };
     let (first, second) = if narrows(0) > narrows(1) { (1, 0) } else { (0, 1) };
     // A script for InfluxDB is run as InfluxDB runs it, down to the errors in rows that match nothing.
     if narrows(second) == Narrows::Nothing || !context.reads_other_models.get() {
-        return Ok([sides[0].collect(context)?, sides[1].collect(context)?]);
+        return (0..2)
+            .try_for_each(|it| sides[it].for_each_part(context, &mut |part| visit(it, part)));
     }
-    let (known, mut memory) = (sides[first].collect(context)?, context.reservation());
-    let mut keys = Vec::new();
     let pairs = on[first].iter().zip(on[second]);
-    for (own, other) in pairs.filter(|(_, other)| !matches!(&***other, "_start" | "_stop")) {
-        let mut cells = BTreeSet::new();
-        for column in known.tables().values().filter_map(|table| table.find(own)) {
-            context.tick()?;
+    let mut keys: Vec<_> = (pairs.filter(|(_, other)| !matches!(&***other, "_start" | "_stop")))
+        .map(|(own, other)| (own, other.clone(), BTreeSet::new()))
+        .collect();
+    let (mut rivals, mut memory) = (BTreeSet::new(), context.reservation());
+    sides[first].for_each_part(context, &mut |part| {
+        let mut bytes = 0;
+        for (own, _, cells) in &mut keys {
+            let Some(column) = part.find(own) else { continue };
+            let before = cells.len();
             cells.extend(column.cells().filter(|cell| !cell.is_null()));
+            let cell_bytes = 2 * size_of::<Cell>() + column.size_bytes() / part.len().max(1);
+            bytes += (cells.len() - before) * cell_bytes;
         }
-        memory.grow(2 * cells.len() * size_of::<Cell>())?;
-        keys.push((other.clone(), cells));
-    }
-    let columns = known.tables().values().flat_map(|table| &table.columns);
-    let names = columns.map(|column| column.name.clone());
-    let rivals = names.filter(|name| renames && !on[first].contains(name)).collect();
+        // With too many keys to hold, the other side is read whole.
+        if !memory.try_grow(bytes) {
+            keys.clear();
+            memory.shrink(usize::MAX);
+        }
+        let names = part.columns.iter().map(|column| column.name.clone());
+        rivals.extend(names.filter(|name| renames && !on[first].contains(name)));
+        visit(first, part)
+    })?;
+    let keys = keys.into_iter().map(|(_, other, cells)| (other, cells)).collect();
     context.narrowing.replace(Some(Narrowing { keys, rivals }));
-    let narrowed = sides[second].collect(context);
+    let outcome = sides[second].for_each_part(context, &mut |part| visit(second, part));
     context.narrowing.take();
-    Ok(if first == 0 { [known, narrowed?] } else { [narrowed?, known] })
+    outcome
 }

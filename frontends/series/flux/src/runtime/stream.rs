@@ -137,12 +137,6 @@ impl Stream {
         open.map_or(Ok(()), |(_, table)| sink(table))
     }
 
-    /// All the tables at once.
-    pub(crate) fn collect<'a>(&self, context: &'a Context) -> Result<Groups<'a>> {
-        let mut groups = Groups::new(context);
-        self.for_each_part(context, &mut |part| groups.add(part)).map(|()| groups)
-    }
-
     /// Turns each part into another with the same key, or drops it.
     pub(crate) fn map_parts<T: Into<Option<Table>>>(
         self,

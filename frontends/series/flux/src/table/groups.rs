@@ -4,22 +4,27 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
+use trefoil_common::sort::Sorter;
 use trefoil_series::Held;
 
-use super::{Cell, Column, GroupKey, Table};
+use super::{Cell, Column, GroupKey, PART_BYTES, SortedRows, Table, encode_key};
 use crate::Result;
 use crate::runtime::{Context, Sink};
 
-/// Tables with distinct keys, held against the query's memory limit.
+/// Tables with distinct keys. When they outgrow the query's memory, only their headings stay in it.
 pub(crate) struct Groups<'a> {
     context: &'a Context,
     tables: BTreeMap<GroupKey, Table>,
-    memory: Held,
+    /// The earlier rows of each table, under its key.
+    spilled: Option<Sorter>,
+    headings: Held,
+    rows: Held,
 }
 
 impl<'a> Groups<'a> {
     pub(crate) fn new(context: &'a Context) -> Self {
-        Self { context, tables: BTreeMap::new(), memory: context.reservation() }
+        let (headings, rows) = (context.reservation(), context.reservation());
+        Self { context, tables: BTreeMap::new(), spilled: None, headings, rows }
     }
 
     /// Adds rows. Their key columns need not be constant.
@@ -42,30 +47,58 @@ impl<'a> Groups<'a> {
 
     fn add_uniform(&mut self, table: Table) -> Result<()> {
         self.context.tick()?;
-        match self.tables.entry(table.key()) {
+        let bytes = match self.tables.entry(table.key()) {
             Entry::Vacant(entry) => {
-                let bytes = table.size_bytes() + size_of_val(entry.key().as_slice());
-                entry.insert(table);
-                Ok(self.memory.grow(bytes)?)
+                let heading_bytes = table.heading_bytes();
+                self.headings.grow(heading_bytes + size_of_val(entry.key().as_slice()))?;
+                entry.insert(table).size_bytes() - heading_bytes
             }
             Entry::Occupied(entry) => {
                 let group = entry.into_mut();
                 let before = group.size_bytes();
                 group.append(&table)?;
-                Ok(self.memory.grow(group.size_bytes().saturating_sub(before))?)
+                group.size_bytes().saturating_sub(before)
             }
+        };
+        // Spilling visits every table, so it is not done for a few rows.
+        if self.rows.bytes() + bytes < self.headings.bytes() / 8 {
+            return Ok(self.rows.grow(bytes)?);
         }
+        if self.rows.try_grow(bytes) { Ok(()) } else { self.spill() }
     }
 
-    pub(crate) fn tables(&self) -> &BTreeMap<GroupKey, Table> {
-        &self.tables
+    fn spill(&mut self) -> Result<()> {
+        let sorter = self.spilled.get_or_insert_with(|| self.context.sorter());
+        let mut rows = Vec::new();
+        for (key, table) in self.tables.iter_mut().filter(|(_, table)| !table.is_empty()) {
+            let key = encode_key(key);
+            for row in 0..table.len() {
+                self.context.tick()?;
+                table.encode_row(row, &mut rows);
+                if rows.len() >= PART_BYTES / 4 || row + 1 == table.len() {
+                    sorter.push(&key, &rows)?;
+                    rows.clear();
+                }
+            }
+            *table = table.heading();
+        }
+        self.rows.shrink(usize::MAX);
+        Ok(())
     }
 
     /// Hands over the tables in order of key.
     pub(crate) fn drain(mut self, sink: &mut Sink) -> Result<()> {
-        self.tables.into_values().try_for_each(|table| {
-            self.memory.shrink(table.size_bytes());
-            sink(table)
+        if self.spilled.is_some() {
+            self.spill()?;
+        }
+        let mut spilled = self.spilled.map(|it| SortedRows::new(self.context, it)).transpose()?;
+        self.tables.into_iter().try_for_each(|(key, table)| {
+            self.headings.shrink(table.heading_bytes());
+            self.rows.shrink(table.size_bytes() - table.heading_bytes());
+            match &mut spilled {
+                Some(rows) => rows.drain(&encode_key(&key), &table, sink),
+                None => sink(table),
+            }
         })
     }
 }

@@ -3,10 +3,12 @@
 mod cell;
 mod column;
 mod groups;
+mod spill;
 
 pub use cell::{Cell, Kind};
 pub use column::Column;
 pub(crate) use groups::Groups;
+pub(crate) use spill::{PART_BYTES, SortedRows, encode_key, end_row, put_cell, take_number};
 
 use crate::Result;
 use crate::error::{bail, invalid};
@@ -160,6 +162,12 @@ impl Table {
 
     pub(crate) fn record(&self, row: usize) -> Record {
         Record::of_cells(self.columns.iter().map(|column| (column.name.clone(), column.get(row))))
+    }
+
+    /// The part of its size that does not depend on its rows.
+    pub(crate) fn heading_bytes(&self) -> usize {
+        let bytes = |it: &Column| if it.in_key { it.size_bytes() } else { size_of::<Column>() };
+        size_of::<Self>() + self.columns.iter().map(bytes).sum::<usize>()
     }
 
     pub(crate) fn size_bytes(&self) -> usize {

@@ -30,13 +30,63 @@ fn a_window_of_a_nanosecond_over_a_year_is_refused() {
 }
 
 #[test]
-fn row_by_row_pipelines_stream_within_a_limit_that_sorting_exceeds() {
+fn row_by_row_pipelines_stream_within_a_limit_that_a_median_exceeds() {
     let lines: String = (0..40_000).map(|time| format!("m v={time}i {time}\n")).collect();
     let fixture = Fixture::new(&lines).with_memory(256 << 10);
     let streamed = "filter(fn: (r) => r._value % 2 == 1) |> map(fn: (r) => ({r with w: r._value * 2})) |> limit(n: 1, offset: 19999)";
     assert_eq!(fixture.show(&format!("{YEAR} |> {streamed}"), "w"), "79998");
     assert_eq!(fixture.show(&format!("{YEAR} |> group() |> count()"), "_value"), "40000");
-    assert!(fixture.error(&format!("{YEAR} |> sort()")).contains("memory limit"));
+    assert!(fixture.error(&format!("{YEAR} |> median()")).contains("memory limit"));
+}
+
+#[test]
+fn sorts_pivots_joins_and_groups_spill_and_give_the_same_tables() {
+    let line = |time: u64| {
+        let (host, shuffled) = (time % 3, time * 7919 % 5000);
+        let sparse = if time % 7 == 0 { ",w=0.5" } else { "" };
+        format!("m,host=h{host} v={shuffled}i,text=\"{shuffled:090}\"{sparse} {time}\n")
+    };
+    let roomy = Fixture::new(&(0..9000).map(line).collect::<String>());
+    let cramped = roomy.with_memory(768 << 10);
+    let field = |name| format!("{YEAR} |> filter(fn: (r) => r._field == \"{name}\")");
+    let (text, v, w) = (field("text"), field("v"), field("w"));
+    let all = |stream: &str| format!("({stream} |> group())");
+    let by_time = r#"pivot(rowKey: ["_time"], columnKey: ["_field"], valueColumn: "_value")"#;
+    for (script, columns, rows) in [
+        (format!("{} |> sort(desc: true)", all(&text)), "_time host _value", 9000),
+        (format!("{} |> top(n: 5)", all(&text)), "_time _value", 5),
+        (format!("{text} |> group(columns: [\"_field\"])"), "_time host _value", 9000),
+        (format!("{YEAR} |> drop(columns: [\"host\"]) |> {by_time}"), "_time text v w", 9000),
+        (
+            format!(
+                r#"{} |> pivot(rowKey: ["_value"], columnKey: ["host"], valueColumn: "_time")"#,
+                all(&text)
+            ),
+            "_value h0 h1 h2",
+            5000,
+        ),
+        (
+            format!(r#"join(tables: {{a: {text}, b: {v}}}, on: ["_time"])"#),
+            "_time host_a _value_a _value_b",
+            9000,
+        ),
+        (
+            format!(
+                r#"import "join" join.full(left: {}, right: {}, on: (l, r) => l._time == r._time,
+                as: (l, r) => ({{w: l._value, text: r._value}}))"#,
+                all(&w),
+                all(&text)
+            ),
+            "w text",
+            9000,
+        ),
+    ] {
+        let expected = roomy.show(&script, columns).replace(" |", ",");
+        assert_eq!(expected.split(',').count(), rows, "{script}");
+        assert!(cramped.show(&script, columns).replace(" |", ",") == expected, "{script}");
+    }
+    let sorted = cramped.show(&format!("{} |> sort()", all(&v)), "_value").replace(" |", ",");
+    assert!(sorted.split(", ").map(|it| it.parse::<u64>().unwrap()).is_sorted());
 }
 
 /// `first`, then `count` statements in which `$` is the previous variable, then `last`.

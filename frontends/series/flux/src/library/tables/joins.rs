@@ -1,18 +1,16 @@
 //! Functions that combine streams: `union()`, `join()` and the `join` package.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use foldhash::HashMap;
-
+use super::join_sides::{LEFT, RIGHT, Reach, Sides};
 use crate::error::{bail, invalid};
-use crate::foreign::collect_sides;
 use crate::library::natives;
 use crate::runtime::{
     Call, Context, FromValue, Function, Name, Native, Record, Sink, Stream, Value,
 };
 use crate::syntax::{Binary, Expr, Node, Slot};
-use crate::table::Groups;
-use crate::{Cell, Column, Position, Result, Table};
+use crate::table::{GroupKey, Groups, PART_BYTES, SortedRows, encode_key, take_number};
+use crate::{Column, Error, Position, Result, Table};
 
 pub(crate) static UNIVERSAL: &[Native] = natives! {
     "union"("tables") => union,
@@ -53,17 +51,6 @@ fn union(call: &Call) -> Result<Stream> {
     .merged(call)
 }
 
-/// The cells of `columns` in each row; `None` where one is null or missing, as that matches nothing.
-fn join_keys<'a>(
-    table: &'a Table,
-    columns: &[Name],
-) -> impl Iterator<Item = (usize, Option<Vec<Cell>>)> + use<'a> {
-    let columns: Vec<_> = columns.iter().map(|name| table.find(name)).collect();
-    let cell = |column: Option<&Column>, row| Some(column?.get(row)).filter(|cell| !cell.is_null());
-    (0..table.len())
-        .map(move |row| (row, columns.iter().map(|column| cell(*column, row)).collect()))
-}
-
 /// The inner join of the universe: across all tables, with clashing columns renamed.
 pub(super) fn on_columns(call: &Call, mut sides: [(Name, Stream); 2]) -> Result<Stream> {
     let mut on: Vec<Name> = call.get("on")?;
@@ -75,57 +62,53 @@ pub(super) fn on_columns(call: &Call, mut sides: [(Name, Stream); 2]) -> Result<
     let bounds = Stream::common_bounds(&[sides[0].1.clone(), sides[1].1.clone()]);
     Stream::new(call, bounds, move |context, sink| {
         let streams = [&sides[0].1, &sides[1].1];
-        let [left, right] = collect_sides(context, streams, [&on, &on], [false; 2], true)?;
-        let names = |side: &Groups| -> BTreeSet<Name> {
-            side.tables()
-                .values()
-                .flat_map(|table| &table.columns)
-                .map(|column| column.name.clone())
-                .collect()
+        let mut read = Sides::read(context, streams, [&on, &on], [false; 2], Reach::AllTables)?;
+        let names = |side: usize| -> BTreeSet<Name> {
+            let columns = read.numbers[side].values().flat_map(|&it| &read.headings[it].columns);
+            columns.map(|column| column.name.clone()).collect()
         };
-        let shared = &names(&left) & &names(&right);
-        let right_tables: Vec<&Table> = right.tables().values().collect();
-        let mut memory = context.reservation();
-        let mut index: HashMap<Vec<Cell>, Vec<(usize, usize)>> = HashMap::default();
-        for (number, table) in right_tables.iter().enumerate() {
-            memory.grow(table.len() * (on.len() + 3) * size_of::<Cell>())?;
-            for (row, key) in join_keys(table, &on) {
-                key.into_iter().for_each(|key| index.entry(key).or_default().push((number, row)));
+        let shared = &names(LEFT) & &names(RIGHT);
+
+        // The result has the pairs of each two tables together, by the order of their keys.
+        let by_rank: Vec<usize> = read.numbers.iter().flat_map(|it| it.values().copied()).collect();
+        let mut ranks = vec![0_usize; by_rank.len()];
+        by_rank.iter().enumerate().for_each(|(rank, &number)| ranks[number] = rank);
+        let mut pairs = context.sorter();
+        read.for_each_pair(&[], |_, pair| {
+            let [Some((left, left_row)), Some((right, right_row))] = pair else { return Ok(()) };
+            context.tick()?;
+            let key = [ranks[*left].to_be_bytes(), ranks[*right].to_be_bytes()];
+            let value = [&left_row.len().to_be_bytes()[..], left_row, right_row].concat();
+            Ok(pairs.push(key.as_flattened(), &value)?)
+        })?;
+
+        let (mut pairs, mut joined) = (SortedRows::new(context, pairs)?, Groups::new(context));
+        while let Some(key) = pairs.key()?.map(<[u8]>::to_vec) {
+            let mut rest = key.as_slice();
+            let mut halves = [take_number(&mut rest)?, take_number(&mut rest)?]
+                .map(|rank| read.headings[by_rank[rank]].clone());
+            let mut bytes = 0;
+            while bytes < PART_BYTES
+                && let Some(value) = pairs.next_under(&key)?
+            {
+                let mut rows = value.as_slice();
+                let left_bytes = take_number(&mut rows)?.min(rows.len());
+                halves[LEFT].decode_rows(&rows[..left_bytes])?;
+                halves[RIGHT].decode_rows(&rows[left_bytes..])?;
+                bytes += value.len();
             }
-        }
-        let mut joined = Groups::new(context);
-        for table in left.tables().values() {
-            let mut keyed: Vec<_> =
-                join_keys(table, &on).filter_map(|(row, key)| Some((key?, row))).collect();
-            keyed.sort();
-            let mut pairs: BTreeMap<usize, [Vec<usize>; 2]> = BTreeMap::new();
-            let mut memory = context.reservation();
-            for (key, row) in keyed {
-                for &(number, partner) in index.get(&key).into_iter().flatten() {
-                    memory.grow(
-                        (table.columns.len() + right_tables[number].columns.len())
-                            * size_of::<u64>(),
-                    )?;
-                    let [rows, partners] = pairs.entry(number).or_default();
-                    rows.push(row);
-                    partners.push(partner);
-                }
-            }
-            for (number, [rows, partners]) in pairs {
-                let halves = [table.take(rows), right_tables[number].take(partners)];
-                let mut result = Table { columns: Vec::new(), length: halves[0].len() };
-                for ((suffix, _), half) in sides.iter().zip(halves) {
-                    for mut column in half.columns {
-                        if shared.contains(&column.name) && !on.contains(&column.name) {
-                            column.name = format!("{}_{suffix}", column.name).into();
-                        }
-                        column.in_key |= result.find(&column.name).is_some_and(Column::in_key);
-                        result.set(column);
+            let mut result = Table { columns: Vec::new(), length: halves[LEFT].len() };
+            for ((suffix, _), half) in sides.iter().zip(halves) {
+                for mut column in half.columns {
+                    if shared.contains(&column.name) && !on.contains(&column.name) {
+                        column.name = format!("{}_{suffix}", column.name).into();
                     }
+                    column.in_key |= result.find(&column.name).is_some_and(Column::in_key);
+                    result.set(column);
                 }
-                result.columns.sort_by(|left, right| left.name.cmp(&right.name));
-                joined.add(result)?;
             }
+            result.columns.sort_by(|left, right| left.name.cmp(&right.name));
+            joined.add(result)?;
         }
         joined.drain(sink)
     })
@@ -205,76 +188,58 @@ impl EquiJoin {
         let streams: [Stream; 2] = [call.get("left")?, call.get("right")?];
         Stream::new(call, Stream::common_bounds(&streams), move |context, sink| {
             let on = self.on.each_ref().map(Vec::as_slice);
-            let sides = collect_sides(context, streams.each_ref(), on, self.outer, false)?;
-            let keys: BTreeSet<_> = sides.iter().flat_map(|side| side.tables().keys()).collect();
-            keys.into_iter().try_for_each(|key| {
-                self.join_group(
-                    context,
-                    Record::of_cells(key.clone()),
-                    sides.each_ref().map(|side| side.tables().get(key)),
-                    sink,
-                )
-            })
+            let mut sides =
+                Sides::read(context, streams.each_ref(), on, self.outer, Reach::SameGroupKey)?;
+            let keys: BTreeSet<_> =
+                sides.numbers.iter().flat_map(|it| it.keys().cloned()).collect();
+            keys.iter().try_for_each(|key| self.join_group(context, key, &mut sides, sink))
         })
     }
 
-    /// `key` stands in for the missing side of a row without a partner.
     fn join_group(
         &self,
         context: &Context,
-        key: Record,
-        tables: [Option<&Table>; 2],
+        key: &GroupKey,
+        sides: &mut Sides,
         sink: &mut Sink,
     ) -> Result<()> {
-        let mut matches: BTreeMap<Option<Vec<Cell>>, [Vec<usize>; 2]> = BTreeMap::new();
-        for (side, table) in tables.iter().enumerate() {
-            for (row, cells) in table.iter().flat_map(|table| join_keys(table, &self.on[side])) {
-                matches.entry(cells).or_default()[side].push(row);
+        let (mut part, mut result) = (Table::default(), Groups::new(context));
+        sides.for_each_pair(&encode_key(key), |headings, rows| {
+            let has_partner = rows.iter().all(Option::is_some);
+            if !has_partner && !self.outer[usize::from(rows[LEFT].is_none())] {
+                return Ok(());
             }
-        }
-        let (mut result, mut memory) = (Table::default(), context.reservation());
-        let mut emit = |rows: [Option<usize>; 2]| {
             let argument = |side: usize| {
-                let record = tables[side]
-                    .zip(rows[side])
-                    .map_or_else(|| key.clone(), |(table, row)| table.record(row));
-                (self.parameters[side], Value::Record(record))
+                // The key stands in for a missing partner.
+                let record = match rows[side] {
+                    Some((number, row)) => headings[*number].decode_record(row)?,
+                    None => Record::of_cells(key.clone()),
+                };
+                Ok::<_, Error>((self.parameters[side], Value::Record(record)))
             };
-            result.push(&Record::convert(self.combine.apply(
-                context,
-                self.position,
-                [argument(0), argument(1)],
-            )?)?)?;
-            Ok::<_, crate::Error>(memory.cover(result.size_bytes())?)
-        };
-        for (cells, [lefts, rights]) in matches {
-            if cells.is_some() && !lefts.is_empty() && !rights.is_empty() {
-                lefts.iter().try_for_each(|&left| {
-                    rights.iter().try_for_each(|&right| emit([Some(left), Some(right)]))
-                })?;
-            } else {
-                lefts
-                    .iter()
-                    .filter(|_| self.outer[0])
-                    .try_for_each(|&left| emit([Some(left), None]))?;
-                rights
-                    .iter()
-                    .filter(|_| self.outer[1])
-                    .try_for_each(|&right| emit([None, Some(right)]))?;
+            let arguments = [argument(LEFT)?, argument(RIGHT)?];
+            part.push(&Record::convert(self.combine.apply(context, self.position, arguments)?)?)?;
+            if part.size_bytes() < PART_BYTES {
+                return Ok(());
             }
+            result.add(keyed(std::mem::take(&mut part), key)?)
+        })?;
+        if !part.is_empty() {
+            result.add(keyed(part, key)?)?;
         }
-        if result.is_empty() {
-            return Ok(());
-        }
-        for (name, value) in key.iter() {
-            let column = result.columns.iter_mut().find(|column| column.name == *name);
-            match column.filter(|column| column.constant() == value.to_cell().as_ref()) {
-                Some(column) => column.in_key = true,
-                None => bail!(
-                    "join cannot modify group key: the output record has a missing or changed {name:?}"
-                ),
-            }
-        }
-        sink(result)
+        result.drain(sink)
     }
+}
+
+fn keyed(mut table: Table, key: &GroupKey) -> Result<Table> {
+    for (name, cell) in key {
+        let column = table.columns.iter_mut().find(|column| column.name == *name);
+        match column.filter(|column| column.constant() == Some(cell)) {
+            Some(column) => column.in_key = true,
+            None => bail!(
+                "join cannot modify group key: the output record has a missing or changed {name:?}"
+            ),
+        }
+    }
+    Ok(table)
 }

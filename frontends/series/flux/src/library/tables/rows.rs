@@ -1,6 +1,6 @@
 //! Functions that choose, order or rewrite rows.
 
-use std::cmp::Ordering;
+use trefoil_common::sort::Sorter;
 
 use foldhash::HashSet;
 use trefoil_series::TimeRange;
@@ -11,6 +11,7 @@ use crate::runtime::{
     Call, Context, FromValue, Function, Name, Native, Origin, Record, Stream, Value,
 };
 use crate::syntax::Node;
+use crate::table::{GroupKey, SortedRows};
 use crate::time::{Duration, civil};
 use crate::{Cell, Column, Kind, Position, Result, Table};
 
@@ -220,20 +221,39 @@ pub(super) fn sorted(
     descending: bool,
     count: usize,
 ) -> Result<Stream> {
-    input.map_tables(call, move |_, table| {
-        let columns: Vec<&Column> = columns.iter().filter_map(|name| table.find(name)).collect();
-        let mut rows: Vec<usize> = (0..table.len()).collect();
-        rows.sort_by(|&left, &right| {
-            let mut orders =
-                columns.iter().map(|column| match (column.get(left), column.get(right)) {
-                    (left, right) if descending && !left.is_null() && !right.is_null() => {
-                        right.cmp(&left)
+    Stream::new(call, input.bounds(), move |context, sink| {
+        let mut open: Option<(GroupKey, Table, Sorter)> = None;
+        let mut finish = |table: Option<(GroupKey, Table, Sorter)>| match table {
+            Some((_, heading, rows)) => SortedRows::new(context, rows)?.drain(&[], &heading, sink),
+            None => Ok(()),
+        };
+        let (mut order, mut value) = (Vec::new(), Vec::new());
+        input.for_each_part(context, &mut |part| {
+            let key = part.key();
+            finish(open.take_if(|(open_key, ..)| *open_key != key))?;
+            let (_, heading, sorter) =
+                open.get_or_insert_with(|| (key, part.heading(), context.sorter().limit(count)));
+            let part = heading.conform(&part)?;
+            let columns: Vec<_> = columns.iter().map(|name| part.find(name)).collect();
+            for row in 0..part.len() {
+                context.tick()?;
+                order.clear();
+                for cell in columns.iter().map(|it| it.map_or(Cell::Null, |it| it.get(row))) {
+                    if descending {
+                        cell.encode_descending(&mut order)
+                    } else {
+                        cell.encode(&mut order)
                     }
-                    (left, right) => left.cmp(&right),
-                });
-            orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-        });
-        Ok(table.take(rows.into_iter().take(count)))
+                }
+                if sorter.wants(&order) {
+                    value.clear();
+                    part.encode_row(row, &mut value);
+                    sorter.push(&order, &value)?;
+                }
+            }
+            Ok(())
+        })?;
+        finish(open)
     })
 }
 

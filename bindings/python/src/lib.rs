@@ -14,6 +14,7 @@ mod process;
 mod rows;
 mod scope;
 mod series;
+mod spool;
 mod values;
 mod wide;
 mod work;

@@ -15,6 +15,7 @@ use crate::failure::{Result, invalid};
 use crate::overwrites::{self as frames, Found};
 use crate::rows::Rows;
 use crate::scope::Scope;
+use crate::spool::Spool;
 use crate::values::{FrameColumn, frame_rows, from_python, record};
 
 #[pyclass(frozen, module = "trefoildb._native")]
@@ -146,17 +147,13 @@ impl Series {
         let (py, params) = (params.py(), record("params", params)?);
         self.0.run(py, |scope| {
             let options = flux::Options::default().bind(Value::Record(params));
-            // The tables stay in columns until their rows are asked for.
-            let mut tables = Vec::new();
-            scope.session().with_series_timeout(limit).flux_rows(
-                script,
-                &options,
-                &mut |table| {
-                    tables.push(table);
-                    Ok(())
-                },
-            )?;
-            Ok(Rows::new(scope, Box::new(tables.into_iter().flatten()), Vec::new()))
+            let session = scope.session().with_series_timeout(limit);
+            let rows = Spool::fill(session.scope().request(), |spool| {
+                session.flux_rows(script, &options, &mut |mut rows| {
+                    rows.try_for_each(|row| spool.push(row))
+                })
+            })?;
+            Ok(Rows::new(scope, rows, Vec::new()))
         })
     }
 
@@ -169,13 +166,13 @@ impl Series {
     ) -> Result<Rows> {
         let (py, params) = (params.py(), record("params", params)?);
         self.0.run(py, |scope| {
-            let (mut parts, mut rows) = (bucket.splitn(2, '/'), Vec::new());
+            let mut parts = bucket.splitn(2, '/');
             let session = scope.session().with_series_timeout(limit);
-            session.influxql_rows(text, params, (parts.next(), parts.next()), &mut |row| {
-                rows.push(row);
-                Ok(())
+            let rows = Spool::fill(session.scope().request(), |spool| {
+                let defaults = (parts.next(), parts.next());
+                session.influxql_rows(text, params, defaults, &mut |row| spool.push(Ok(row)))
             })?;
-            Ok(Rows::new(scope, Box::new(rows.into_iter().map(Ok)), Vec::new()))
+            Ok(Rows::new(scope, rows, Vec::new()))
         })
     }
 }

@@ -11,6 +11,7 @@
 
 mod condition;
 mod error;
+pub mod forecast;
 pub mod sort;
 mod value;
 

@@ -43,7 +43,6 @@ mod encoding;
 mod error;
 mod fold;
 mod footprint;
-pub mod forecast;
 mod front_end;
 mod held;
 mod layout;

@@ -36,7 +36,7 @@ pub(super) fn holt_winters<'a>(
             samples[position(time)].get_or_insert(value);
         }
         let Some(fit) =
-            trefoil_series::forecast::holt_winters(&samples, season, ahead, reading.request)?
+            trefoil_common::forecast::holt_winters(&samples, season, ahead, reading.request)?
         else {
             return Ok(Vec::new());
         };

@@ -2,7 +2,8 @@
 //!
 //! Each turns a list of numbers into a shorter one, which belongs to the last rows of the table.
 
-use trefoil_series::{TimeRange, forecast};
+use trefoil_common::forecast;
+use trefoil_series::TimeRange;
 
 use super::aggregates::ordered_times;
 use crate::library::natives;

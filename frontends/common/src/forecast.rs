@@ -1,13 +1,11 @@
-//! Holt-Winters forecasts, for both query languages.
+//! Holt-Winters forecasts, for Flux and InfluxQL.
 //!
 //! The model is InfluxDB's: a level, a damped trend and multiplicative seasons, run forward from
 //! the first sample on its own predictions. A Nelder-Mead search picks the parameters that bring
 //! that curve nearest to the samples. Searches stop at slightly different places, so results agree
 //! with InfluxDB's in shape, not digit for digit.
 
-use trefoil_engine::Request;
-
-use crate::Result;
+use trefoil_engine::{Request, Result};
 
 /// The smoothing factors for level, trend and season, and the damping; then the first level and trend.
 const FIXED_PARAMETERS: usize = 6;

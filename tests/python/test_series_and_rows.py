@@ -142,3 +142,14 @@ def test_a_tag_without_a_value_deletes_nothing(db, unset):
     assert len(bucket.influxql("SELECT v FROM m").to_list()) == 2
     bucket.influxql("DELETE FROM m WHERE device = ''")
     assert [it["v"] for it in bucket.influxql("SELECT v FROM m")] == [2]
+
+
+def test_results_that_wait_in_a_file_come_back_whole(db):
+    bucket, count = db.create_bucket("b"), 3000
+    fields = [{"f": -0.0 if n % 2 else 0.0, "s": f"{n // 2:0400}é", "i": n // 3, "b": n % 5 == 0} for n in range(count)]
+    bucket.write({"measurement": "m", "fields": it, "time": 1000 * n} for n, it in enumerate(fields))
+    read = 'from(bucket: "b") |> range(start: 0)'
+    first, second = bucket.influxql("SELECT * FROM m"), db.flux(read)
+    assert [repr({name: row[name] for name in "fsib"}) for row in first] == list(map(repr, fields))
+    expected = [(name, repr(it[name])) for name in "bfis" for it in fields]
+    assert [(row["_field"], repr(row["_value"])) for row in second] == expected

@@ -22,14 +22,15 @@ pub(crate) struct State {
 }
 
 pub(crate) fn register(options: Options) -> Options {
-    let run_flux = |run: &_| flux::run_task(&as_author(run)?).map_err(|error| error.to_string());
+    let run_flux = |run: &_| flux::run_task(&as_author(run)?);
     let run_influxql = |run: &_| influxql::run_continuous_query(&as_author(run)?);
     let series = TimeSeries::new().task_language(FLUX, run_flux);
     options.front_end(series.task_language(influxql::LANGUAGE, run_influxql))
 }
 
-fn as_author(run: &TaskRun) -> Result<TaskRun, String> {
-    run.as_author(crate::access::rights_of_author).map_err(|error| error.to_string())
+fn as_author(run: &TaskRun) -> model::Result<TaskRun> {
+    run.as_author(crate::access::rights_of_author)
+        .map_err(|error| model::Error::Invalid(error.to_string()))
 }
 
 impl Session {

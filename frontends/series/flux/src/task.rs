@@ -6,7 +6,7 @@ use crate::error::{bail, invalid};
 use crate::runtime::{Context, Frame, FromValue, Name, Record, Value};
 use crate::syntax::{self, Statement};
 use crate::time::Duration;
-use crate::{Options, Result, script};
+use crate::{Cause, Options, Result, script};
 
 /// What a script's `option task` says.
 #[derive(Debug, Clone)]
@@ -90,8 +90,13 @@ impl TaskOptions {
 }
 
 /// Runs a Flux task once, with `now()` set to the time it was scheduled for.
-pub fn run_task(run: &TaskRun) -> Result<()> {
+pub fn run_task(run: &TaskRun) -> trefoil_series::Result<()> {
     let mut options = Options::default().now(run.scheduled_for);
     options.last_success = run.task.last_success;
-    crate::run(&run.store, &run.organization, &run.task.text, &options, &mut |_| Ok(()))
+    let outcome =
+        crate::run(&run.store, &run.organization, &run.task.text, &options, &mut |_| Ok(()));
+    outcome.map_err(|error| match error.cause() {
+        Cause::Series(cause) if cause.is_busy() => cause.clone(),
+        _ => trefoil_series::Error::Invalid(error.to_string()),
+    })
 }

@@ -13,7 +13,7 @@ use crate::{Context, Error, Result};
 pub const LANGUAGE: &str = "influxql";
 
 /// Recomputes the windows that a continuous query covers at the time of `run`.
-pub fn run_continuous_query(run: &TaskRun) -> Result<(), String> {
+pub fn run_continuous_query(run: &TaskRun) -> trefoil_series::Result<()> {
     let context = Context::new(run.store.clone(), run.organization.clone());
     let outcome =
         parse(&run.task.text, &Parameters::new()).and_then(|statements| match &statements[..] {
@@ -29,7 +29,10 @@ pub fn run_continuous_query(run: &TaskRun) -> Result<(), String> {
             }
             _ => Err(Error::invalid("the task is not a continuous query")),
         });
-    outcome.map(drop).map_err(|error| error.to_string())
+    outcome.map(drop).map_err(|error| match error {
+        Error::Series(cause) => cause,
+        other => trefoil_series::Error::Invalid(other.to_string()),
+    })
 }
 
 pub(crate) fn of_database(context: &Context, database: &str) -> Result<Vec<(Id, Task)>> {

@@ -38,6 +38,11 @@ impl Error {
         Self::NotFound { kind, name: name.to_string() }
     }
 
+    /// Whether it lacked only the memory that other requests hold.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Engine(trefoil_engine::Error::MemoryBusy))
+    }
+
     /// For the engine's hooks and jobs.
     pub(crate) fn into_engine(self) -> trefoil_engine::Error {
         match self {

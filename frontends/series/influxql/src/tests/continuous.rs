@@ -1,6 +1,10 @@
 //! Continuous queries. The windows that each run covers are those of the manual's examples.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
+
+use trefoil_engine::Key;
+use trefoil_series::TaskRun;
 
 use super::*;
 
@@ -108,4 +112,49 @@ fn a_query_that_could_never_run_is_refused() {
         let message = db.error(&statement);
         assert!(message.contains(cause), "{statement}: {message}");
     }
+}
+
+#[test]
+fn a_run_waits_for_memory_that_others_hold() {
+    let clock = new_clock();
+    let engine = Engine::in_memory(options(&clock, TimeSeries::new())).unwrap();
+    let db = database(&engine);
+    db.show(&summing("").replace("sum(v)", "median(v)"));
+    db.write(
+        &(0..6000)
+            .map(|host| format!("m,k={} v=1i {}\n", host / 60, 3600 + host % 60))
+            .collect::<String>(),
+    );
+    let mut others = engine.scope().request().reservation();
+    others.record(1 << 30);
+    pass(&engine, &clock, 60);
+    drop(others);
+    assert_eq!(db.show("SELECT count(median) FROM sums"), "");
+    pass(&engine, &clock, 5);
+    assert_eq!(db.show("SELECT count(median) FROM sums"), "0 100");
+}
+
+#[test]
+fn a_run_beside_heavy_unrelated_writes_is_not_repeated() {
+    const RECORDS_OF_ANOTHER_OBJECT: [u8; 2] = [0xe0, 0x10];
+    static RUNS: AtomicU32 = AtomicU32::new(0);
+    let beside_writes = |run: &TaskRun| {
+        RUNS.fetch_add(1, Relaxed);
+        crate::run_continuous_query(run)?;
+        let others = run.store.snapshot()?.transaction().engine().scope();
+        let key =
+            |number: u64| Key::from_bytes(RECORDS_OF_ANOTHER_OBJECT).with(number).into_bytes();
+        // More keys than the history of conflicts can name.
+        Ok((0..60).try_for_each(|batch| {
+            others.write(|tx| (0..1000).try_for_each(|it| tx.lock(&key(batch * 1000 + it))))
+        })?)
+    };
+    let (clock, model) =
+        (new_clock(), TimeSeries::new().task_language(crate::LANGUAGE, beside_writes));
+    let engine = Engine::in_memory(options(&clock, model).memory_budget(8 << 20)).unwrap();
+    let db = database(&engine);
+    db.show(&summing(""));
+    db.write("m v=2i 3600");
+    pass(&engine, &clock, 60);
+    assert_eq!((db.show("SELECT * FROM sums"), RUNS.load(Relaxed)), ("3600 2".into(), 1));
 }

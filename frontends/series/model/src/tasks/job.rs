@@ -15,11 +15,17 @@ use crate::{Error, Id, Result, Snapshot, Store};
 
 /// A task that is less far ahead of the clock simply waits for it.
 const LONGEST_LEAD: Duration = Duration::from_secs(60);
+/// A run that finds the memory taken is tried again this often, so many times, before it counts as failed.
+const RETRY_EVERY: Duration = Duration::from_secs(5);
+const MOST_RETRIES: u32 = 60;
 
 #[derive(Default)]
 pub(crate) struct TaskJob {
     /// The tasks that wait for their author to be recorded.
     waiting: HashSet<Id>,
+    /// The attempts in a row that found the memory taken, and when the next is due.
+    retries: u32,
+    retry_at: Option<Timestamp>,
 }
 
 impl Job for TaskJob {
@@ -28,11 +34,24 @@ impl Job for TaskJob {
     }
 
     fn run(&mut self, engine: &Engine) -> trefoil_engine::Result<Next> {
-        run_earliest(engine, &mut self.waiting).map_err(Error::into_engine)
+        let later = engine.now().plus(RETRY_EVERY);
+        if let Some(due) = self.retry_at.filter(|due| engine.now() < *due && *due <= later) {
+            return Ok(Next::At(due));
+        }
+        match run_earliest(engine, &mut self.waiting, self.retries < MOST_RETRIES) {
+            Err(error) if error.is_busy() => {
+                (self.retries, self.retry_at) = (self.retries.saturating_add(1), Some(later));
+                Ok(Next::At(later))
+            }
+            outcome => {
+                (self.retries, self.retry_at) = (0, None);
+                outcome.map_err(Error::into_engine)
+            }
+        }
     }
 }
 
-fn run_earliest(engine: &Engine, waiting: &mut HashSet<Id>) -> Result<Next> {
+fn run_earliest(engine: &Engine, waiting: &mut HashSet<Id>, may_wait: bool) -> Result<Next> {
     let store = Store::new(engine.scope());
     let tasks = store.snapshot()?.tasks_under(&[])?;
     let wait = engine.clock_unsteady_for();
@@ -53,7 +72,7 @@ fn run_earliest(engine: &Engine, waiting: &mut HashSet<Id>) -> Result<Next> {
         return Ok(Next::At(due));
     }
     crate::fold::keep_up(&store.scope)?;
-    if store.statement(|snapshot| run_if_due(snapshot, id))? == Turn::AwaitsAuthor {
+    if store.statement(|snapshot| run_if_due(snapshot, id, may_wait))? == Turn::AwaitsAuthor {
         tracing::warn!(%id, "a task of an earlier release failed, and waits until the database is served");
         waiting.insert(id);
     }
@@ -66,7 +85,7 @@ enum Turn {
     AwaitsAuthor,
 }
 
-fn run_if_due(snapshot: &Snapshot, id: Id) -> Result<Turn> {
+fn run_if_due(snapshot: &Snapshot, id: Id, may_wait: bool) -> Result<Turn> {
     let tx = &snapshot.tx;
     // It may have been changed or dropped since the listing.
     let Some(object) = catalog::get_by_id::<Task>(tx, id.0)? else { return Ok(Turn::Over) };
@@ -76,7 +95,8 @@ fn run_if_due(snapshot: &Snapshot, id: Id) -> Result<Turn> {
         return Ok(Turn::Over);
     }
     let before = tx.savepoint();
-    let run = snapshot.run_task(id, Task { completed_through: time, ..task.clone() }, time)?;
+    let run =
+        snapshot.run_task(id, Task { completed_through: time, ..task.clone() }, time, may_wait)?;
     if run.error.is_some() && lacks_author(task) {
         tx.rollback_to(before);
         return Ok(Turn::AwaitsAuthor);

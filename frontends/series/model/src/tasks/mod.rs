@@ -21,8 +21,8 @@ use crate::{Error, Id, Organization, Result, Snapshot, Store, TimeSeries};
 const JOB: &str = "series tasks";
 const RUNS_KEPT: usize = 10;
 
-/// Runs a task of one language. It must write only through the run's store. An error is its message.
-pub type TaskRunner = fn(&TaskRun) -> Result<(), String>;
+/// Runs a task of one language. It must write only through the run's store.
+pub type TaskRunner = fn(&TaskRun) -> Result<()>;
 
 /// A recurring query, and how far it has got.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -193,7 +193,14 @@ impl Snapshot {
     }
 
     /// Runs the task for `scheduled_for`, and stores it with the record of that run.
-    fn run_task(&self, id: Id, task: Task, scheduled_for: i64) -> Result<RunRecord> {
+    /// With `may_wait`, a run that lacked only the memory which others hold is an error, and is not recorded.
+    fn run_task(
+        &self,
+        id: Id,
+        task: Task,
+        scheduled_for: i64,
+        may_wait: bool,
+    ) -> Result<RunRecord> {
         let place = [crate::FRONT_END, &task.organization.to_string()];
         self.tx.require(Right::WriteTasks, &place, format_args!("task {}", task.name))?;
         let engine = self.tx.engine();
@@ -203,7 +210,10 @@ impl Snapshot {
         let store = self.store().within(crate::QUERY_TIME_LIMIT);
         let run = TaskRun { store, organization, task, scheduled_for };
         let savepoint = self.tx.savepoint();
-        let error = runner(&run).err();
+        let error = match runner(&run) {
+            Err(error) if may_wait && error.is_busy() => return Err(error),
+            outcome => outcome.err().map(|error| error.to_string()),
+        };
         let mut task = run.task;
         match &error {
             None => task.last_success = task.last_success.max(Some(scheduled_for)),
@@ -278,7 +288,7 @@ impl Store {
 
     /// Runs a task now, as if for the time `scheduled_for`. Its schedule is unaffected.
     pub fn run_task(&self, id: Id, scheduled_for: i64) -> Result<RunRecord> {
-        self.statement(|snapshot| snapshot.run_task(id, snapshot.task(id)?, scheduled_for))
+        self.statement(|snapshot| snapshot.run_task(id, snapshot.task(id)?, scheduled_for, true))
     }
 
     /// Drops a task.

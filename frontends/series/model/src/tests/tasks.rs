@@ -7,12 +7,16 @@ use crate::time::{HOUR, format_time, parse_time};
 use crate::{Author, Schedule, Task, TaskRun};
 
 /// Writes the scheduled hour, and then fails if that is the task's text.
-fn note_the_hour(run: &TaskRun) -> Result<(), String> {
+fn note_the_hour(run: &TaskRun) -> crate::Result<()> {
     let bucket = run.store.ensure_bucket(&run.organization, "b").unwrap();
     let hour = (run.scheduled_for - START) / HOUR;
     write(&run.store, &bucket, &format!("runs hour={hour}i {}", seconds(run.scheduled_for)))
         .unwrap();
-    if run.task.text == hour.to_string() { Err("failed as asked".into()) } else { Ok(()) }
+    if run.task.text == hour.to_string() {
+        Err(crate::Error::Invalid("failed as asked".into()))
+    } else {
+        Ok(())
+    }
 }
 
 #[test]
@@ -52,7 +56,7 @@ fn missed_runs_are_made_up_after_a_restart_and_a_failed_one_leaves_nothing() {
 #[test]
 fn a_run_that_fails_before_its_author_is_recorded_is_made_up_then() {
     let needs_an_author = |run: &TaskRun| match run.task.author() {
-        Author::Unrecorded => Err("denied".into()),
+        Author::Unrecorded => Err(crate::Error::Invalid("denied".into())),
         _ => note_the_hour(run),
     };
     let model = TimeSeries::new().task_language("test", needs_an_author);

@@ -157,6 +157,13 @@ def test_a_stalled_upload_keeps_no_other_write_waiting(serve):
         assert post(server, "/write?db=b", "m v=1 1\n" + "#" * MIB) == "204 "
 
 
+def test_a_long_query_keeps_no_large_write_waiting(server, admin):
+    with connect(server.mongo_port) as client:
+        client.sendall(mongo_message(aggregate=1, pipeline=ENDLESS, cursor={}, comment="x" * 100_000))
+        eventually(lambda: admin.command("currentOp", ns="test.$cmd")["inprog"])
+        assert post(server, "/write?db=b", "n v=1 1\n" + "#" * (30 * MIB)) == "204 "
+
+
 def test_idle_connections_take_no_thread_and_little_memory(serve):
     count = 300
     with serve(":memory:") as server, contextlib.ExitStack() as stack:

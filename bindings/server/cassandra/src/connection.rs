@@ -279,7 +279,7 @@ impl Connection {
                 underway.finish(session.identity(), outcome.is_ok(), &text.0);
                 let response = outcome.unwrap_or_else(|error| response::error(&error));
                 // Its frame is a second copy.
-                underway.hold_reply(2 * response.body.len());
+                underway.hold(2 * response.body.len());
                 outbox.send(stream, &response);
             });
             *handed_over.0.lock() -= 1;

@@ -128,7 +128,7 @@ impl Server {
         underway.list(&request.session, shown.clone());
         let outcome = admitted
             .map_err(ApiError::from)
-            .and_then(|()| routes::dispatch(request, &underway, &mut reply));
+            .and_then(|()| routes::dispatch(request, &mut underway, &mut reply));
         underway.finish(request.session.identity(), outcome.is_ok(), request);
         drop(shown);
         reply.finish(outcome, is_v1)

@@ -154,7 +154,7 @@ impl Connection {
         let more = message.wants_reply && message.allows_stream && continues_cursor(&reply);
         if message.wants_reply {
             let bytes = message.reply(&self.with_times(reply, began), more);
-            underway.hold_reply(bytes.len());
+            underway.hold(bytes.len());
             self.socket.send(&bytes)?;
         }
         Ok(more)

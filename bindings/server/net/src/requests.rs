@@ -23,6 +23,8 @@ use trefoil_session::access::Identity;
 
 use crate::{Host, Incoming, Protocol, Socket};
 
+/// A query that has reserved no more than this for its message keeps nobody waiting for its end.
+const MODEST_BYTES: usize = 1 << 20;
 const LOGGED_BYTES: usize = 500;
 /// In every language, one of these comes before a secret.
 const SECRET_WORDS: [&str; 5] = ["password", "pwd", "token", "secret", "payload"];
@@ -124,12 +126,17 @@ impl Underway {
 
     /// From now on it stops when its client leaves, if it `only_reads`. A write goes on to its end, since a client need
     /// not wait to hear of it.
-    pub fn watch(&self, only_reads: bool) {
+    pub fn watch(&mut self, only_reads: bool) {
         self.is_watched.store(only_reads, Relaxed);
+        // A message that is larger than the pool waits for all admitted work, and a query may run for hours.
+        let bytes = self.memory.as_ref().map_or(0, Reservation::bytes);
+        if only_reads && bytes <= MODEST_BYTES {
+            self.hold(bytes);
+        }
     }
 
-    /// Counts a reply against the pool, in place of the message, while its client reads it.
-    pub fn hold_reply(&mut self, bytes: usize) {
+    /// Counts `bytes` against the pool in place of the message: those of a reply, while its client reads it.
+    pub fn hold(&mut self, bytes: usize) {
         self.memory.insert(self.request.reservation()).record(bytes);
     }
 

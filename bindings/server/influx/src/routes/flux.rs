@@ -30,7 +30,7 @@ struct DialectBody {
     annotations: Option<Vec<String>>,
 }
 
-pub(super) fn query(request: &Request, underway: &Underway, reply: &mut Reply) -> Result<()> {
+pub(super) fn query(request: &Request, underway: &mut Underway, reply: &mut Reply) -> Result<()> {
     let query = match request
         .header("content-type")
         .is_some_and(|media| media.starts_with("application/vnd.flux"))

@@ -40,7 +40,11 @@ pub(crate) fn without_login(request: &Request) -> Option<Response> {
     Some(whole(StatusCode::OK, Some(JSON), body.to_string().into()))
 }
 
-pub(crate) fn dispatch(request: &Request, underway: &Underway, reply: &mut Reply) -> Result<()> {
+pub(crate) fn dispatch(
+    request: &Request,
+    underway: &mut Underway,
+    reply: &mut Reply,
+) -> Result<()> {
     let path = request.path();
     let segments: Vec<&str> = path.strip_prefix("/api/v2/").unwrap_or(path).split('/').collect();
     let store = request.session.series();

@@ -23,7 +23,7 @@ trait Encoder: Sink {
     fn finish(&mut self) -> io::Result<()>;
 }
 
-pub(super) fn query(request: &Request, underway: &Underway, reply: &mut Reply) -> Result<()> {
+pub(super) fn query(request: &Request, underway: &mut Underway, reply: &mut Reply) -> Result<()> {
     let content_type = request.header("content-type").unwrap_or_default();
     if content_type.starts_with("multipart/") {
         return Err(ApiError::invalid(

@@ -1,46 +1,59 @@
-//! Saves decoding a definition for every statement.
+//! Remembers reads of the catalog, which every statement makes and few commits change.
 //!
-//! The stored bytes are still read through the transaction, and a cached object is used only if it
-//! came from those same bytes. So the cache can be neither stale nor ahead of a snapshot.
+//! Nothing here is ever invalidated. A backend starts a new cache when a commit changes the catalog, so all the
+//! snapshots that share one see the same catalog. A decoded definition is used only for the bytes that it came from.
 
-use std::any::Any;
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::{Definition, Object};
 use crate::Result;
 
-/// Beyond this the cache starts again, which also clears out what was dropped.
+/// Beyond this it starts again, so that lookups of names that do not exist cannot fill the memory.
 const MOST_ENTRIES: usize = 4096;
 
-struct Decoded {
-    stored: Box<[u8]>,
-    object: Arc<dyn Any + Send + Sync>,
+pub(crate) struct Cache<K, V>(RwLock<BTreeMap<K, V>>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(RwLock::default())
+    }
 }
 
-#[derive(Default)]
-pub(super) struct DecodedCache(RwLock<BTreeMap<Box<[u8]>, Decoded>>);
-
-impl DecodedCache {
-    pub(super) fn decode<D: Definition>(
+impl<K: Ord, V> Cache<K, V> {
+    /// What `take` makes of the entry, if it is there.
+    pub(crate) fn get<Q: Ord + ?Sized, T>(
         &self,
-        key: &[u8],
-        stored: &[u8],
-    ) -> Result<Arc<Object<D>>> {
-        if let Some(cached) = self.0.read().get(key)
-            && *cached.stored == *stored
-            && let Ok(object) = Arc::clone(&cached.object).downcast()
-        {
-            return Ok(object);
+        key: &Q,
+        take: impl FnOnce(&V) -> Option<T>,
+    ) -> Option<T>
+    where
+        K: Borrow<Q>,
+    {
+        self.0.read().get(key).and_then(take)
+    }
+
+    pub(crate) fn insert(&self, key: K, value: V) {
+        let mut entries = self.0.write();
+        if entries.len() >= MOST_ENTRIES {
+            entries.clear();
         }
-        let object = Arc::new(Object::decode(stored)?);
-        let mut cache = self.0.write();
-        if cache.len() >= MOST_ENTRIES {
-            cache.clear();
+        entries.insert(key, value);
+    }
+
+    pub(crate) fn get_or_read<'a, Q: Ord + ?Sized>(
+        &self,
+        key: &'a Q,
+        read: impl FnOnce() -> Result<V>,
+    ) -> Result<V>
+    where
+        K: Borrow<Q> + From<&'a Q>,
+        V: Clone,
+    {
+        match self.get(key, |value| Some(value.clone())) {
+            Some(value) => Ok(value),
+            None => read().inspect(|value| self.insert(key.into(), value.clone())),
         }
-        cache.insert(key.into(), Decoded { stored: stored.into(), object: object.clone() });
-        Ok(object)
     }
 }

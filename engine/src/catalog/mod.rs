@@ -21,14 +21,16 @@ mod object;
 mod reclaim;
 mod verify;
 
+use std::any::Any;
 use std::sync::Arc;
 
-use self::cache::DecodedCache;
+pub(crate) use self::cache::Cache;
 use self::ids::IdLease;
 pub(crate) use self::object::Outline;
 pub use self::object::{Definition, Object};
 pub(crate) use self::reclaim::Reclaimer;
 pub(crate) use self::verify::{verify, verify_id_counter};
+use crate::backend::SharedKey;
 use crate::{Bytes, Direction, Error, Family, Key, KeyRange, ObjectId, Result, Transaction, key};
 
 /// The front end and the kind, and up to six parts of a name.
@@ -36,7 +38,8 @@ const KEY_PARTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    cache: DecodedCache,
+    /// Each definition's stored bytes, and what they were decoded to.
+    decoded: Cache<SharedKey, (Box<[u8]>, Arc<dyn Any + Send + Sync>)>,
     ids: IdLease,
 }
 
@@ -62,8 +65,19 @@ fn id_key(id: ObjectId) -> Key {
 
 fn read<D: Definition>(tx: &Transaction, key: &[u8]) -> Result<Option<Arc<Object<D>>>> {
     tx.guard(key);
-    let found = tx.get(key)?.map(|stored| tx.engine().core.catalog.cache.decode(key, &stored));
+    let found = tx.get(key)?.map(|stored| decode(tx, key, &stored));
     Ok(found.transpose()?.filter(|object| is_visible(tx, object)))
+}
+
+fn decode<D: Definition>(tx: &Transaction, key: &[u8], stored: &[u8]) -> Result<Arc<Object<D>>> {
+    let cache = &tx.engine().core.catalog.decoded;
+    let known = cache.get(key, |(bytes, object)| (**bytes == *stored).then(|| Arc::clone(object)));
+    if let Some(object) = known.and_then(|object| object.downcast().ok()) {
+        return Ok(object);
+    }
+    let object = Arc::new(Object::decode(stored)?);
+    cache.insert(key.into(), (stored.into(), object.clone()));
+    Ok(object)
 }
 
 fn is_visible<D: Definition>(tx: &Transaction, object: &Object<D>) -> bool {
@@ -99,7 +113,7 @@ pub fn list<D: Definition>(tx: &Transaction, prefix: &[&str]) -> Result<Vec<Arc<
     let mut entries = tx.scan(&range, Direction::Ascending)?;
     let mut objects: Vec<Arc<Object<D>>> = Vec::new();
     while let Some((key, stored)) = entries.next()? {
-        objects.push(tx.engine().core.catalog.cache.decode(key, stored)?);
+        objects.push(decode(tx, key, stored)?);
     }
     objects.retain(|object| is_visible(tx, object));
     // Long names are shortened in keys, which loses their order.
@@ -210,7 +224,7 @@ fn store<D: Definition>(tx: &Transaction, object: Object<D>) -> Result<Arc<Objec
     let key = name_key::<D>(&object.name);
     let stored = object.encode()?;
     // Decoded afresh, so that nothing which a definition derived and kept outlives the change.
-    let decoded = tx.engine().core.catalog.cache.decode(&key, &stored)?;
+    let decoded = decode(tx, &key, &stored)?;
     tx.put(&key, stored)?;
     object.ids().try_for_each(|id| tx.put(&id_key(id), key.to_vec()))?;
     Ok(decoded)

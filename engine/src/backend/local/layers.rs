@@ -16,10 +16,10 @@ use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::Accepted;
-use super::memo::Memo;
 use super::overlay::{Overlay, OverlayAt};
-use crate::backend::Entries;
 use crate::backend::layered::{self, NoEntries};
+use crate::backend::{Entries, SharedKey};
+use crate::catalog::Cache;
 use crate::{Direction, KeyRange, Result, key};
 
 /// An unchanging set of entries beneath the overlays.
@@ -33,7 +33,7 @@ struct Stack {
     active: Arc<Overlay>,
     frozen: Option<Arc<Overlay>>,
     base: Option<Arc<dyn Base>>,
-    catalog: Arc<Memo>,
+    catalog: Arc<Cache<SharedKey, Option<Bytes>>>,
 }
 
 struct State {

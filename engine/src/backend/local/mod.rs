@@ -17,7 +17,6 @@ mod filter;
 mod group;
 mod history;
 mod layers;
-mod memo;
 mod overlay;
 mod snapshot;
 mod spilled;

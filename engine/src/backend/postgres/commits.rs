@@ -94,7 +94,7 @@ impl Store {
 
     fn admit(&self, place: &Place, commit: &Commit) -> Result<()> {
         let mut referee = self.referee.lock();
-        claims::wait_while_another_is_alone(&mut referee, place.owner, &commit, place.deadline)?;
+        claims::wait_while_another_is_alone(&mut referee, place.owner, commit, place.deadline)?;
         if referee.closed {
             return Err(Error::Closed);
         }

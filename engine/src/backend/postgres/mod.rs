@@ -15,7 +15,6 @@
 //! Servers in different lanes share no row, and wait for each other only where their [`locks`] meet.
 
 mod address;
-mod catalog_cache;
 mod commits;
 mod environment;
 mod hosts;

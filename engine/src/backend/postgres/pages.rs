@@ -53,6 +53,12 @@ pub(super) struct PageRequest {
     pub(super) limit: usize,
 }
 
+impl From<&Self> for PageRequest {
+    fn from(request: &Self) -> Self {
+        request.clone()
+    }
+}
+
 pub(super) struct Page {
     /// In the order of the scan. A large value is left out, which bounds the size of a page.
     pub(super) entries: Vec<(SharedKey, Option<Bytes>)>,

@@ -7,11 +7,14 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio_postgres::Row;
 
-use super::catalog_cache::CatalogCache;
+use super::pages::{Page, PageRequest};
 use super::pool::column;
+use crate::backend::SharedKey;
+use crate::catalog::Cache;
 use crate::{Clock, Error, Result, Timestamp, Uptime};
 
 /// A macro, so that another statement can include it.
@@ -32,7 +35,15 @@ pub(super) struct Reading {
     pub(super) stamps: Vec<i64>,
     pub(super) rank: i64,
     /// Shared by all readings between two changes of the catalog.
-    pub(super) catalog: Arc<CatalogCache>,
+    pub(super) catalog: Arc<CatalogReads>,
+}
+
+/// What has been read of one version of the catalog.
+#[derive(Default)]
+pub(super) struct CatalogReads {
+    version: i64,
+    pub(super) values: Cache<SharedKey, Option<Bytes>>,
+    pub(super) pages: Cache<PageRequest, Arc<Page>>,
 }
 
 #[derive(Default)]
@@ -80,7 +91,8 @@ impl Readings {
             }
             catalog = Some(Arc::clone(&latest.reading.catalog)).filter(|it| it.version == version);
         }
-        let catalog = catalog.unwrap_or_else(|| Arc::new(CatalogCache::new(version)));
+        let catalog =
+            catalog.unwrap_or_else(|| Arc::new(CatalogReads { version, ..Default::default() }));
         let reading = Arc::new(Reading { stamps, rank, catalog });
         state.in_use.push_back(Arc::downgrade(&reading));
         state.latest =

@@ -57,7 +57,11 @@ impl View {
             self.note_outdated(found.is_outdated.then(|| key.into()));
             Ok(found.value)
         };
-        if catalog::holds(key) { self.reading.catalog.value(key, fetch) } else { fetch() }
+        if catalog::holds(key) {
+            self.reading.catalog.values.get_or_read(key, fetch)
+        } else {
+            fetch()
+        }
     }
 
     fn page(&self, request: &PageRequest) -> Result<Arc<Page>> {
@@ -69,7 +73,7 @@ impl View {
         };
         let (start, end) = (request.range.start(), request.range.end());
         if catalog::holds(start) && end.starts_with(&start[..2]) {
-            self.reading.catalog.page(request, fetch)
+            self.reading.catalog.pages.get_or_read(request, fetch)
         } else {
             fetch()
         }

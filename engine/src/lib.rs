@@ -40,7 +40,6 @@
 //! # Ok::<_, Error>(())
 //! ```
 
-pub mod abandon;
 mod backend;
 pub mod backup;
 pub mod catalog;

@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::HumanBytes;
-use trefoil_engine::{Engine, Error, Options, abandon, check, location, salvage};
+use trefoil_engine::{Engine, Error, Options, check, location, salvage};
 use trefoil_session::with_front_ends;
 
 use crate::console::{self, note, say};
@@ -61,7 +60,7 @@ impl Compact {
             let engine = session.scope().engine();
             let size = || HumanBytes(engine.statistics().file_bytes);
             let before = size();
-            abandon::if_client_leaves(Some(Rc::new(console::is_interrupted)), || engine.compact())?;
+            console::interruptible(session).scope().compact()?;
             note!("{} was {before}, and is now {}", path.display(), size());
             Ok(())
         })

@@ -221,11 +221,7 @@ impl Database {
     }
 
     fn compact(&self, py: Python<'_>) -> Result<()> {
-        self.run(py, |database| {
-            let request = database.session().scope().request().clone();
-            let has_left = std::rc::Rc::new(move || request.check().is_err());
-            trefoil_engine::abandon::if_client_leaves(Some(has_left), || database.compact())
-        })
+        self.run(py, trefoil::Database::compact)
     }
 
     /// In the child of a fork, this leaves the database to the parent.

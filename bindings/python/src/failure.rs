@@ -77,7 +77,6 @@ impl From<trefoil_common::Error> for Failure {
             Kind::AlreadyExists => ErrorKind::AlreadyExists,
             Kind::Unsupported => ErrorKind::Unsupported,
             Kind::TooLarge => ErrorKind::TooLarge,
-            Kind::TooSlow => ErrorKind::TimedOut,
         };
         Self::Database(kind, message, None)
     }

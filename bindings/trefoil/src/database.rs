@@ -136,7 +136,7 @@ impl Database {
     /// without loss. Other threads go on, but wait for its last step, which moves pages. It fails with
     /// [`InUse`](crate::ErrorKind::InUse) if a transaction or cursor stays open for seconds.
     pub fn compact(&self) -> Result<()> {
-        Ok(self.engine().compact()?)
+        Ok(self.0.session.scope().compact()?)
     }
 
     /// Copies what is readable from the damaged file at `source`, which it does not change, into a new

@@ -24,7 +24,7 @@ use sha2::{Digest as _, Sha256};
 pub use self::peers::Instance;
 pub(crate) use self::peers::{Lease, Peers, Waker, new_instance};
 pub(crate) use self::shared_key::SharedKey;
-use crate::{Direction, Durability, Error, KeyRange, Result, Statistics, location};
+use crate::{Direction, Durability, Error, KeyRange, Request, Result, Statistics, location};
 
 /// The largest value that any backend must store.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
@@ -59,7 +59,7 @@ pub(crate) trait Backend: Send + Sync {
     fn statistics(&self) -> Statistics;
 
     /// Returns unused space, if it has a file of its own.
-    fn compact(&self) -> Result<()> {
+    fn compact(&self, _request: &Request) -> Result<()> {
         Ok(())
     }
 

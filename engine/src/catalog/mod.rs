@@ -38,8 +38,7 @@ const KEY_PARTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    /// Each definition's stored bytes, and what they were decoded to.
-    decoded: Cache<SharedKey, (Box<[u8]>, Arc<dyn Any + Send + Sync>)>,
+    decoded: Cache<SharedKey, Decoded>,
     ids: IdLease,
 }
 
@@ -48,6 +47,9 @@ pub(crate) struct Catalog {
 pub(crate) fn holds(key: &[u8]) -> bool {
     matches!(key, [0, family, ..] if [Family::CATALOG.0, Family::INDEX.0].contains(family))
 }
+
+/// A definition's stored bytes, and what they were decoded to.
+type Decoded = (Box<[u8]>, Arc<dyn Any + Send + Sync>);
 
 fn name_key<D: Definition>(name: &[impl AsRef<str>]) -> Key {
     key_of(D::FRONT_END, D::KIND, name)

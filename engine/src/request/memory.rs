@@ -106,10 +106,14 @@ impl Reservation {
         self.pool.share_bytes.saturating_sub(self.used_bytes)
     }
 
-    /// Grows, or returns false and stays as it is: then spill. It gives way to work that waits for admission.
+    /// Grows, or returns false and stays as it is: then spill. It gives way to work that waits for admission,
+    /// and leaves a third of the pool to work that cannot spill.
     #[must_use]
     pub fn try_grow(&mut self, bytes: usize) -> bool {
-        self.grow_unless(bytes, |state| !state.queue.is_empty()).is_ok()
+        let most_bytes = self.pool.share_bytes.max(self.pool.capacity_bytes / 3 * 2);
+        let gives_way =
+            |state: &State| !state.queue.is_empty() || state.reserved_bytes + bytes > most_bytes;
+        self.grow_unless(bytes, gives_way).is_ok()
     }
 
     /// Grows, or fails and stays as it is. It is for what cannot spill.

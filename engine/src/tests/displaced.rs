@@ -115,10 +115,10 @@ fn compaction_leaves_a_copy_that_was_put_over_the_open_file_as_it_is() {
     write(&engine, |tx| set(tx, 1, 1));
     engine.backup(home.path().join("backup")).unwrap();
     // The next compaction then has nothing to checkpoint.
-    engine.compact().unwrap();
+    engine.scope().compact().unwrap();
     let restored = fs::read(home.path().join("backup")).unwrap();
     fs::write(&path, &restored).unwrap();
-    let error = engine.compact().unwrap_err().to_string();
+    let error = engine.scope().compact().unwrap_err().to_string();
     assert!(error.contains("db was deleted, moved or replaced"), "{error}");
     assert!(engine.close().is_err());
     assert!(fs::read(&path).unwrap() == restored);

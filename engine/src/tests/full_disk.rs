@@ -64,7 +64,7 @@ fn when_another_program_takes_the_last_byte_the_reserve_pays_for_recovery_delete
         assert!(!engine.statistics().is_read_only);
         assert_eq!(count(&begin(&engine), &all_keys()), 300);
         delete_all(&engine, 300);
-        engine.compact().unwrap();
+        engine.scope().compact().unwrap();
         assert!(!engine.statistics().is_full);
         add(&engine, 0, 9000).unwrap();
     }

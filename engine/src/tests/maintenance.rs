@@ -1,11 +1,10 @@
 //! Backups, packing, and running out of room.
 
 use std::fs;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;
-use crate::{abandon, queue};
+use crate::queue;
 
 fn put_filler(tx: &Transaction, number: i64) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(number as u64);
@@ -66,7 +65,7 @@ fn compacting_returns_space_and_keeps_every_entry() {
         (0..6000).filter(|number| number % 3 > 0).try_for_each(|number| tx.delete(&key(number)))
     });
     let before = entries(&begin(&engine), &all_keys(), Direction::Ascending);
-    engine.compact().unwrap();
+    engine.scope().compact().unwrap();
     assert!(matches!(Engine::open(&path, small()), Err(Error::InUse { .. })));
     let while_open = fs::metadata(&path).unwrap().len();
     drop(engine);
@@ -93,9 +92,9 @@ fn compacting_beside_readers_and_writers_changes_no_answer() {
         scope.spawn(|| {
             until_done().for_each(|_| assert_eq!(count(&begin(&engine), &all_keys()), 600))
         });
-        let outcome = (0..20).try_for_each(|_| match engine.compact() {
+        let outcome = (0..20).try_for_each(|_| match engine.scope().compact() {
             // A busy machine can hold a thread up for seconds.
-            Err(Error::SnapshotInTheWay) => engine.compact(),
+            Err(Error::SnapshotInTheWay) => engine.scope().compact(),
             outcome => outcome,
         });
         is_done.store(true, Ordering::Relaxed);
@@ -114,10 +113,10 @@ fn compacting_gives_way_to_a_snapshot_that_stays_open() {
     write(&engine, |tx| (0..600).try_for_each(|number| put_filler(tx, number)));
     let old = begin(&engine);
     write(&engine, |tx| (0..600).try_for_each(|number| tx.delete(&key(number))));
-    assert!(matches!(engine.compact(), Err(Error::SnapshotInTheWay)));
+    assert!(matches!(engine.scope().compact(), Err(Error::SnapshotInTheWay)));
     assert_eq!(count(&old, &all_keys()), 600);
     drop(old);
-    engine.compact().unwrap();
+    engine.scope().compact().unwrap();
     assert!(engine.statistics().file_bytes < 600 * 900 / 4);
 }
 
@@ -126,21 +125,19 @@ fn compacting_is_refused_at_once_on_a_full_disk_and_stops_when_its_caller_leaves
     let disk = SimulatedDisk::new(0);
     let engine = open_on(&disk, small()).unwrap();
     write(&engine, |tx| (0..2000).try_for_each(|number| put_filler(tx, number)));
-    engine.compact().unwrap();
+    engine.scope().compact().unwrap();
     disk.set_full(true);
-    let refusal = engine.compact().unwrap_err();
+    let refusal = engine.scope().compact().unwrap_err();
     assert!(refusal.is_out_of_space(), "{refusal}");
     assert_eq!(count(&begin(&engine), &all_keys()), 2000);
     disk.set_full(false);
     eventually(|| !engine.statistics().is_full);
-    let left = std::thread::scope(|scope| {
-        // A new thread asks at its first chance.
-        let compact = || abandon::if_client_leaves(Some(Rc::new(|| true)), || engine.compact());
-        scope.spawn(compact).join().unwrap()
-    });
+    let scope = engine.scope().with_request(engine.scope().request().until(|| true));
+    eventually(|| scope.request().check().is_err());
+    let left = scope.compact();
     assert!(matches!(left, Err(Error::Abandoned)));
     write(&engine, |tx| put_filler(tx, 2000));
-    engine.compact().unwrap();
+    engine.scope().compact().unwrap();
     assert_eq!(count(&begin(&engine), &all_keys()), 2001);
 }
 
@@ -163,7 +160,7 @@ fn a_compacted_file_is_as_small_as_a_fresh_copy_whatever_the_values_sizes() {
         }
         let before = entries(&begin(&engine), &all_keys(), Direction::Ascending);
         engine.backup(&copy).unwrap();
-        engine.compact().unwrap();
+        engine.scope().compact().unwrap();
         drop(engine);
 
         let [compacted, fresh] = [&path, &copy].map(|path| fs::metadata(path).unwrap().len());

@@ -64,7 +64,8 @@ fn reservations_share_one_pool_and_free_themselves() {
         [(); 3].map(|()| engine.scope().request().reservation());
     assert!(matches!(first.grow(17 * MIB), Err(Error::MemoryLimit { .. })));
     first.grow(16 * MIB).unwrap();
-    while second.try_grow(1000) {}
+    assert!(!second.try_grow(MIB));
+    while second.grow(1000).is_ok() {}
     assert!(matches!(second.grow(MIB), Err(Error::MemoryBusy)));
     small.grow(10_000).unwrap();
     drop(first);

@@ -31,8 +31,6 @@ pub enum Kind {
     Unsupported,
     /// It needs more memory than a query may have.
     TooLarge,
-    /// It ran for longer than a query may.
-    TooSlow,
 }
 
 impl Kind {

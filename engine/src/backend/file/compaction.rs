@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
@@ -15,7 +15,7 @@ use super::space::Space;
 use super::{Store, repack, reserve};
 use crate::backend::Entries;
 use crate::backend::local::Base;
-use crate::{Direction, Error, KeyRange, Result, abandon};
+use crate::{Direction, Error, KeyRange, Request, Result};
 
 /// How long old snapshots are waited for while everything else goes on.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -26,11 +26,12 @@ const TRIES: usize = 5;
 const WORTHWHILE_SHARE: u64 = 32;
 
 impl Store {
-    pub(super) fn compact(&self) -> Result<()> {
+    pub(super) fn compact(&self, request: &Request) -> Result<()> {
         // A write to the tree that meets a full disk can only wait, and checkpoints would wait behind it.
         self.tree.check_room_to_rewrite(repack::ROOM_BYTES, self.reserve.held_bytes())?;
         let mut next = Some(Vec::new());
         while let Some(first) = next {
+            request.check()?;
             next = self.change_tree(|| {
                 let next = repack::slice(&self.tree, &first)?;
                 self.layers.rebase(self.tree.reader()?, false);
@@ -38,6 +39,7 @@ impl Store {
             })?;
         }
         for _ in 0..TRIES {
+            request.check()?;
             if self.change_tree(|| self.try_to_shrink())? {
                 self.compacted_at.store(self.checkpoints.load(Relaxed), Relaxed);
                 return Ok(());
@@ -77,7 +79,6 @@ impl Store {
     }
 
     fn change_tree<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
-        abandon::check(Instant::now())?;
         // A page that an old snapshot reads cannot be reused, so going on would only grow the file.
         if !self.tree.readers.fall_to(1, PATIENCE) {
             return Err(Error::SnapshotInTheWay);

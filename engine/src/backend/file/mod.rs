@@ -53,7 +53,7 @@ use self::throttle::Throttle;
 use self::tree::{Progress, Tree};
 use super::Backend;
 use super::local::{Accepted, Journal, Layers, Local, Overlay};
-use crate::{Error, Options, Result, Statistics};
+use crate::{Error, Options, Request, Result, Statistics};
 
 /// Half of the 100 ms that relaxed commits are promised, leaving the rest for the sync itself.
 const RELAXED_SYNC_DELAY: Duration = Duration::from_millis(50);
@@ -346,7 +346,7 @@ impl Journal for FileJournal {
         Ok(())
     }
 
-    fn compact(&self, append_nothing: &dyn Fn() -> Result<()>) -> Result<()> {
+    fn compact(&self, request: &Request, append_nothing: &dyn Fn() -> Result<()>) -> Result<()> {
         let store = &self.store;
         store.check_custody()?;
         store.throttle.wait_for_checkpoint(&store.tree.space)?;
@@ -355,7 +355,7 @@ impl Journal for FileJournal {
         store.wants_checkpoint.store(false, Ordering::Relaxed);
         appended?;
         store.throttle.wait_for_checkpoint(&store.tree.space)?;
-        store.compact()
+        store.compact(request)
     }
 
     fn close(&self) -> Result<()> {

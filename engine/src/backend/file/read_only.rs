@@ -8,7 +8,7 @@ use super::recovery::Recovery;
 use super::tree::Tree;
 use crate::backend::Backend;
 use crate::backend::local::{Accepted, Journal, Layers, Local};
-use crate::{Error, Options, Result, Statistics};
+use crate::{Error, Options, Request, Result, Statistics};
 
 pub(super) fn open(
     disk: &Arc<dyn Disk>,
@@ -49,7 +49,7 @@ impl Journal for ReadOnlyJournal {
         self.refuse()
     }
 
-    fn compact(&self, _: &dyn Fn() -> Result<()>) -> Result<()> {
+    fn compact(&self, _: &Request, _: &dyn Fn() -> Result<()>) -> Result<()> {
         self.refuse()
     }
 

@@ -37,7 +37,7 @@ use self::snapshot::LocalSnapshot;
 use super::claims::{self, Claims, Owner};
 use super::{Backend, Commit, Snapshot, Turn};
 use crate::options::MemoryPlan;
-use crate::{Error, Result, Statistics};
+use crate::{Error, Request, Result, Statistics};
 
 /// Makes commits outlive the process.
 pub(crate) trait Journal: Send + Sync {
@@ -66,7 +66,7 @@ pub(crate) trait Journal: Send + Sync {
     fn append(&self, group: &[Arc<Accepted>]) -> Result<()>;
 
     /// Returns unused space. Only a commit can move the overlay on, so it is lent a way to make one.
-    fn compact(&self, _append_nothing: &dyn Fn() -> Result<()>) -> Result<()> {
+    fn compact(&self, _request: &Request, _append_nothing: &dyn Fn() -> Result<()>) -> Result<()> {
         Ok(())
     }
 
@@ -165,8 +165,8 @@ impl Backend for Local {
         statistics
     }
 
-    fn compact(&self) -> Result<()> {
-        self.0.journal.compact(&|| self.begin(None, None)?.commit(Commit::default()))
+    fn compact(&self, request: &Request) -> Result<()> {
+        self.0.journal.compact(request, &|| self.begin(None, None)?.commit(Commit::default()))
     }
 
     fn close(&self) -> Result<()> {

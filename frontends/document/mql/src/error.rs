@@ -113,7 +113,6 @@ impl From<trefoil_common::Error> for Error {
             Kind::Forbidden => code::UNAUTHORIZED,
             Kind::Unsupported => code::COMMAND_NOT_SUPPORTED,
             Kind::TooLarge => code::EXCEEDED_MEMORY_LIMIT,
-            Kind::TooSlow => code::MAX_TIME_MS_EXPIRED,
         };
         Self::new(code, message)
     }

@@ -145,7 +145,7 @@ impl<'a> Life<'a> {
             (0, 0 | 1) => self.doing("folding", || Ok(self.session.series().fold()?)),
             (0, 2 | 3) => self.doing("expiry", || Ok(self.session.scope().engine().settle()?)),
             (0, 4 | 5) => self.doing("index build", || self.build_or_drop_indexes()),
-            (0, 6) => self.doing("compaction", || Ok(self.session.scope().engine().compact()?)),
+            (0, 6) => self.doing("compaction", || Ok(self.session.scope().compact()?)),
             (_, 6..=9) => self.commit(writer, Durability::Relaxed),
             _ => self.commit(writer, Durability::Synced),
         }

@@ -43,7 +43,7 @@ impl From<rows::Error> for Cause {
         match error {
             rows::Error::Engine(error) => error.into(),
             rows::Error::Refused(Kind::Unsupported, message) => Self::Unsupported(message),
-            rows::Error::Refused(Kind::TooLarge | Kind::TooSlow, message) => Self::Limit(message),
+            rows::Error::Refused(Kind::TooLarge, message) => Self::Limit(message),
             rows::Error::Refused(_, message) => Self::Invalid(message),
         }
     }

@@ -133,7 +133,6 @@ impl Cursor {
         }
         'rows: loop {
             self.run.tx.request().step()?;
-            trefoil_engine::abandon::step()?;
             let row = match &mut self.feed {
                 Feed::Stored(reader) => reader.next_row()?,
                 Feed::Listed(rows) => rows.next(),

@@ -71,16 +71,16 @@ impl<'a> Groups<'a> {
         let sorter = self.spilled.get_or_insert_with(|| self.context.sorter());
         let mut rows = Vec::new();
         for (key, table) in self.tables.iter_mut().filter(|(_, table)| !table.is_empty()) {
-            let key = encode_key(key);
+            let (key, heading) = (encode_key(key), table.heading());
             for row in 0..table.len() {
                 self.context.tick()?;
-                table.encode_row(row, &mut rows);
+                heading.encode_row(table, row, &mut rows);
                 if rows.len() >= PART_BYTES / 4 || row + 1 == table.len() {
                     sorter.push(&key, &rows)?;
                     rows.clear();
                 }
             }
-            *table = table.heading();
+            *table = heading;
         }
         self.rows.shrink(usize::MAX);
         Ok(())

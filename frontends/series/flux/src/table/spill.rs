@@ -1,8 +1,8 @@
 //! Rows as bytes, for the external sorter that `sort`, `pivot`, `join` and regrouping share.
 //!
 //! A table's *heading* (its columns and key, with no rows) stays in memory, and only grows at its end. A row on disk
-//! is the cells outside the key, each after the place of its column. A cell's bytes sort as the cell does and begin no
-//! other's, so cells in a row make a sort key.
+//! is the cells that differ from their column's usual one, each after the place of that column. A cell's bytes sort as
+//! the cell does and begin no other's, so cells in a row make a sort key.
 
 use trefoil_common::sort::{Entries, Sorter};
 
@@ -110,27 +110,47 @@ impl Table {
         Self { columns: self.columns.iter().map(empty).collect(), length: 0 }
     }
 
+    /// A heading in which a column that is constant so far has that cell as its usual one. Otherwise null is.
+    pub(crate) fn heading_with_usual_cells(&self) -> Self {
+        let mut heading = self.heading();
+        for (empty, column) in heading.columns.iter_mut().zip(&self.columns) {
+            if column.constant().is_some() {
+                *empty = column.take(&[]);
+            }
+        }
+        heading
+    }
+
     /// Adds the columns of `part` to this heading, and returns its rows with the heading's columns.
     pub(crate) fn conform(&mut self, part: &Self) -> Result<Self> {
-        let mut rows = std::mem::take(self);
+        let mut rows = self.clone();
         rows.append(part)?;
-        *self = rows.heading();
+        for (place, column) in rows.columns.iter().enumerate() {
+            self.column_for(&column.name, place).adopt(column.kind())?;
+        }
         Ok(rows)
     }
 
-    pub(crate) fn encode_row(&self, row: usize, out: &mut Vec<u8>) {
-        for (place, column) in self.columns.iter().enumerate().filter(|(_, it)| !it.in_key) {
-            put_cell(place, &column.get(row), out);
+    /// Encodes a row of `part`, which has the columns of this heading.
+    pub(crate) fn encode_row(&self, part: &Self, row: usize, out: &mut Vec<u8>) {
+        for (place, (heading, column)) in self.columns.iter().zip(&part.columns).enumerate() {
+            if heading.in_key {
+                continue;
+            }
+            let cell = column.get(row);
+            if heading.constant() != Some(&cell) {
+                put_cell(place, &cell, out);
+            }
         }
         end_row(out);
     }
 
-    /// Adds the rows in `bytes`, which were encoded under this heading or an earlier state of it.
-    pub(crate) fn decode_rows(&mut self, mut bytes: &[u8]) -> Result<()> {
+    /// Adds to `part` the rows in `bytes`, which were encoded under this heading or an earlier state of it.
+    pub(crate) fn decode_rows(&self, mut bytes: &[u8], part: &mut Self) -> Result<()> {
         while !bytes.is_empty() {
             let cells = self.decode_cells(&mut bytes).ok_or_else(damaged)?;
-            self.columns.iter_mut().zip(cells).try_for_each(|(column, cell)| column.push(cell))?;
-            self.length += 1;
+            part.columns.iter_mut().zip(cells).try_for_each(|(column, cell)| column.push(cell))?;
+            part.length += 1;
         }
         Ok(())
     }
@@ -141,8 +161,8 @@ impl Table {
     }
 
     fn decode_cells(&self, bytes: &mut &[u8]) -> Option<Vec<Cell>> {
-        let absent = |column: &Column| if column.in_key { column.get(0) } else { Cell::Null };
-        let mut cells: Vec<Cell> = self.columns.iter().map(absent).collect();
+        let usual = |column: &Column| column.constant().cloned().unwrap_or(Cell::Null);
+        let mut cells: Vec<Cell> = self.columns.iter().map(usual).collect();
         loop {
             match u32::from_be_bytes(bytes.split_off(..size_of::<u32>())?.try_into().ok()?) {
                 END_OF_ROW => return Some(cells),
@@ -190,9 +210,9 @@ impl<'a> SortedRows<'a> {
                 bytes = 0;
             }
             let before = part.length;
-            part.decode_rows(&rows)?;
+            heading.decode_rows(&rows, &mut part)?;
             // A sparse row is short here, but has a cell in every column.
-            bytes += rows.len().max((part.length - before) * heading.columns.len());
+            bytes += rows.len() + (part.length - before) * heading.columns.len() * size_of::<u64>();
         }
         sink(part)
     }

@@ -50,7 +50,7 @@ impl<'a> Sides<'a> {
             let key_bytes = size_of_val(group.as_slice());
             let number = *numbers[side].entry(group).or_insert(headings.len());
             if number == headings.len() {
-                headings.push(part.heading());
+                headings.push(part.heading_with_usual_cells());
                 memory.grow(headings[number].size_bytes() + key_bytes)?;
             }
             let part = headings[number].conform(&part)?;
@@ -72,7 +72,7 @@ impl<'a> Sides<'a> {
                 }
                 value.clear();
                 value.extend(number.to_be_bytes());
-                part.encode_row(row, &mut value);
+                headings[number].encode_row(&part, row, &mut value);
                 sorter.push(&key, &value)?;
             }
             Ok(())

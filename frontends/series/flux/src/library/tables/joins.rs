@@ -85,16 +85,17 @@ pub(super) fn on_columns(call: &Call, mut sides: [(Name, Stream); 2]) -> Result<
         let (mut pairs, mut joined) = (SortedRows::new(context, pairs)?, Groups::new(context));
         while let Some(key) = pairs.key()?.map(<[u8]>::to_vec) {
             let mut rest = key.as_slice();
-            let mut halves = [take_number(&mut rest)?, take_number(&mut rest)?]
-                .map(|rank| read.headings[by_rank[rank]].clone());
+            let ranks = [take_number(&mut rest)?, take_number(&mut rest)?];
+            let headings = ranks.map(|rank| &read.headings[by_rank[rank]]);
+            let mut halves = headings.map(Table::clone);
             let mut bytes = 0;
             while bytes < PART_BYTES
                 && let Some(value) = pairs.next_under(&key)?
             {
                 let mut rows = value.as_slice();
                 let left_bytes = take_number(&mut rows)?.min(rows.len());
-                halves[LEFT].decode_rows(&rows[..left_bytes])?;
-                halves[RIGHT].decode_rows(&rows[left_bytes..])?;
+                headings[LEFT].decode_rows(&rows[..left_bytes], &mut halves[LEFT])?;
+                headings[RIGHT].decode_rows(&rows[left_bytes..], &mut halves[RIGHT])?;
                 bytes += value.len();
             }
             let mut result = Table { columns: Vec::new(), length: halves[LEFT].len() };

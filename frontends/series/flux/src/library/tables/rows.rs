@@ -231,8 +231,9 @@ pub(super) fn sorted(
         input.for_each_part(context, &mut |part| {
             let key = part.key();
             finish(open.take_if(|(open_key, ..)| *open_key != key))?;
-            let (_, heading, sorter) =
-                open.get_or_insert_with(|| (key, part.heading(), context.sorter().limit(count)));
+            let (_, heading, sorter) = open.get_or_insert_with(|| {
+                (key, part.heading_with_usual_cells(), context.sorter().limit(count))
+            });
             let part = heading.conform(&part)?;
             let columns: Vec<_> = columns.iter().map(|name| part.find(name)).collect();
             for row in 0..part.len() {
@@ -247,7 +248,7 @@ pub(super) fn sorted(
                 }
                 if sorter.wants(&order) {
                     value.clear();
-                    part.encode_row(row, &mut value);
+                    heading.encode_row(&part, row, &mut value);
                     sorter.push(&order, &value)?;
                 }
             }

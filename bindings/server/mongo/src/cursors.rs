@@ -184,7 +184,7 @@ impl Cursors {
         let (started, mut batch) = (Instant::now(), open.batch(size)?);
         while batch.is_empty()
             && let Some(left) = patience.checked_sub(started.elapsed())
-            && open.wait(left)?
+            && connection.server.host.wait(|| open.wait(left))?
         {
             batch = open.batch(size)?;
             if batch.is_empty() {

@@ -157,6 +157,11 @@ impl Host {
         self.pool.run(Box::new(job));
     }
 
+    /// Calls `wait`, which sleeps until there is news for a client, and lets another thread work meanwhile.
+    pub fn wait<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.pool.wait(wait)
+    }
+
     /// Counts a new connection, unless the protocol has all that it may.
     fn connect(self: &Arc<Self>, protocol: Protocol, peer: SocketAddr) -> Option<Slot> {
         let (counts, limit) = (self.counts(protocol), self.settings.max_connections);

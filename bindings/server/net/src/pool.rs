@@ -3,8 +3,9 @@
 //! The engine blocks, so a request keeps its thread while it waits: for a sync, a claim, memory, or its client. A pool
 //! of fixed size would be used up by that, and one without a bound would start a thread for each of a thousand busy
 //! connections. This one starts [`RUNNING_THREADS`] freely, and then queues jobs. While the queue moves, that is
-//! enough. When it stands still, all of those threads are in long requests, and a supervisor starts more. So no wait has
-//! to announce itself, and a small request gets past any number of long ones.
+//! enough. When it stands still, all of those threads are in long requests, and a supervisor starts more. So a small
+//! request gets past any number of long ones. Only a wait that clients repeat, as for new changes, must announce itself
+//! ([`Pool::wait`]): those that end keep the queue moving, but slowly.
 //!
 //! ```text
 //! job -> the thread that fell idle last -> or a new thread, below the bound -> or the queue <- supervisor
@@ -40,6 +41,7 @@ pub(crate) struct Pool {
     queued: Condvar,
     has_queue: AtomicBool,
     lingering: AtomicUsize,
+    waiting: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -69,9 +71,7 @@ impl Pool {
             return;
         }
         state.queue.push_back(job);
-        if state.threads < RUNNING_THREADS + self.lingering.load(Relaxed) {
-            self.start_thread(&mut state);
-        }
+        self.start_thread_below_bound(&mut state);
         if state.queue.is_empty() {
             return;
         }
@@ -89,6 +89,31 @@ impl Pool {
         let outcome = (others < LINGERING_THREADS && !self.has_queue.load(Relaxed)).then(wait);
         self.lingering.fetch_sub(1, Relaxed);
         outcome
+    }
+
+    /// Calls `wait`, which sleeps. Meanwhile its thread does not count against the bound.
+    pub(crate) fn wait<T>(self: &Arc<Self>, wait: impl FnOnce() -> T) -> T {
+        struct Counted<'a>(&'a AtomicUsize);
+
+        impl Drop for Counted<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+
+        self.waiting.fetch_add(1, Relaxed);
+        let _counted = Counted(&self.waiting);
+        if self.has_queue.load(Relaxed) {
+            self.start_thread_below_bound(&mut self.state.lock());
+        }
+        wait()
+    }
+
+    fn start_thread_below_bound(self: &Arc<Self>, state: &mut State) {
+        let resting = self.lingering.load(Relaxed) + self.waiting.load(Relaxed);
+        if !state.queue.is_empty() && state.threads < RUNNING_THREADS + resting {
+            self.start_thread(state);
+        }
     }
 
     /// Starts a thread for the first job of the queue, which stays there if the system has none to give.
@@ -189,6 +214,20 @@ mod tests {
         let (done, heard) = mpsc::channel();
         pool.run(Box::new(move || done.send(()).unwrap()));
         heard.recv().unwrap();
+        all.wait();
+    }
+
+    #[test]
+    fn no_job_is_queued_behind_announced_waits() {
+        const WAITING: usize = 3 * RUNNING_THREADS;
+        let (pool, all) = (Arc::new(Pool::default()), Arc::new(Barrier::new(WAITING + 1)));
+        let (waits, heard) = mpsc::channel();
+        for _ in 0..WAITING {
+            let (own, all, waits) = (pool.clone(), all.clone(), waits.clone());
+            pool.run(Box::new(move || own.wait(|| _ = waits.send(()).map(|()| all.wait()))));
+            heard.recv().unwrap();
+        }
+        assert!(!pool.state.lock().has_supervisor);
         all.wait();
     }
 

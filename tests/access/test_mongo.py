@@ -102,6 +102,18 @@ def test_only_its_own_user_or_an_operator_sees_and_stops_a_request(site):
             assert reading.exception().code == 11601
 
 
+def test_a_request_is_listed_under_its_own_login_whatever_its_rights(site):
+    names = ["root", site.user("--admin", "all"), site.user("--admin", "all"), site.user("--read", "database:mine")]
+    clients = [site.mongo(name) for name in names]
+    with concurrent.futures.ThreadPoolExecutor(len(names)) as pool:
+        readings = [pool.submit(it.mine.c.watch(max_await_time_ms=20_000).try_next) for it in clients]
+        while len(clients[0].admin.command("currentOp", op="getmore")["inprog"]) < len(names):
+            assert not any(it.done() for it in readings)
+        own = [it.admin.command("currentOp", op="getmore", **{"$ownOps": True})["inprog"] for it in clients]
+        clients[0].mine.c.insert_one({})
+    assert [[op["effectiveUsers"][0]["user"] for op in ops] for ops in own] == [[name] for name in names]
+
+
 def test_every_command_needs_its_right_and_no_more(site):
     ladder = [["--write", "database:theirs", "--read", "keyspace:*", "--write", "bucket:*"]]
     ladder += [[f"--{right}", "database:mine"] for right in ("read", "write", "admin")] + [["--admin", "database:*"]]

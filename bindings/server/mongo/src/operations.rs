@@ -72,7 +72,7 @@ impl Operations {
 
     fn describe(&self, live: &LiveRequest) -> Doc {
         let (text, time) = (live.listing.text.to_string(), live.running_time());
-        let user = live.request.caller().filter(|caller| caller.account.is_some());
+        let user = live.request.caller();
         let described = doc! {
             "type": "op",
             "opid": (live.number % IDS) as i32,

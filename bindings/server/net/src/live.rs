@@ -1,8 +1,11 @@
 //! Who may see and stop which of the requests that are being answered.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use trefoil_engine::request::LiveRequest;
 use trefoil_session::Session;
-use trefoil_session::access::Right;
+use trefoil_session::access::{Caller, Identity, Right};
 
 use crate::{Host, Protocol};
 
@@ -28,7 +31,17 @@ impl Host {
 
 /// Whether one account sent both. Clients without a login share one.
 pub fn is_own(session: &Session, live: &LiveRequest) -> bool {
-    session.scope().caller().map(|it| it.account) == live.request.caller().map(|it| it.account)
+    sender(session.identity()).as_ref() == live.request.caller()
+}
+
+/// The caller that a request is listed under, which only names its login. One with every right runs with no caller.
+pub(crate) fn sender(identity: &Identity) -> Option<Arc<Caller>> {
+    let account = match identity {
+        Identity::Owner | Identity::Anonymous => return None,
+        Identity::Configured(_) => None,
+        Identity::Stored(id, _) => Some(*id),
+    };
+    Some(Arc::new(Caller { account, name: identity.name().into(), grants: BTreeSet::new() }))
 }
 
 fn require(session: &Session, right: Right, live: &LiveRequest) -> trefoil_engine::Result<()> {

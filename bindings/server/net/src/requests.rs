@@ -21,7 +21,7 @@ use trefoil_engine::{Error, Request, Reservation};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
 
-use crate::{Host, Incoming, Protocol, Socket};
+use crate::{Host, Incoming, Protocol, Socket, live};
 
 /// A query that has reserved no more than this for its message keeps nobody waiting for its end.
 const MODEST_BYTES: usize = 1 << 20;
@@ -121,7 +121,8 @@ impl Underway {
         text: Arc<Redacted<impl Display + Send + Sync + 'static>>,
     ) {
         let (scope, listing) = (session.scope(), Listing { origin: self.protocol.name(), text });
-        self.listed = Some(scope.engine().list_request(scope.request(), listing));
+        let request = scope.request().clone().for_caller(live::sender(session.identity()));
+        self.listed = Some(scope.engine().list_request(&request, listing));
     }
 
     /// From now on it stops when its client leaves, if it `only_reads`. A write goes on to its end, since a client need

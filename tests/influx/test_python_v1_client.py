@@ -32,6 +32,12 @@ def test_points_are_written_and_queried(client):
     assert client.get_list_series() == ["cpu,host=b"]
 
 
+def test_a_client_that_compresses_can_query(influx, client):
+    with InfluxDBClient("127.0.0.1", influx.port, "anyone", influx.token, "legacy_client", gzip=True) as packing:
+        assert packing.write_points([reading("a", 0, 1.5)])
+        assert [point["load"] for point in packing.query("SELECT load FROM cpu").get_points()] == [1.5]
+
+
 def test_a_retention_policy_refuses_old_points(client):
     client.create_retention_policy("day", "1d", "1", default=True)
     assert [(policy["name"], policy["default"]) for policy in client.get_list_retention_policies()] == [

@@ -122,6 +122,10 @@ impl Request {
             None | Some("" | "identity") => {
                 (self.host.receive(&mut body), "unable to read the body")
             }
+            // Some clients name the encoding on every request, even one without a body.
+            Some("gzip" | "x-gzip") if body.fill_buf().is_ok_and(<[u8]>::is_empty) => {
+                (self.host.receive(&mut body), "unable to read the body")
+            }
             Some("gzip" | "x-gzip") => {
                 let plain = flate2::bufread::MultiGzDecoder::new(&mut body).take(limit);
                 (

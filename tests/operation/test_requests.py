@@ -164,6 +164,27 @@ def test_a_long_query_keeps_no_large_write_waiting(server, admin):
         assert post(server, "/write?db=b", "n v=1 1\n" + "#" * (30 * MIB)) == "204 "
 
 
+@pytest.mark.parametrize("waiting_bytes", [30_000, 8 * MIB])
+def test_a_transaction_goes_on_while_a_write_that_waits_for_it_holds_memory(serve, waiting_bytes):
+    with (
+        serve(":memory:", "--memory", "32") as server,
+        MongoClient(port=server.mongo_port) as client,
+        client.start_session() as session,
+        concurrent.futures.ThreadPoolExecutor(1) as pool,
+    ):
+        items = client.test.items
+        items.insert_one({"_id": 1})
+        with session.start_transaction():
+            items.update_one({"_id": 1}, {"$inc": {"n": 1}}, session=session)
+            waiting = pool.submit(items.update_one, {"_id": 1}, {"$inc": {"n": 1}}, comment="x" * waiting_bytes)
+            eventually(lambda: client.admin.command("currentOp", op="update")["inprog"])
+            if waiting_bytes < MIB:
+                items.insert_one({"text": "x" * 8 * MIB})
+            items.insert_one({"text": "x" * 30_000}, session=session)
+        waiting.result()
+        assert items.find_one(1)["n"] == 2
+
+
 def test_idle_connections_take_no_thread_and_little_memory(serve):
     count = 300
     with serve(":memory:") as server, contextlib.ExitStack() as stack:

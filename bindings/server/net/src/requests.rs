@@ -11,6 +11,7 @@
 
 use std::fmt::{self, Display, Write};
 use std::io::{self, BufRead};
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -23,8 +24,10 @@ use trefoil_session::access::Identity;
 
 use crate::{Host, Incoming, Protocol, Socket, live};
 
-/// A query that has reserved no more than this for its message keeps nobody waiting for its end.
+/// A message that takes no more than this may pass those that wait for memory, and keeps none waiting for its end.
 const MODEST_BYTES: usize = 1 << 20;
+/// Together, those that have passed take at most this part of what one query may.
+const PASSING_DIVISOR: usize = 8;
 const LOGGED_BYTES: usize = 500;
 /// In every language, one of these comes before a secret.
 const SECRET_WORDS: [&str; 5] = ["password", "pwd", "token", "secret", "payload"];
@@ -33,6 +36,7 @@ const DRAIN_STEP: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub(crate) struct Traffic {
     underway: AtomicUsize,
+    passing_bytes: AtomicUsize,
     is_stopping: AtomicBool,
 }
 
@@ -44,6 +48,8 @@ pub struct Underway {
     request: Request,
     is_watched: Arc<AtomicBool>,
     memory: Option<Reservation>,
+    /// Its part of [`Traffic::passing_bytes`].
+    passing_bytes: usize,
     listed: Option<Listed>,
 }
 
@@ -76,6 +82,7 @@ impl Host {
             request: self.session.scope().request().until(move || asks.load(Relaxed) && has_left()),
             is_watched,
             memory: None,
+            passing_bytes: 0,
             listed: None,
         };
         (!self.traffic.is_stopping.load(SeqCst)).then_some(underway)
@@ -103,10 +110,36 @@ impl Underway {
         message: Incoming,
         peak_bytes: usize,
     ) -> trefoil_engine::Result<Vec<u8>> {
-        self.memory = Some(self.request.admit(peak_bytes)?);
+        if !self.pass(peak_bytes) {
+            self.memory = Some(self.request.admit(peak_bytes)?);
+        }
         message
             .into_bytes()
             .map_err(|cause| Error::Io { path: std::env::temp_dir(), cause: cause.into() })
+    }
+
+    /// Lets a modest message in out of turn. A large one may be waiting for the very transaction that this continues.
+    fn pass(&mut self, bytes: usize) -> bool {
+        if bytes > MODEST_BYTES {
+            return false;
+        }
+        let mut memory = self.request.reservation();
+        let others_bytes = self.host.traffic.passing_bytes.fetch_add(bytes, Relaxed);
+        self.passing_bytes = bytes;
+        if others_bytes + bytes > memory.spare_bytes() / PASSING_DIVISOR {
+            self.release();
+            return false;
+        }
+        memory.record(bytes);
+        self.memory = Some(memory);
+        true
+    }
+
+    fn release(&mut self) {
+        self.memory = None;
+        if self.passing_bytes > 0 {
+            self.host.traffic.passing_bytes.fetch_sub(take(&mut self.passing_bytes), Relaxed);
+        }
     }
 
     /// `session`, with its own rights, working for this request.
@@ -138,12 +171,14 @@ impl Underway {
 
     /// Counts `bytes` against the pool in place of the message: those of a reply, while its client reads it.
     pub fn hold(&mut self, bytes: usize) {
+        self.release();
         self.memory.insert(self.request.reservation()).record(bytes);
     }
 
     /// Records that the request has been answered. `text` is formatted only if that was slow.
     pub fn finish(&mut self, who: &Identity, succeeded: bool, text: impl Display) {
-        (self.listed, self.memory) = (None, None);
+        self.listed = None;
+        self.release();
         let (took, counts) = (self.started.elapsed(), self.host.counts(self.protocol));
         counts.seconds.observe(took.as_secs_f64());
         if !succeeded {
@@ -166,6 +201,7 @@ impl Underway {
 
 impl Drop for Underway {
     fn drop(&mut self) {
+        self.release();
         self.host.traffic.underway.fetch_sub(1, SeqCst);
     }
 }

@@ -116,7 +116,9 @@ def test_an_operation_shows_its_command_but_no_secret(admin):
         return admin.aggregate([{"$currentOp": {}}, {"$match": {"ns": "admin.$cmd"}}], comment=comment).next()
 
     assert own("mine")["command"]["comment"] == "mine"
-    assert "hunter2" not in str(own("password hunter2"))
+    for padding in (0, 300, 900):
+        assert "hunter2" not in str(own("x" * padding + " password hunter2"))
+    assert len(str(own("x" * MIB))) < 2000
     with pytest.raises(OperationFailure, match="idleCursors"):
         admin.aggregate([{"$currentOp": {"idleCursors": True}}])
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use trefoil_document::mql::{Doc, Options, Result, Value, bail, code, doc, ensure};
 use trefoil_document::{Reply, is_generic_option};
 use trefoil_engine::request::LiveRequest;
-use trefoil_net::{Redacted, Underway, is_own};
+use trefoil_net::{Redacted, Underway, is_own, may_hold_secret};
 use trefoil_session::Session;
 use trefoil_session::access::{Model, Right};
 
@@ -20,6 +20,7 @@ const IDS: u64 = 1 << 31;
 /// These stages reach no stored data.
 const CLOSED_STAGES: &str =
     "$match $project $set $addFields $unset $unwind $group $sort $skip $limit $count";
+const MOST_SHOWN_BYTES: usize = 1024;
 const UNSHOWN: [&str; 5] = ["$db", "lsid", "$clusterTime", "$readPreference", "documents"];
 
 /// The engine's list has a request's text. This has the command behind that text, by the text's address.
@@ -100,8 +101,9 @@ impl Operations {
             _ => "command",
         };
         // What is long, or may hold a secret, is shown only as far as the slow log would show it.
-        let shown = match text == operation.to_string() {
-            true => command.without(&UNSHOWN[1..]),
+        let whole = command.without(&UNSHOWN[1..]);
+        let shown = match is_showable(&whole) {
+            true => whole,
             false => {
                 doc! { "$truncated": text, "comment": command.get("comment").as_str().map(|it| Redacted(it).to_string()) }
             }
@@ -109,6 +111,15 @@ impl Operations {
         (described.with("op", kind).with("command", shown).with("ns", namespace.join(".")))
             .with("connectionId", operation.connection)
             .with("client", operation.client.to_string())
+    }
+}
+
+/// It looks at the bytes, since a document's text leaves out the ends of long strings and lists.
+fn is_showable(command: &Doc) -> bool {
+    command.size() <= MOST_SHOWN_BYTES && {
+        let mut bytes = Vec::new();
+        command.write_to(&mut bytes);
+        !may_hold_secret(&bytes)
     }
 }
 

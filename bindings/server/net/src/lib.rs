@@ -20,7 +20,7 @@ pub use incoming::Incoming;
 pub use input::Input;
 pub use live::is_own;
 pub use poller::{Conversation, Poller, Port};
-pub use requests::{Redacted, Underway};
+pub use requests::{Redacted, Underway, may_hold_secret};
 pub use socket::Socket;
 pub use tls::load_tls;
 use trefoil_session::Session;

@@ -215,6 +215,12 @@ impl<T: Display> Display for Redacted<T> {
     }
 }
 
+/// Whether [`Redacted`] would withhold a part of `bytes`, had it room for all.
+pub fn may_hold_secret(bytes: &[u8]) -> bool {
+    let has = |word: &[u8]| bytes.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
+    SECRET_WORDS.map(str::as_bytes).into_iter().any(has)
+}
+
 fn loggable(text: impl Display) -> String {
     struct Opening(String);
 

@@ -6,6 +6,8 @@ import re
 import socket
 import struct
 import time
+from collections.abc import Callable
+from typing import Any
 
 import bson
 import pytest
@@ -15,25 +17,26 @@ STARTUP = b"\0\x01\0\x0bCQL_VERSION\0\x053.0.0"
 KEYSPACE = "CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy'}"
 
 
-def post(server, path, body, method="POST", **headers):
+def post(server: Any, path: str, body: Any, method: str = "POST", **headers: str) -> str:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.influx_port, timeout=CAP_SECONDS)) as client:
         client.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
         response = client.getresponse()
         return f"{response.status} {response.read().decode()}"
 
 
-def metric(server, name):
-    return int(re.search(rf"^trefoil_{re.escape(name)} (\d+)", post(server, "/metrics", None, "GET"), re.MULTILINE)[1])
+def metric(server: Any, name: str) -> int:
+    text = post(server, "/metrics", None, "GET")
+    return int(re.findall(rf"^trefoil_{re.escape(name)} (\d+)", text, re.MULTILINE)[0])
 
 
-def eventually(condition):
+def eventually(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + CAP_SECONDS
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
 
-def connect(port):
+def connect(port: int) -> socket.socket:
     """A small buffer soon stalls the server's writes, if the client does not read."""
     client = socket.socket()
     client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
@@ -42,39 +45,39 @@ def connect(port):
     return client
 
 
-def is_closed(client):
+def is_closed(client: socket.socket) -> bool:
     with contextlib.suppress(ConnectionResetError):
         while client.recv(1 << 16):
             pass
     return True
 
 
-def receive(client, count):
+def receive(client: socket.socket, count: int) -> bytes:
     received = b""
     while len(received) < count:
         received += client.recv(count - len(received)) or pytest.fail("the connection ended")
     return received
 
 
-def mongo_message(**command):
+def mongo_message(**command: object) -> bytes:
     body = b"\0" * 5 + bson.encode({**command, "$db": "test"})
     return struct.pack("<iiii", 16 + len(body), 1, 0, 2013) + body
 
 
-def frame(opcode, body, length=None):
+def frame(opcode: int, body: bytes, length: int | None = None) -> bytes:
     return struct.pack(">BBhBI", 4, 0, 1, opcode, length or len(body)) + body
 
 
-def query(text):
+def query(text: str) -> bytes:
     return frame(0x07, struct.pack(">i", len(text)) + text.encode() + b"\0\x01\0")
 
 
-def ask(client, request):
+def ask(client: socket.socket, request: bytes) -> str:
     client.sendall(request)
     return receive(client, struct.unpack(">5xI", receive(client, 9))[0]).decode("latin-1")
 
 
-def cql(server):
+def cql(server: Any) -> socket.socket:
     client = connect(server.cql_port)
     ask(client, frame(0x01, STARTUP))
     return client

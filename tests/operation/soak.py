@@ -149,8 +149,11 @@ def write_points(ports: list[int], size: int) -> Callable[[], object]:
 
 def write_documents(ports: list[int], size: int) -> Callable[[], object]:
     client = Mongo(ports[0])
-    updates = [{"q": {"_id": n}, "u": {"v": os.urandom(8000)}, "upsert": True} for n in range(size // 16_000)]
-    return lambda: client.run(update="greedy", updates=[{**it, "u": {**it["u"], "at": time.time()}} for it in updates])
+    values = [os.urandom(8000) for _ in range(size // 16_000)]
+    return lambda: client.run(
+        update="greedy",
+        updates=[{"q": {"_id": n}, "u": {"v": it, "at": time.time()}, "upsert": True} for n, it in enumerate(values)],
+    )
 
 
 GREEDY = [sort_and_forget, scan_and_forget, write_points, write_documents]

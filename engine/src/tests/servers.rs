@@ -32,7 +32,7 @@ impl Store {
 
 fn everything(engine: &Engine) -> Vec<(Vec<u8>, Vec<u8>)> {
     let mut all = entries(&begin(engine), &KeyRange::all(), Direction::Ascending);
-    all.retain(|(key, _)| !crate::key::describe(key).contains("\"time\""));
+    all.retain(|(key, _)| !crate::key::describe(key).contains("\"clock\""));
     all
 }
 

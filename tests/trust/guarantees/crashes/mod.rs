@@ -150,8 +150,9 @@ fn acknowledged_commits_survive_every_crash_whole() {
 }
 
 fn fails_with(unsynced_files: &'static [&'static str], words: &str) -> bool {
+    // Most often recovery itself sees what is missing, and refuses the file before the simulation can look.
     let mut failures =
-        (0..30).filter_map(|seed| survive(seed, unsynced_files, &mut Tally::default()).err());
+        (0..500).filter_map(|seed| survive(seed, unsynced_files, &mut Tally::default()).err());
     failures.any(|failure| failure.to_string().contains(words))
 }
 

@@ -43,7 +43,7 @@ fn row_by_row_pipelines_stream_within_a_limit_that_a_median_exceeds() {
 fn sorts_pivots_joins_and_groups_spill_and_give_the_same_tables() {
     let line = |time: u64| {
         let (host, shuffled) = (time % 3, time * 7919 % 5000);
-        let sparse = if time % 7 == 0 { ",w=0.5" } else { "" };
+        let sparse = if time.is_multiple_of(7) { ",w=0.5" } else { "" };
         format!("m,host=h{host} v={shuffled}i,text=\"{shuffled:090}\"{sparse} {time}\n")
     };
     let roomy = Fixture::new(&(0..9000).map(line).collect::<String>());

@@ -6,6 +6,7 @@
 )]
 
 mod accounts;
+mod allocator;
 mod check;
 mod completions;
 mod console;

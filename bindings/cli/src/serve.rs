@@ -152,6 +152,7 @@ fn in_flags(error: Error) -> anyhow::Error {
 
 impl Serve {
     pub(crate) fn run(self) -> Result<()> {
+        crate::allocator::return_memory_promptly();
         let plan = Plan::new(self.options()?)?;
         if !self.database.path.exists() && !location::is_url(&self.database.path) {
             // A new file has no login stored, and a refusal should not leave one behind.

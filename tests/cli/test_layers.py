@@ -8,7 +8,7 @@ import pytest
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 CORE = {"engine", "frontends/common"}
-DOCUMENTS = {"frontends/document/model", "frontends/document/mql"}
+MQL = {"frontends/document/mql"}
 MODELS = {"frontends/document/model", "frontends/series/model", "frontends/wide/model"}
 LANGUAGES = {"frontends/document/mql", "frontends/series/flux", "frontends/series/influxql", "frontends/wide/cql"}
 SESSION = CORE | {"frontends/session"}
@@ -17,8 +17,8 @@ PORTS = {f"bindings/server/{name}" for name in ["mongo", "influx", "cassandra"]}
 BENEATH = {
     "engine": set(),
     "frontends/common": {"engine"},
-    "frontends/document/mql": CORE,
-    "frontends/document/model": CORE | DOCUMENTS,
+    "frontends/document/model": CORE,
+    "frontends/document/mql": CORE | {"frontends/document/model"},
     "frontends/series/model": CORE,
     "frontends/series/flux": CORE | {"frontends/series/model"},
     "frontends/series/influxql": CORE | {"frontends/series/model"},
@@ -28,12 +28,12 @@ BENEATH = {
     "bindings/files": SESSION,
     "bindings/server/net": SESSION,
     "bindings/server/console": SESSION,
-    "bindings/server/mongo": NET | DOCUMENTS,
+    "bindings/server/mongo": NET | MQL,
     "bindings/server/influx": NET | {"bindings/server/console"},
     "bindings/server/cassandra": NET,
-    "bindings/trefoil": NET | PORTS | MODELS | {"bindings/files"},
+    "bindings/trefoil": NET | PORTS | MODELS | MQL | {"bindings/files"},
     "bindings/cli": NET | {"bindings/trefoil", "bindings/files"},
-    "bindings/python": SESSION | DOCUMENTS | {"bindings/trefoil", "bindings/cli"},
+    "bindings/python": SESSION | MQL | {"bindings/trefoil", "bindings/cli"},
 }
 
 
@@ -71,7 +71,7 @@ def test_the_page_on_layers_links_every_crate():
 @pytest.mark.parametrize(
     "features, present, absent",
     [
-        ("documents", "trefoil-document", "trefoil-flux trefoil-series trefoil-cql trefoil-net tokio"),
+        ("documents", "trefoil-mql", "trefoil-flux trefoil-series trefoil-cql trefoil-net tokio"),
         ("series", "trefoil-flux", "trefoil-document trefoil-cql trefoil-net tokio"),
         ("wide", "trefoil-cql", "trefoil-document trefoil-flux trefoil-net tokio"),
         ("documents,serve", "trefoil-mongo", "trefoil-flux trefoil-cql tokio"),

@@ -177,7 +177,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes | str]]] = {
 }
 SOURCES = {
     "http": "bindings/server/influx",
-    "shell": "frontends/document/mql",
+    "shell": "frontends/document/*",
     "cql": "frontends/wide/cql",
     "flux": "frontends/series/flux",
     "influxql": "frontends/series/influxql",

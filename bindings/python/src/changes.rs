@@ -7,7 +7,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use trefoil_common::{Row, Value};
-use trefoil_document::mql::doc;
+use trefoil_mql::doc;
 use trefoil_session::changes::wide::{ColumnValue, Edit, RowBound, TableChange, TableOperation};
 use trefoil_session::changes::{self, Change, documents, series};
 use trefoil_session::series::model::{FieldValue, TimeRange};

@@ -5,9 +5,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use trefoil_document::mql::{self, Doc, Value};
-use trefoil_document::{CollectionRef, Reply};
 use trefoil_engine::{Bytes, Request};
+use trefoil_mql::{self as mql, CollectionRef, Doc, Reply, Value};
 
 use crate::columns::Columns;
 use crate::failure::{Failure, Result, invalid};
@@ -71,7 +70,7 @@ impl Documents {
 #[pyclass(frozen, module = "trefoildb._native")]
 pub(crate) struct Cursor {
     request: Request,
-    cursor: Owned<Mutex<trefoil_document::Cursor>>,
+    cursor: Owned<Mutex<trefoil_mql::Cursor>>,
 }
 
 impl Cursor {
@@ -79,7 +78,7 @@ impl Cursor {
     fn read<T: Send>(
         &self,
         py: Python<'_>,
-        read: impl FnOnce(&mut trefoil_document::Cursor) -> Result<T> + Send,
+        read: impl FnOnce(&mut trefoil_mql::Cursor) -> Result<T> + Send,
     ) -> Result<T> {
         work::run(py, &self.request, |driver| {
             let mut cursor = self.cursor.get()?.lock();

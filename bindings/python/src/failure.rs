@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use trefoil::ErrorKind;
 use trefoil_common::Kind;
-use trefoil_document::mql;
+use trefoil_mql as mql;
 use trefoil_session::{series, wide};
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;

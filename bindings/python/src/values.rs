@@ -5,7 +5,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use trefoil_common::{Row, Value};
-use trefoil_document::mql::value::MAX_DEPTH;
+use trefoil_mql::value::MAX_DEPTH;
 
 use crate::failure::{Result, invalid};
 

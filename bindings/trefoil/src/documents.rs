@@ -25,7 +25,7 @@ mod write;
 pub use bson::oid::ObjectId;
 pub use bson::{self, Bson, DateTime, Document, doc};
 use serde::Serialize;
-use trefoil_document::mql::{self, Doc, Value, code};
+use trefoil_mql::{self as mql, Doc, Value, code};
 
 pub use self::collection::Collection;
 pub use self::find::{Cursor, Find};

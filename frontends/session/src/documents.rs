@@ -1,18 +1,17 @@
 //! The session's calls on the documents model.
 
-pub use trefoil_document::mql::value::MAX_DOCUMENT_BYTES;
-pub use trefoil_document::mql::{Doc, Error, Result, Text, Value};
-use trefoil_document::mql::{code, error};
-pub(crate) use trefoil_document::shell::State;
-pub use trefoil_document::shell::{COLLECTION_METHODS, CURSOR_METHODS, DATABASE_METHODS};
-use trefoil_document::{CollectionRef, Documents, Receipt, Reply, Request, shell};
 use trefoil_engine::Options;
+pub(crate) use trefoil_mql::shell::State;
+pub use trefoil_mql::shell::{COLLECTION_METHODS, CURSOR_METHODS, DATABASE_METHODS};
+pub use trefoil_mql::value::MAX_DOCUMENT_BYTES;
+use trefoil_mql::{CollectionRef, Receipt, Reply, Request, code, error, shell};
+pub use trefoil_mql::{Doc, Error, Result, Text, Value};
 
 use crate::Session;
 pub use crate::across::commands::ACROSS_COMMANDS;
 
 pub(crate) fn register(options: Options) -> Options {
-    options.front_end(Documents)
+    options.front_end(trefoil_mql::front_end())
 }
 
 impl Session {
@@ -29,7 +28,7 @@ impl Session {
         if let Some(reply) = crate::across::commands::run(self, database, command) {
             return reply;
         }
-        trefoil_document::execute(Request { scope: &self.scope, database, command, receipt })
+        trefoil_mql::execute(Request { scope: &self.scope, database, command, receipt })
     }
 
     /// Sets the database that `db` stands for in shell syntax.

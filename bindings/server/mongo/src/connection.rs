@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use trefoil_document::mql::{Doc, Error, Options, Result, Text, Value, code, doc, error};
-use trefoil_document::{Receipt, Reply};
+use trefoil_mql::{Doc, Error, Options, Receipt, Reply, Result, Text, Value, code, doc, error};
 use trefoil_net::{Conversation, Input, Protocol, Socket, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;

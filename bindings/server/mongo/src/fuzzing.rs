@@ -1,6 +1,6 @@
 //! The fuzzer's way to the decoder.
 
-use trefoil_document::mql::Doc;
+use trefoil_mql::Doc;
 
 use crate::wire::{Header, MAX_MESSAGE_BYTES, Message};
 

@@ -26,8 +26,8 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use trefoil_document::Receipt;
-use trefoil_document::mql::{Result, code, error};
+use trefoil_mql::Receipt;
+use trefoil_mql::{Result, code, error};
 use trefoil_net::{Host, Port, Protocol};
 
 const REAP_INTERVAL: Duration = Duration::from_secs(5);

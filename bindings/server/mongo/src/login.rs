@@ -11,7 +11,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
-use trefoil_document::mql::{Doc, Error, Result, Value, code, doc, error};
+use trefoil_mql::{Doc, Error, Result, Value, code, doc, error};
 use trefoil_session::Session;
 use trefoil_session::access::{Challenge, Gate, Identity, Kind, Mechanism, mongo_roles};
 

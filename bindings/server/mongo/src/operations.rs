@@ -6,9 +6,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use trefoil_document::mql::{Doc, Options, Result, Value, bail, code, doc, ensure};
-use trefoil_document::{Reply, is_generic_option};
 use trefoil_engine::request::LiveRequest;
+use trefoil_mql::{Doc, Options, Reply, Result, Value, bail, code, doc, ensure, is_generic_option};
 use trefoil_net::{Redacted, Underway, is_own, may_hold_secret};
 use trefoil_session::Session;
 use trefoil_session::access::{Model, Right};

@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use trefoil_document::mql::{Doc, Error, Options, Result, Value, bail, code, doc, ensure, error};
-use trefoil_document::{Receipt, WriteConcern};
 use trefoil_engine::{Error as EngineError, Transaction, TransactionOptions};
+use trefoil_mql::{
+    Doc, Error, Options, Receipt, Result, Value, WriteConcern, bail, code, doc, ensure, error,
+};
 use trefoil_session::Session;
 use trefoil_session::access::has_lost_rights;
 use trefoil_session::documents::ACROSS_COMMANDS;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use trefoil_document::mql::{Doc, Result, Value, bail, code, ensure, error};
 use trefoil_engine::Transaction;
+use trefoil_mql::{Doc, Result, Value, bail, code, ensure, error};
 use trefoil_session::Session;
 
 use crate::connection::Command;
@@ -59,7 +59,7 @@ impl Snapshots {
 
     fn take(&self, session: &Session) -> Result<(u64, Transaction)> {
         let tx = session.scope().read()?;
-        let time = trefoil_document::mql::value::next_timestamp(tx.now().millis());
+        let time = trefoil_mql::value::next_timestamp(tx.now().millis());
         let mut snapshots = self.0.lock();
         if snapshots.len() == MAX_SNAPSHOTS {
             snapshots.pop_first();

@@ -1,6 +1,6 @@
 //! The Stable API: a client that declares version 1 strictly may use only the commands in it.
 
-use trefoil_document::mql::{Result, bail, code, ensure};
+use trefoil_mql::{Result, bail, code, ensure};
 
 use crate::connection::Command;
 

@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use trefoil_document::changes::cluster_time;
-use trefoil_document::mql::value::MAX_DOCUMENT_BYTES;
-use trefoil_document::mql::{Doc, Options, Result, Value, bail, code, doc, ensure, error};
-use trefoil_document::{MAX_WRITE_BATCH, MONGODB_VERSION, command_names, is_generic_option};
 use trefoil_engine::Timestamp;
+use trefoil_mql::value::MAX_DOCUMENT_BYTES;
+use trefoil_mql::{
+    Doc, MAX_WRITE_BATCH, MONGODB_VERSION, Options, Result, Value, bail, cluster_time, code,
+    command_names, doc, ensure, error, is_generic_option,
+};
 use trefoil_net::Protocol;
 use trefoil_session::Session;
 use trefoil_session::access::{Model, Right, USER_COMMANDS};

@@ -11,7 +11,7 @@
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use trefoil_document::mql::{Doc, Result, Text, Value, code, doc, ensure, error};
+use trefoil_mql::{Doc, Result, Text, Value, code, doc, ensure, error};
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 48_000_000;
 const HEADER_BYTES: usize = 16;
@@ -175,7 +175,7 @@ fn sections(mut rest: Bytes) -> io::Result<Result<Doc>> {
             SEQUENCE_SECTION if sequences.len() < MAX_SEQUENCES => {
                 skip(&mut section, 4)?;
                 let (name, mut documents) = (take_name(&mut section)?, Vec::new());
-                while !section.is_empty() && documents.len() <= trefoil_document::MAX_WRITE_BATCH {
+                while !section.is_empty() && documents.len() <= trefoil_mql::MAX_WRITE_BATCH {
                     documents.push(take_sized(&mut section)?);
                 }
                 sequences.push((name, documents));

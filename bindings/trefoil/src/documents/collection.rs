@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trefoil_document::mql::{Doc, Options, Text, Value, doc};
-use trefoil_document::{CollectionRef, Reply};
+use trefoil_mql::{CollectionRef, Doc, Options, Reply, Text, Value, doc};
 use trefoil_session::Session;
 
 use super::{Bson, Cursor, Document, Fields, Find, Index, ObjectId, Order, Write, WriteSummary};

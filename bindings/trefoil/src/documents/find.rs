@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trefoil_document::Reply;
-use trefoil_document::mql::pipeline::Rows;
-use trefoil_document::mql::{Doc, doc};
+use trefoil_mql::pipeline::Rows;
+use trefoil_mql::{Doc, Reply, doc};
 
 use super::{Collection, Document, Fields};
 use crate::Result;

@@ -1,8 +1,7 @@
 //! Writes with options, and lists of them.
 
 use serde::Serialize;
-use trefoil_document::Reply;
-use trefoil_document::mql::{self, Doc, Value, doc};
+use trefoil_mql::{self as mql, Doc, Reply, Value, doc};
 
 use super::{Bson, Collection, Fields};
 use crate::{Error, ErrorKind, Result};

@@ -4,11 +4,10 @@
 //! and a reader that tails the collection misses nothing.
 
 use trefoil_engine::{Direction, Key, KeyRange, Transaction};
-use trefoil_mql::{Doc, Result, doc};
 
-use super::{BATCH_BYTES, BATCH_ITEMS, store};
 use crate::collection::Collection;
-use crate::layout;
+use crate::store::{self, BATCH_BYTES, BATCH_ITEMS};
+use crate::{Doc, Result, doc, layout};
 
 struct Totals {
     next: i64,
@@ -32,7 +31,7 @@ impl Totals {
 }
 
 /// Counts a new document, and returns its key.
-pub(super) fn append(tx: &Transaction, collection: &Collection, doc: &Doc) -> Result<Key> {
+pub(crate) fn append(tx: &Transaction, collection: &Collection, doc: &Doc) -> Result<Key> {
     let Totals { next, documents, bytes } = Totals::read(tx, collection)?;
     Totals { next: next + 1, documents: documents + 1, bytes: bytes + doc.size() as i64 }
         .write(tx, collection)?;
@@ -40,7 +39,7 @@ pub(super) fn append(tx: &Transaction, collection: &Collection, doc: &Doc) -> Re
 }
 
 /// Counts a changed or removed document, if the collection is capped.
-pub(super) fn resize(
+pub(crate) fn resize(
     tx: &Transaction,
     collection: &Collection,
     old: &Doc,
@@ -57,7 +56,7 @@ pub(super) fn resize(
 
 /// Removes the oldest documents until the collection fits, but never the `newest`. After the cap
 /// has been lowered a long way, each insert does a bounded share of that work.
-pub(super) fn trim(tx: &Transaction, collection: &Collection, newest: &[u8]) -> Result<()> {
+pub(crate) fn trim(tx: &Transaction, collection: &Collection, newest: &[u8]) -> Result<()> {
     let Some(cap) = collection.definition.cap else { return Ok(()) };
     let overfull = || {
         Totals::read(tx, collection).map(|totals| {

@@ -1,24 +1,15 @@
-//! What documents add to the change feed, and MongoDB's change streams on top of that.
+//! What documents add to the change feed.
 //!
 //! An event is a BSON document: `v` (the version), `op`, `coll`, and what that operation needs. The
 //! database is in the event's place.
 
-mod description;
-mod request;
-mod stream;
-mod token;
-
 use sha2::{Digest, Sha256};
 use trefoil_engine::feed::{self, Event};
-use trefoil_engine::{Error as EngineError, Timestamp, Transaction};
-use trefoil_mql::{Doc, Result, Text, Value, doc};
+use trefoil_engine::{Error as EngineError, Transaction};
 
-pub(crate) use self::description::Method;
-pub(crate) use self::request::{is_stream, open};
-pub use self::stream::ChangeStream;
 use crate::collection::Collection;
 use crate::namespace::Namespace;
-use crate::{FRONT_END, Receipt, layout};
+use crate::{Doc, FRONT_END, Receipt, Result, Text, Value, doc, layout};
 
 const VERSION: i32 = 1;
 const SESSION_ID_BYTES: usize = 16;
@@ -84,18 +75,6 @@ impl Change {
     }
 }
 
-/// A time as a `clusterTime` or an `operationTime`: seconds, and microseconds for the counter.
-pub fn cluster_time(time: Timestamp) -> Value {
-    let micros = time.micros().max(0).unsigned_abs();
-    Value::Timestamp(((micros / 1_000_000) << 32) | (micros % 1_000_000))
-}
-
-/// The first time whose [`cluster_time`] is not less than `bits`.
-fn time_of(bits: u64) -> Timestamp {
-    let micros = (bits >> 32) * 1_000_000 + (bits & u64::from(u32::MAX)).min(1_000_000);
-    Timestamp::from_micros(micros.cast_signed())
-}
-
 fn record(tx: &Transaction, database: &str, describe: impl FnOnce() -> Doc) -> Result<()> {
     Ok(feed::record(tx, || {
         let place = vec![FRONT_END.to_owned(), database.to_owned()];
@@ -115,9 +94,9 @@ pub(crate) fn updated(
     tx: &Transaction,
     collection: &Collection,
     (old, new): (&Doc, &Doc),
-    method: Method<'_>,
+    describe: impl FnOnce() -> Option<Doc>,
 ) -> Result<()> {
-    record_in(tx, collection, || match method.describe(old, new) {
+    record_in(tx, collection, || match describe() {
         Some(description) => doc! { "op": "update", "id": old.get("_id"), "doc": description },
         None => doc! { "op": "replace", "doc": new.clone() },
     })
@@ -140,7 +119,7 @@ pub(crate) fn dropped(tx: &Transaction, collection: &Collection) -> Result<()> {
 }
 
 /// The event belongs to the new database. To the readers of another, the collection is gone.
-pub(crate) fn renamed(tx: &Transaction, collection: &Collection, to: &Namespace) -> Result<()> {
+pub fn renamed(tx: &Transaction, collection: &Collection, to: &Namespace) -> Result<()> {
     let from = collection.name[0].as_str();
     record(tx, &to.database, || {
         doc! { "op": "rename", "fromDb": from, "coll": collection.name.last().cloned(), "to": to.collection.clone() }
@@ -148,7 +127,8 @@ pub(crate) fn renamed(tx: &Transaction, collection: &Collection, to: &Namespace)
     if from == &*to.database { Ok(()) } else { dropped(tx, collection) }
 }
 
-pub(crate) fn dropped_database(tx: &Transaction, database: &str) -> Result<()> {
+/// Records that a database is gone, after each of its collections.
+pub fn dropped_database(tx: &Transaction, database: &str) -> Result<()> {
     record(tx, database, || doc! { "op": "dropDatabase" })
 }
 

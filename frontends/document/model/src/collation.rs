@@ -114,7 +114,8 @@ impl Collation {
         self.0.as_ref().map(|rules| rules.spec.clone())
     }
 
-    pub(crate) fn compare(&self, left: &str, right: &str) -> Ordering {
+    /// The order of two strings.
+    pub fn compare(&self, left: &str, right: &str) -> Ordering {
         self.0.as_ref().map_or_else(|| left.cmp(right), |rules| rules.collator.compare(left, right))
     }
 

@@ -6,28 +6,33 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use trefoil_engine::rights::{Grant, Right};
 use trefoil_engine::{Timestamp, Transaction, catalog};
-use trefoil_mql::{Collation, Doc, Error, Result, Text, Value, doc};
 
 use crate::index::{ID_INDEX, IndexDefinition};
 use crate::namespace::Namespace;
+use crate::{Collation, Doc, Error, Result, Text, Value, doc};
 
-pub(crate) type Collection = catalog::Object<Definition>;
+/// A collection or a view, with its indexes.
+pub type Collection = catalog::Object<Definition>;
 
+/// What the catalog records of a collection.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
-pub(crate) struct Definition {
+pub struct Definition {
     /// The options as `listCollections` shows them.
-    pub(crate) options: Doc,
-    pub(crate) uuid: [u8; 16],
-    pub(crate) collation: Collation,
-    pub(crate) cap: Option<Cap>,
+    pub options: Doc,
+    /// The id that `listCollections` shows.
+    pub uuid: [u8; 16],
+    /// How its `_id`s compare, and the default for its queries and indexes.
+    pub collation: Collation,
+    /// Its limits, if it is capped.
+    pub cap: Option<Cap>,
     /// All that a view may read, if whoever stored it had limited rights.
-    pub(crate) author_rights: Option<BTreeSet<Grant>>,
+    pub author_rights: Option<BTreeSet<Grant>>,
 }
 
 /// The limits of a capped collection.
 #[derive(Clone, Copy)]
-pub(crate) struct Cap {
+pub struct Cap {
     pub(crate) bytes: u64,
     pub(crate) documents: u64,
 }
@@ -81,29 +86,29 @@ impl catalog::Definition for Definition {
 
 impl Definition {
     /// A capped collection is keyed by order of insertion, and a view has no records.
-    pub(crate) fn is_keyed_by_id(&self) -> bool {
+    pub fn is_keyed_by_id(&self) -> bool {
         self.cap.is_none() && self.view().is_none()
     }
 
     /// The source and the stages, if this is a view.
-    pub(crate) fn view(&self) -> Option<(Text, Value)> {
+    pub fn view(&self) -> Option<(Text, Value)> {
         let Value::String(source) = self.options.get("viewOn") else { return None };
         Some((source, self.options.get("pipeline")))
     }
 
     /// The `_id` index as `listIndexes` shows it.
-    pub(crate) fn id_index(&self) -> Doc {
+    pub fn id_index(&self) -> Doc {
         doc! { "v": 2, "key": doc! { "_id": 1 }, "name": ID_INDEX, "collation": self.collation.spec() }
     }
 }
 
 /// What the caller may read, to be kept with a view that they store.
-pub(crate) fn rights_to_read(tx: &Transaction) -> Option<BTreeSet<Grant>> {
+pub fn rights_to_read(tx: &Transaction) -> Option<BTreeSet<Grant>> {
     Some(tx.caller()?.grants.iter().filter(|grant| grant.right == Right::Read).cloned().collect())
 }
 
 /// Makes a collection or a view from options that have been checked.
-pub(crate) fn create(tx: &Transaction, name: &Namespace, options: Doc) -> Result<Arc<Collection>> {
+pub fn create(tx: &Transaction, name: &Namespace, options: Doc) -> Result<Arc<Collection>> {
     name.check_creatable()?;
     let author_rights = if options.contains("viewOn") { rights_to_read(tx) } else { None };
     let uuid = bson::Uuid::new().bytes();
@@ -118,36 +123,31 @@ pub(crate) fn create(tx: &Transaction, name: &Namespace, options: Doc) -> Result
 }
 
 /// Drops a collection or a view.
-pub(crate) fn remove(tx: &Transaction, collection: &Collection) -> Result<()> {
+pub fn remove(tx: &Transaction, collection: &Collection) -> Result<()> {
     catalog::remove(tx, collection)?;
     crate::changes::dropped(tx, collection)
 }
 
 /// Collections are made on first use.
-pub(crate) fn find_or_create(tx: &Transaction, name: &Namespace) -> Result<Arc<Collection>> {
+pub fn find_or_create(tx: &Transaction, name: &Namespace) -> Result<Arc<Collection>> {
     name.find_stored(tx)?.map_or_else(|| create(tx, name, Doc::new()), Ok)
 }
 
 /// When a document expires, by the earliest of the TTL indexes.
 pub(crate) fn deadline(
+    tx: &Transaction,
     collection: &Collection,
     doc: &Doc,
     only_ready: bool,
 ) -> Result<Option<Timestamp>> {
     let mut earliest = None;
     for index in collection.indexes.iter().filter(|index| index.ready || !only_ready) {
-        earliest = earliest.into_iter().chain(index.definition.deadline(doc)?).min();
+        earliest = earliest.into_iter().chain(index.definition.deadline(tx, doc)?).min();
     }
     Ok(earliest)
 }
 
 /// Readers decide expiry, so results never depend on how far the sweeper has got.
-pub(crate) fn is_live(collection: &Collection, doc: &Doc, now: Timestamp) -> Result<bool> {
-    Ok(deadline(collection, doc, true)?.is_none_or(|deadline| now < deadline))
-}
-
-/// The document under a record's key, unless it has expired.
-pub(crate) fn get(tx: &Transaction, collection: &Collection, key: &[u8]) -> Result<Option<Doc>> {
-    let Some(doc) = tx.get(key)?.map(crate::layout::document) else { return Ok(None) };
-    Ok(is_live(collection, &doc, tx.now())?.then_some(doc))
+pub fn is_live(tx: &Transaction, collection: &Collection, doc: &Doc) -> Result<bool> {
+    Ok(deadline(tx, collection, doc, true)?.is_none_or(|deadline| tx.now() < deadline))
 }

@@ -2,10 +2,9 @@
 
 use trefoil_engine::inspect::{Explained, Footprint};
 use trefoil_engine::{Direction, Transaction};
-use trefoil_mql::{Result, Text, Value};
 
-use crate::layout;
 use crate::namespace::Namespace;
+use crate::{Result, Text, Value, layout};
 
 /// The keys of the document with this `_id`: its own, its index entries and its deadline.
 pub fn footprint(

@@ -6,12 +6,11 @@ use trefoil_engine::{
     Error, Family, FrontEnd, Job, ObjectId, Part, Result, Timestamp, Transaction, catalog, index,
     key,
 };
-use trefoil_mql::value::key::decode_scalar;
 
 use crate::collection::{self, Definition};
-use crate::index::Kind;
-use crate::layout;
-use crate::write::{receipt, staging, store};
+use crate::index::{Compile, Kind};
+use crate::value::key::decode_scalar;
+use crate::{layout, receipt, staging, store};
 
 /// What the engine calls this model.
 pub const NAME: &str = "documents";
@@ -19,8 +18,17 @@ pub const NAME: &str = "documents";
 const BUILD_WAIT: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// The document model. Register it with [`Options::front_end`](trefoil_engine::Options::front_end).
-#[derive(Debug, Default)]
-pub struct Documents;
+#[derive(Debug)]
+pub struct Documents {
+    pub(crate) compile: Compile,
+}
+
+impl Documents {
+    /// The model, with the language that the filters of its partial indexes are written in.
+    pub fn new(compile: Compile) -> Self {
+        Self { compile }
+    }
+}
 
 impl FrontEnd for Documents {
     fn name(&self) -> &'static str {
@@ -82,15 +90,15 @@ impl FrontEnd for Documents {
             return receipt::expire(tx, key, &doc);
         };
         let reclaim = || {
-            if collection::is_live(&collection, &doc, tx.now())? {
-                let deadline = collection::deadline(&collection, &doc, false)?;
+            if collection::is_live(tx, &collection, &doc)? {
+                let deadline = collection::deadline(tx, &collection, &doc, false)?;
                 return Ok(deadline.map(|deadline| {
                     if deadline > tx.now() { deadline } else { tx.now().plus(BUILD_WAIT) }
                 }));
             }
             store::expire(tx, &collection, key, &doc).map(|()| None)
         };
-        reclaim().map_err(|error: trefoil_mql::Error| {
+        reclaim().map_err(|error: crate::Error| {
             error.cause().cloned().unwrap_or_else(|| Error::front_end(error))
         })
     }

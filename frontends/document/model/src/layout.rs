@@ -11,25 +11,28 @@
 //! receipts    record (session, statement)    ->  BSON: what a retryable write answered
 //! ```
 //!
-//! Each `_id` and value is one part, holding its [order-preserving key](trefoil_mql::value::key)
+//! Each `_id` and value is one part, holding its [order-preserving key](crate::value::key)
 //! under the collation of its collection or index.
 
 use trefoil_engine::{Bytes, Direction, Family, Key, KeyRange, ObjectId};
-use trefoil_mql::value::key;
-use trefoil_mql::{Doc, Value};
 
 use crate::collection::Collection;
 use crate::index::Index;
+use crate::value::key;
+use crate::{Doc, Value};
 
-pub(crate) fn records(collection: ObjectId) -> Key {
+/// The start of every record of a collection.
+pub fn records(collection: ObjectId) -> Key {
     Key::new(collection, Family::RECORD)
 }
 
-pub(crate) fn all_records(collection: ObjectId) -> KeyRange {
+/// Every record of a collection.
+pub fn all_records(collection: ObjectId) -> KeyRange {
     KeyRange::prefix(&records(collection))
 }
 
-pub(crate) fn record(collection: &Collection, id: &Value) -> Key {
+/// The key of a document, unless the collection is capped.
+pub fn record(collection: &Collection, id: &Value) -> Key {
     records(collection.id).with(key::encode(id, &collection.definition.collation))
 }
 
@@ -41,12 +44,13 @@ pub(crate) fn capped_state(collection: ObjectId) -> Key {
     Key::new(collection, Family::STATE)
 }
 
-pub(crate) fn document(stored: impl Into<Bytes>) -> Doc {
+/// A record's value.
+pub fn document(stored: impl Into<Bytes>) -> Doc {
     Doc::from_trusted(stored.into())
 }
 
 /// The start of every entry of an index.
-pub(crate) fn entries(index: &Index) -> Key {
+pub fn entries(index: &Index) -> Key {
     index.key().for_parts(index.definition.fields.len().max(2))
 }
 

@@ -1,48 +1,42 @@
-//! Trefoil's document model: MongoDB's collections on the engine's keys.
-//!
-//! [`execute`] takes one of MongoDB's commands, however it came: by the wire protocol, the shell or the
-//! Rust API. A [`CollectionRef`] reads and inserts through the same code without one. The language
-//! inside a command lives in [`trefoil_mql`]; this crate adds what needs storage:
+//! Trefoil's document model: collections of BSON documents on the engine's keys. It holds no query
+//! language and no commands; `trefoil_mql` adds those above it.
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `layout` | what the keys and values mean |
-//! | `collection`, `index` | the catalog's records, and the entries of a document |
-//! | `plan`, `scan`, `read` | choosing an index, reading it, and feeding a pipeline |
-//! | `write` | changing documents, in batches and exactly once |
-//! | `changes` | events for the change feed, and change streams |
-//! | `command` | MongoDB's requests and replies |
-//! | `typed` | reads and inserts without a command |
+//! | [`value`], [`path`], [`Collation`] | BSON values, the way to one inside a document, and their order as keys |
+//! | [`layout`] | what the keys and values mean |
+//! | [`namespace`], [`collection`] | names, and the catalog's record of a collection |
+//! | [`store`] | getting, scanning, putting and removing documents, in capped collections too |
+//! | [`index`], [`text`] | the catalog's record of an index, and the entries of a document |
+//! | [`changes`] | events for the change feed |
+//! | [`Receipt`], [`staging`] | what is kept of a write that may be sent again, or be cut short |
 
+mod capped;
 pub mod changes;
-mod collection;
-mod command;
+pub mod code;
+mod collation;
+pub mod collection;
+mod error;
 mod footprint;
 mod front_end;
-mod index;
-mod layout;
-mod namespace;
-mod plan;
-mod read;
-mod scan;
-pub mod shell;
-#[cfg(test)]
-mod tests;
-mod typed;
+pub mod index;
+pub mod layout;
+pub mod namespace;
+mod options;
+pub mod path;
+mod receipt;
+pub mod staging;
+pub mod store;
+pub mod text;
+pub mod tuples;
+pub mod value;
 mod verify;
-mod write;
 
-pub use command::{
-    Cursor, Reply, Request, WriteConcern, command_context, command_names, execute,
-    is_generic_option,
-};
+pub use collation::Collation;
+pub use error::{Error, Result, suggestion};
 pub use footprint::footprint;
 pub use front_end::{Documents, NAME as FRONT_END};
-pub use trefoil_mql as mql;
-pub use typed::CollectionRef;
-pub use write::receipt::Receipt;
-
-/// The release of MongoDB whose behaviour this crate follows.
-pub const MONGODB_VERSION: [i32; 3] = [8, 0, 0];
-/// The most operations that one write command may hold.
-pub const MAX_WRITE_BATCH: usize = 100_000;
+pub use options::Options;
+pub use path::{Path, is_operator};
+pub use receipt::Receipt;
+pub use value::{Doc, Text, Value};

@@ -5,21 +5,25 @@ use std::sync::Arc;
 
 use trefoil_engine::rights::{Caller, Right};
 use trefoil_engine::{Transaction, catalog};
-use trefoil_mql::code::{self, INVALID_NAMESPACE};
-use trefoil_mql::{Result, Text, ensure, error};
 
+use crate::code::{self, INVALID_NAMESPACE};
 use crate::collection::Collection;
+use crate::{Result, Text, ensure, error};
 
 const MAX_DATABASE_BYTES: usize = 63;
 const MAX_NAMESPACE_BYTES: usize = 255;
 
+/// A database and a collection in it, with valid names.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Namespace {
-    pub(crate) database: Text,
-    pub(crate) collection: Text,
+pub struct Namespace {
+    /// The database's name.
+    pub database: Text,
+    /// The collection's name.
+    pub collection: Text,
 }
 
-pub(crate) fn check_database_name(name: &str) -> Result<()> {
+/// Refuses a name that no database can have.
+pub fn check_database_name(name: &str) -> Result<()> {
     let valid = (1..=MAX_DATABASE_BYTES).contains(&name.len())
         && !name.contains(['/', '\\', '.', ' ', '"', '$', '\0']);
     ensure!(valid, INVALID_NAMESPACE, "Invalid database name: '{name}'");
@@ -27,17 +31,14 @@ pub(crate) fn check_database_name(name: &str) -> Result<()> {
 }
 
 /// Documents take their rights from their database.
-pub(crate) fn check_right(
-    caller: Option<&Arc<Caller>>,
-    right: Right,
-    database: &str,
-) -> Result<()> {
+pub fn check_right(caller: Option<&Arc<Caller>>, right: Right, database: &str) -> Result<()> {
     let Some(caller) = caller else { return Ok(()) };
     Ok(caller.require(right, &[crate::FRONT_END, database], format_args!("database {database}"))?)
 }
 
 impl Namespace {
-    pub(crate) fn new(database: &Text, collection: impl Into<Text>) -> Result<Self> {
+    /// Fails if no collection can have this name.
+    pub fn new(database: &Text, collection: impl Into<Text>) -> Result<Self> {
         let collection = collection.into();
         check_database_name(database)?;
         let valid =
@@ -47,7 +48,7 @@ impl Namespace {
     }
 
     /// Reads `database.collection`.
-    pub(crate) fn parse(name: &str) -> Result<Self> {
+    pub fn parse(name: &str) -> Result<Self> {
         let (database, collection) = name
             .split_once('.')
             .ok_or_else(|| error!(INVALID_NAMESPACE, "'{name}' is not database.collection"))?;
@@ -55,7 +56,7 @@ impl Namespace {
     }
 
     /// The stricter rules for a name that is about to exist.
-    pub(crate) fn check_creatable(&self) -> Result<()> {
+    pub fn check_creatable(&self) -> Result<()> {
         let name = &*self.collection;
         let reserved = name.starts_with("system.") && !matches!(name, "system.views" | "system.js");
         ensure!(
@@ -73,23 +74,24 @@ impl Namespace {
     }
 
     /// Refuses `system.views`, which is there only to be listed. Dumps leave out whatever it holds.
-    pub(crate) fn check_holds_documents(&self) -> Result<()> {
+    pub fn check_holds_documents(&self) -> Result<()> {
         ensure!(self.collection != "system.views", INVALID_NAMESPACE, "{self} is reserved");
         Ok(())
     }
 
-    pub(crate) fn parts(&self) -> [&str; 2] {
+    /// Its name in the catalog.
+    pub fn parts(&self) -> [&str; 2] {
         [&self.database, &self.collection]
     }
 
     /// The collection or view of this name. A writer needs to read too, since replies tell what matched.
-    pub(crate) fn find(&self, tx: &Transaction) -> Result<Option<Arc<Collection>>> {
+    pub fn find(&self, tx: &Transaction) -> Result<Option<Arc<Collection>>> {
         check_right(tx.caller(), Right::Read, &self.database)?;
         Ok(catalog::get(tx, &self.parts())?)
     }
 
     /// The collection of this name. A view is an error.
-    pub(crate) fn find_stored(&self, tx: &Transaction) -> Result<Option<Arc<Collection>>> {
+    pub fn find_stored(&self, tx: &Transaction) -> Result<Option<Arc<Collection>>> {
         let found = self.find(tx)?;
         let is_view = found.as_ref().is_some_and(|found| found.definition.view().is_some());
         ensure!(
@@ -100,11 +102,13 @@ impl Namespace {
         Ok(found)
     }
 
-    pub(crate) fn require(&self, tx: &Transaction) -> Result<Arc<Collection>> {
+    /// Like [`find_stored`](Self::find_stored), for one that must exist.
+    pub fn require(&self, tx: &Transaction) -> Result<Arc<Collection>> {
         self.find_stored(tx)?.ok_or_else(|| self.not_found())
     }
 
-    pub(crate) fn not_found(&self) -> trefoil_mql::Error {
+    /// The error for a collection that does not exist.
+    pub fn not_found(&self) -> crate::Error {
         error!(code::NAMESPACE_NOT_FOUND, "ns does not exist: {self}")
     }
 }

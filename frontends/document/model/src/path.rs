@@ -76,7 +76,7 @@ impl Path {
     }
 
     /// The value as an expression sees it: an array on the way maps the rest over its documents.
-    pub(crate) fn evaluate(&self, doc: &Doc) -> Value {
+    pub fn evaluate(&self, doc: &Doc) -> Value {
         follow(doc.get(&self.parts[0]), &self.parts[1..])
     }
 
@@ -100,12 +100,13 @@ pub fn is_operator(name: &str) -> bool {
 }
 
 /// The array position that a path part names: digits without a leading zero.
-pub(crate) fn position(part: &str) -> Option<usize> {
+pub fn position(part: &str) -> Option<usize> {
     let plain = part == "0" || part.starts_with(|first| matches!(first, '1'..='9'));
     plain.then(|| part.parse().ok()).flatten()
 }
 
-pub(crate) fn follow(value: Value, parts: &[Text]) -> Value {
+/// The value at `parts` below `value`, as [`Path::evaluate`] finds it.
+pub fn follow(value: Value, parts: &[Text]) -> Value {
     let Some((name, rest)) = parts.split_first() else { return value };
     match value {
         Value::Doc(doc) => follow(doc.get(name), rest),

@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use trefoil_engine::{Key, Scope, Timestamp, Transaction, catalog, expiry};
-use trefoil_mql::{Doc, Result, Value, code, doc, ensure};
 
-use super::Outcome;
-use crate::layout;
+use crate::{Doc, Result, Value, code, doc, ensure, layout};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 60);
 const LOG_NAME: [&str; 1] = ["receipts"];
@@ -58,13 +56,16 @@ impl Receipt {
         })
     }
 
-    /// Runs the statements from position `first` on, unless they have run before.
-    pub(super) fn once(
+    /// Runs the statements from position `first` on, unless they have run before. `store` and `load` turn an
+    /// outcome into the value that is kept of it, and back.
+    pub fn once<T>(
         &self,
         tx: &Transaction,
         first: usize,
-        run: impl FnOnce() -> Result<Vec<Outcome>>,
-    ) -> Result<Vec<Outcome>> {
+        store: fn(&T) -> Value,
+        load: fn(&Value) -> T,
+        run: impl FnOnce() -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
         let key = self.key(tx, first as i64)?;
         let earlier = tx.get(&key)?.map(layout::document);
         let number = earlier.as_ref().and_then(|earlier| earlier.get("number").as_integer());
@@ -75,17 +76,12 @@ impl Receipt {
         );
         if let Some(earlier) = earlier.as_ref().filter(|_| number == Some(self.number)) {
             make_final(tx, &key)?;
-            return Ok(earlier.get("outcomes").as_list().iter().map(Outcome::from_value).collect());
+            return Ok(earlier.get("outcomes").as_list().iter().map(load).collect());
         }
         let outcomes = run()?;
         // What wrote nothing can safely run again, and should not pay for a commit.
         if tx.size_bytes() > 0 {
-            self.store(
-                tx,
-                &key,
-                earlier.is_none(),
-                outcomes.iter().map(Outcome::to_value).collect(),
-            )?;
+            self.store(tx, &key, earlier.is_none(), outcomes.iter().map(store).collect())?;
         }
         Ok(outcomes)
     }

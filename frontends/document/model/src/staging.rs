@@ -22,16 +22,18 @@ impl catalog::Definition for Filling {
     type Index = ();
 }
 
-pub(super) fn mark(tx: &Transaction, staging: &Namespace) -> Result<()> {
+/// Notes that this process is filling the collection.
+pub fn mark(tx: &Transaction, staging: &Namespace) -> Result<()> {
     catalog::create(tx, &staging.parts(), Filling { process: tx.engine().instance() }).map(drop)
 }
 
 /// False if this server was silent for so long that another has dropped what it had filled.
-pub(super) fn is_marked(tx: &Transaction, staging: &Namespace) -> Result<bool> {
+pub fn is_marked(tx: &Transaction, staging: &Namespace) -> Result<bool> {
     Ok(catalog::get::<Filling>(tx, &staging.parts())?.is_some())
 }
 
-pub(super) fn unmark(tx: &Transaction, staging: &Namespace) -> Result<()> {
+/// Ends the note that [`mark`] made.
+pub fn unmark(tx: &Transaction, staging: &Namespace) -> Result<()> {
     catalog::get::<Filling>(tx, &staging.parts())?.map_or(Ok(()), |mark| catalog::remove(tx, &mark))
 }
 

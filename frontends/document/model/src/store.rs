@@ -1,21 +1,25 @@
-//! Putting and removing one document, with its index entries and its deadline.
+//! Getting, scanning, putting and removing documents, with their index entries, deadlines and change events.
+
+use std::sync::Arc;
 
 use bson::oid::ObjectId;
-use trefoil_engine::{Timestamp, Transaction, expiry};
-use trefoil_mql::value::key;
-use trefoil_mql::{Doc, Result, Text, Value, bail, code, doc, is_operator};
+use trefoil_engine::{Cursor, Direction, Scope, Timestamp, Transaction, expiry};
 
-use super::capped;
-use crate::changes::{self, Method};
 use crate::collection::{self, Collection};
 use crate::index::{self, ID_INDEX};
-use crate::layout;
+use crate::namespace::Namespace;
+use crate::value::key;
+use crate::{Doc, Result, Text, Value, bail, capped, changes, code, doc, is_operator, layout};
 
+/// Work on many documents commits once it has written this much.
+pub const BATCH_BYTES: usize = 2 << 20;
+/// The most documents or statements that such work puts in one commit.
+pub const BATCH_ITEMS: usize = 1000;
 /// MongoDB's limit, which leaves room for the levels that a reply adds.
-pub(super) const MAX_STORED_DEPTH: usize = 180;
+pub const MAX_STORED_DEPTH: usize = 180;
 
 /// A new document as it is stored: encoded, with a valid `_id` first and empty timestamps filled in.
-pub(super) fn prepare(doc: &Doc, now: Timestamp) -> Result<Doc> {
+pub fn prepare(doc: &Doc, now: Timestamp) -> Result<Doc> {
     let id = doc.get("_id");
     match &id {
         Value::Array(_) | Value::Regex(_) | Value::Undefined => {
@@ -42,11 +46,7 @@ pub(super) fn prepare(doc: &Doc, now: Timestamp) -> Result<Doc> {
 }
 
 /// The key that the document with this `_id` has, or would have unless the collection is capped.
-pub(super) fn key_of(
-    tx: &Transaction,
-    collection: &Collection,
-    id: &Value,
-) -> Result<Option<Vec<u8>>> {
+pub fn key_of(tx: &Transaction, collection: &Collection, id: &Value) -> Result<Option<Vec<u8>>> {
     let Some(index) = collection.index(ID_INDEX) else {
         return Ok(Some(layout::record(collection, id).into_bytes()));
     };
@@ -55,7 +55,7 @@ pub(super) fn key_of(
 }
 
 /// The stored document with this `_id` and its key, even if it has expired.
-pub(crate) fn find(
+pub fn find(
     tx: &Transaction,
     collection: &Collection,
     id: &Value,
@@ -64,7 +64,54 @@ pub(crate) fn find(
     Ok(tx.get(&key)?.map(|stored| (key, layout::document(stored))))
 }
 
-pub(super) fn insert(tx: &Transaction, collection: &Collection, doc: &Doc) -> Result<()> {
+/// The document under a record's key, unless it has expired.
+pub fn get(tx: &Transaction, collection: &Collection, key: &[u8]) -> Result<Option<Doc>> {
+    let Some(doc) = tx.get(key)?.map(layout::document) else { return Ok(None) };
+    Ok(collection::is_live(tx, collection, &doc)?.then_some(doc))
+}
+
+/// The documents that have not expired, with their keys, in the order of those: all, or those `after` a key.
+pub fn scan(
+    tx: &Transaction,
+    collection: &Arc<Collection>,
+    after: Option<&[u8]>,
+) -> Result<Records> {
+    let mut range = layout::all_records(collection.id);
+    if let Some(key) = after {
+        range = range.after(key, Direction::Ascending);
+    }
+    let cursor = tx.scan(&range, Direction::Ascending)?;
+    Ok(Records { cursor, collection: collection.clone() })
+}
+
+/// What [`scan`] gives.
+pub struct Records {
+    cursor: Cursor,
+    collection: Arc<Collection>,
+}
+
+impl Records {
+    fn advance(&mut self) -> Result<Option<(Vec<u8>, Doc)>> {
+        while let Some((key, stored)) = self.cursor.next()? {
+            let (key, doc) = (key.to_vec(), layout::document(stored.to_vec()));
+            if collection::is_live(self.cursor.transaction(), &self.collection, &doc)? {
+                return Ok(Some((key, doc)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Records {
+    type Item = Result<(Vec<u8>, Doc)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
+    }
+}
+
+/// Adds a [prepared](prepare) document. Its `_id` and its values in unique indexes must be free.
+pub fn insert(tx: &Transaction, collection: &Collection, doc: &Doc) -> Result<()> {
     if collection.definition.cap.is_some() {
         let key = capped::append(tx, collection, doc)?;
         change(tx, collection, &key, None, Some(doc))?;
@@ -75,7 +122,7 @@ pub(super) fn insert(tx: &Transaction, collection: &Collection, doc: &Doc) -> Re
     let key = layout::record(collection, &id);
     let old = tx.get(&key)?.map(layout::document);
     if let Some(old) = &old
-        && collection::is_live(collection, old, tx.now())?
+        && collection::is_live(tx, collection, old)?
     {
         let definition = &collection.definition;
         return Err(index::duplicate_key(
@@ -90,25 +137,22 @@ pub(super) fn insert(tx: &Transaction, collection: &Collection, doc: &Doc) -> Re
     changes::inserted(tx, collection, doc)
 }
 
-pub(super) fn replace(
+/// Puts `new` in the place of `old`. `describe` gives the change feed an `updateDescription`, or none for a replacement.
+pub fn replace(
     tx: &Transaction,
     collection: &Collection,
     key: &[u8],
     old: &Doc,
     new: &Doc,
-    method: Method<'_>,
+    describe: impl FnOnce() -> Option<Doc>,
 ) -> Result<()> {
     capped::resize(tx, collection, old, Some(new))?;
     change(tx, collection, key, Some(old), Some(new))?;
-    changes::updated(tx, collection, (old, new), method)
+    changes::updated(tx, collection, (old, new), describe)
 }
 
-pub(super) fn delete(
-    tx: &Transaction,
-    collection: &Collection,
-    key: &[u8],
-    old: &Doc,
-) -> Result<()> {
+/// Removes the document `old`, which is stored under `key`.
+pub fn delete(tx: &Transaction, collection: &Collection, key: &[u8], old: &Doc) -> Result<()> {
     remove(tx, collection, key, old)?;
     changes::deleted(tx, collection, old)
 }
@@ -156,7 +200,7 @@ fn change(
     }
 
     let deadline = |doc: Option<&Doc>| {
-        doc.map_or(Ok(None), |doc| collection::deadline(collection, doc, false))
+        doc.map_or(Ok(None), |doc| collection::deadline(tx, collection, doc, false))
     };
     let (before, after) = (deadline(old)?, deadline(new)?);
     if before != after {
@@ -164,4 +208,33 @@ fn change(
         after.into_iter().try_for_each(|deadline| expiry::schedule(tx, deadline, key))?;
     }
     Ok(())
+}
+
+/// Tells the sweeper of every document's deadline after a lifetime has changed. Readers know already.
+pub fn reschedule(scope: &Scope, namespace: &Namespace) -> Result<()> {
+    let reader = scope.read()?;
+    let collection = namespace.require(&reader)?;
+    let mut records = reader.scan(&layout::all_records(collection.id), Direction::Ascending)?;
+    loop {
+        let mut batch = Vec::new();
+        while batch.len() < BATCH_ITEMS
+            && let Some((key, stored)) = records.next()?
+        {
+            batch.extend(
+                collection::deadline(
+                    &reader,
+                    &collection,
+                    &layout::document(stored.to_vec()),
+                    false,
+                )?
+                .map(|deadline| (deadline, key.to_vec())),
+            );
+        }
+        if batch.is_empty() {
+            return Ok(());
+        }
+        scope.write(|tx| {
+            batch.iter().try_for_each(|(deadline, key)| expiry::schedule(tx, *deadline, key))
+        })?;
+    }
 }

@@ -2,10 +2,9 @@
 
 use trefoil_engine::check::Checker;
 use trefoil_engine::{Error, ObjectId, Result, catalog};
-use trefoil_mql::{Doc, doc};
 
 use crate::collection::{self, Collection, Definition};
-use crate::layout;
+use crate::{Doc, doc, layout};
 
 pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
     let Some(collection) = catalog::get_by_id::<Definition>(checker.transaction(), id)? else {
@@ -21,7 +20,8 @@ pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
         {
             checker.fault(key, "the document's _id is not the one in its key");
         }
-        let deadline = collection::deadline(&collection, &doc, true).map_err(Error::front_end)?;
+        let deadline = collection::deadline(checker.transaction(), &collection, &doc, true)
+            .map_err(Error::front_end)?;
         deadline.map_or(Ok(()), |deadline| checker.expect_deadline(key, deadline))
     })?;
     match collection.definition.cap {

@@ -4,27 +4,12 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::{Result, Value, error};
+use crate::{Result, error};
 
 pub(crate) const DAY: i64 = 86_400_000;
 const DAYS_PER_ERA: i64 = 146_097;
 /// From 0000-03-01 to 1970-01-01. Years that start in March have their leap day last.
 const EPOCH_DAY: i64 = 719_468;
-
-impl Value {
-    /// The milliseconds since 1970 of a date, a timestamp or an ObjectId.
-    pub(crate) fn as_instant(&self) -> Option<i64> {
-        match self {
-            Self::Date(millis) => Some(*millis),
-            Self::Timestamp(bits) => Some((bits >> 32) as i64 * 1000),
-            // MongoDB reads the seconds as signed.
-            Self::ObjectId(id) => {
-                Some(i64::from(i32::from_be_bytes(*id.bytes().first_chunk()?)) * 1000)
-            }
-            _ => None,
-        }
-    }
-}
 
 #[derive(Clone)]
 pub(crate) enum Zone {

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use trefoil_mql::code::{self, CANNOT_CREATE_INDEX, INVALID_INDEX_SPECIFICATION_OPTION};
-use trefoil_mql::filter::{Node, Test};
-use trefoil_mql::text::ALL_FIELDS;
-use trefoil_mql::{
+use trefoil_document::text::ALL_FIELDS;
+use trefoil_engine::Transaction;
+
+use crate::code::{self, CANNOT_CREATE_INDEX, INVALID_INDEX_SPECIFICATION_OPTION};
+use crate::collection::Collection;
+use crate::filter::partial;
+use crate::index::{ID_INDEX, IndexDefinition, Kind, WILDCARD};
+use crate::{
     Collation, Doc, Error, Options, Result, Text, Value, bail, doc, ensure, error, is_operator,
 };
-
-use super::{ID_INDEX, IndexDefinition, Kind, WILDCARD};
-use crate::collection::Collection;
 
 const MAX_FIELDS: usize = 32;
 const MAX_INDEXES: usize = 64;
@@ -26,7 +27,11 @@ const SETTINGS: [&str; 5] =
     ["expireAfterSeconds", "weights", "default_language", "language_override", "hidden"];
 
 /// The definition that a `createIndexes` request asks for, with defaults filled in.
-pub(crate) fn normalize(request: &Doc, default_collation: &Collation) -> Result<IndexDefinition> {
+pub(crate) fn normalize(
+    tx: &Transaction,
+    request: &Doc,
+    default_collation: &Collation,
+) -> Result<IndexDefinition> {
     let options = Options::new("index", request);
     let key = options
         .doc("key")?
@@ -96,7 +101,7 @@ pub(crate) fn normalize(request: &Doc, default_collation: &Collation) -> Result<
     let definition = IndexDefinition::new(spec).map_err(|cause| {
         Error::new(if is_text { CANNOT_CREATE_INDEX } else { cause.code() }, cause.to_string())
     })?;
-    check_combination(&definition)?;
+    check_combination(tx, &definition)?;
     Ok(definition)
 }
 
@@ -198,7 +203,7 @@ fn with_text_options(spec: Doc, key: &Doc, options: Options<'_>) -> Result<Doc> 
         .with("textIndexVersion", 3))
 }
 
-fn check_combination(index: &IndexDefinition) -> Result<()> {
+fn check_combination(tx: &Transaction, index: &IndexDefinition) -> Result<()> {
     let hashed = index.fields.iter().filter(|field| field.hashed).count();
     let unique = index.spec.contains("unique");
     ensure!(hashed <= 1, 31303, "an index may have only one hashed field");
@@ -216,20 +221,9 @@ fn check_combination(index: &IndexDefinition) -> Result<()> {
         "wildcardProjection needs the key '$**'"
     );
     let Some(filter) = &index.partial else { return Ok(()) };
+    let filter = filter.compiled(tx)?;
     ensure!(!index.sparse, CANNOT_CREATE_INDEX, "an index cannot be both sparse and partial");
-    let unsupported = filter.root().any(&mut |node| match node {
-        Node::And(_)
-        | Node::Or(_)
-        | Node::Field(_, Test::Compare(..) | Test::Exists | Test::Type(_)) => false,
-        Node::Field(_, Test::In(_, patterns)) => !patterns.is_empty(),
-        _ => true,
-    });
-    ensure!(
-        !unsupported,
-        CANNOT_CREATE_INDEX,
-        "a partial index may use only $eq, $gt, $gte, $lt, $lte, $in, $type, $exists: true, $and and $or"
-    );
-    Ok(())
+    partial::check(filter)
 }
 
 /// Every index as `listIndexes` shows it, `_id_` first.

@@ -1,39 +1,71 @@
-//! MongoDB's query language over BSON values. Nothing here touches storage.
+//! MongoDB's query language and commands, on the [document model](trefoil_document).
 //!
-//! Each part is parsed once from a [`Doc`] under a [`Context`], then applied to many documents:
-//! a [`Filter`] tests them, an [`Update`] changes them, a [`Projection`] reshapes them, a
-//! [`SortOrder`] ranks them and a [`pipeline`] streams them through stages. [`value::key`] turns
-//! values into bytes that sort in BSON's order, which is all that an index needs.
+//! [`CollectionRef`] has the typed calls on a collection. [`execute`] takes one of MongoDB's commands,
+//! from the wire or the [`shell`], reads its options and makes those same calls.
+//!
+//! Each part of the language is parsed once from a [`Doc`] under a [`Context`], then applied to many
+//! documents, and touches no storage. The modules from `plan` down do.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `filter`, `search`, `update`, `projection`, `sort` | testing, changing, reshaping and ranking documents |
+//! | `expr`, `accumulator`, [`pipeline`] | aggregation |
+//! | `plan`, `scan`, `read` | choosing an index, reading it, and feeding a pipeline |
+//! | `write` | changing documents, in batches and exactly once |
+//! | `change_stream` | the change feed in MongoDB's form |
+//! | `typed`, `command` | the calls, and MongoDB's requests and replies |
 
 mod accumulator;
 mod calendar;
-pub mod code;
-mod collation;
+mod change_stream;
+mod command;
 mod context;
-mod error;
-pub mod expr;
-pub mod filter;
-mod options;
-mod path;
+mod expr;
+mod filter;
+mod index_spec;
+mod number;
 mod pattern;
 pub mod pipeline;
+mod plan;
 mod projection;
+mod read;
+mod scan;
+mod search;
 pub mod shell;
 mod sort;
 mod spill;
-pub mod text;
-pub mod tuples;
+#[cfg(test)]
+mod tests;
+mod typed;
 mod update;
-pub mod value;
+mod write;
 
-pub use collation::Collation;
+pub use change_stream::{ChangeStream, cluster_time};
+pub use command::{
+    Cursor, Reply, Request, WriteConcern, command_context, command_names, execute,
+    is_generic_option,
+};
 pub use context::Context;
-pub use error::{Error, Result, suggestion};
-pub use filter::Filter;
-pub use options::Options;
-pub use path::{Path, is_operator};
-pub use projection::Projection;
-pub use sort::SortOrder;
-pub use trefoil_common as rows;
-pub use update::Update;
-pub use value::{Doc, Text, Value};
+use filter::Filter;
+use projection::Projection;
+use sort::SortOrder;
+use trefoil_common as rows;
+use trefoil_document::{
+    Collation, Path, changes, collection, index, is_operator, layout, namespace, path, staging,
+    store, suggestion, tuples,
+};
+pub use trefoil_document::{
+    Doc, Error, Options, Receipt, Result, Text, Value, bail, code, doc, ensure, error, value,
+};
+pub use typed::CollectionRef;
+use update::Update;
+
+/// The release of MongoDB whose behaviour this crate follows.
+pub const MONGODB_VERSION: [i32; 3] = [8, 0, 0];
+/// The most operations that one write command may hold.
+pub const MAX_WRITE_BATCH: usize = 100_000;
+
+/// The document model, to register with an engine, with this language for the filters of partial indexes.
+pub fn front_end() -> trefoil_document::Documents {
+    trefoil_document::Documents::new(filter::partial::compile)
+}

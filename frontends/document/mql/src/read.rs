@@ -7,16 +7,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use trefoil_engine::Transaction;
 use trefoil_engine::rights::{Caller, Grant};
-use trefoil_mql::pipeline::{Collections, Pipeline, Rows, Stage, rows_needed, rows_of};
-use trefoil_mql::rows::{self, Condition, RowSource};
-use trefoil_mql::{Collation, Doc, Path, Result, Text, code, doc, ensure};
 
 use crate::collection::Collection;
 use crate::command::statistics;
 use crate::index::Kind;
 use crate::namespace::Namespace;
+use crate::pipeline::{Collections, Pipeline, Rows, Stage, rows_needed, rows_of};
 use crate::plan::{Hints, Plan};
+use crate::rows::{self, Condition, RowSource};
 use crate::scan::{Examined, Source};
+use crate::{Collation, Doc, Path, Result, Text, code, doc, ensure};
 
 /// How deep views and lookups may be built on one another.
 const MAX_NESTING: usize = 20;
@@ -175,10 +175,10 @@ fn describe(scan: Doc, stages: &[Stage]) -> Doc {
     let shown = stages.iter().map_while(|stage| match stage {
         Stage::Sort(_) => Some(doc! { "stage": "SORT" }),
         Stage::Skip(skip) => {
-            Some(doc! { "stage": "SKIP", "skipAmount": trefoil_mql::Value::count(*skip) })
+            Some(doc! { "stage": "SKIP", "skipAmount": crate::Value::count(*skip) })
         }
         Stage::Limit(limit) => {
-            Some(doc! { "stage": "LIMIT", "limitAmount": trefoil_mql::Value::count(*limit) })
+            Some(doc! { "stage": "LIMIT", "limitAmount": crate::Value::count(*limit) })
         }
         Stage::Project(_) => Some(doc! { "stage": "PROJECTION_DEFAULT" }),
         Stage::Group(_) => Some(doc! { "stage": "GROUP" }),

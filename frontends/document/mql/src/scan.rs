@@ -8,13 +8,12 @@ use trefoil_engine::index::Entry;
 use trefoil_engine::{
     Cursor, Direction, Error as EngineError, KeyRange, Reservation, Transaction, key,
 };
-use trefoil_mql::pipeline::{self, Row, Rows, rows_of};
-use trefoil_mql::text::Matcher;
-use trefoil_mql::{Doc, Filter, Result, SortOrder};
 
 use crate::collection::{self, Collection};
-use crate::layout;
+use crate::pipeline::{self, Row, Rows, rows_of};
 use crate::plan::{Candidate, Plan};
+use crate::search::Matcher;
+use crate::{Doc, Filter, Result, SortOrder, layout};
 
 /// What `explain` reports of a query's work.
 #[derive(Default)]
@@ -37,7 +36,7 @@ impl Source {
         let order = order.filter(|_| plan.is_sorted());
         let (mut candidates, matcher) = match plan {
             Plan::ById(key) => {
-                let Some(doc) = collection::get(&self.tx, &self.collection, &key)? else {
+                let Some(doc) = crate::store::get(&self.tx, &self.collection, &key)? else {
                     return Ok(rows_of(Vec::new()));
                 };
                 self.count(|examined| &examined.keys);
@@ -76,8 +75,8 @@ impl Source {
 
     pub(crate) fn accept(&self, doc: Doc) -> Result<Option<Row>> {
         self.count(|examined| &examined.documents);
-        let passes = collection::is_live(&self.collection, &doc, self.tx.now())?
-            && self.filter.matches(&doc)?;
+        let passes =
+            collection::is_live(&self.tx, &self.collection, &doc)? && self.filter.matches(&doc)?;
         Ok(passes.then(|| doc.into()))
     }
 }

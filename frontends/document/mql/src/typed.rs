@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use trefoil_engine::rights::Right;
 use trefoil_engine::{Scope, Transaction};
-use trefoil_mql::pipeline::{Pipeline, Rows, Stage};
-use trefoil_mql::{Context, Doc, Filter, Result, Text};
 
-use crate::collection::{self, Collection};
+use crate::collection::Collection;
 use crate::namespace::{Namespace, check_right};
+use crate::pipeline::{Pipeline, Rows, Stage};
 use crate::plan::{self, Hints};
 use crate::read::Reader;
 use crate::write::{self, Action, Settings, Statement};
+use crate::{Context, Doc, Filter, Result, Text};
 
 /// A collection or view by its name, which need not exist.
 pub struct CollectionRef<'a> {
@@ -44,7 +44,7 @@ impl<'a> CollectionRef<'a> {
         if let Some(collection) = &collection
             && let Some(key) = plan::only_key(collection, filter)
         {
-            return collection::get(&tx, collection, &key);
+            return crate::store::get(&tx, collection, &key);
         }
         let first = self.read(tx, collection, filter, Some(1))?.next().transpose()?;
         Ok(first.map(|row| row.doc))

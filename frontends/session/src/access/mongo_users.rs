@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use trefoil_document::is_generic_option;
-use trefoil_document::mql::{self, Doc, Options, Text, Value, bail, code, doc, ensure, error};
 use trefoil_engine::Error as EngineError;
+use trefoil_mql::{
+    self as mql, Doc, Options, Text, Value, bail, code, doc, ensure, error, is_generic_option,
+};
 
 use super::Right::{Accounts, Admin, Monitor, Operate, Read, Write};
 use super::accounts::{ADMIN_DATABASE, Held};

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use trefoil_common::{
     Condition, Error, Kind, Result, Row, RowSource, Rows, Test, Value as Neutral,
 };
-use trefoil_document::mql::{self, Doc, Text, Value, code, doc};
-use trefoil_document::{Request, execute};
 use trefoil_engine::{Scope, Transaction};
+use trefoil_mql::{self as mql, Doc, Request, Text, Value, code, doc, execute};
 
 struct Collection {
     scope: Scope,

@@ -3,22 +3,21 @@
 use sha2::{Digest, Sha256};
 use trefoil_engine::index::Indexed;
 use trefoil_engine::{Direction, Error as EngineError, Key, Transaction, catalog, expiry};
-use trefoil_mql::value::key;
-use trefoil_mql::{Collation, Doc, Error, Result, Value, code, doc, ensure, error, tuples};
 
 use super::{Index, IndexDefinition, Kind, Wildcard, current};
 use crate::collection::{Collection, Definition};
-use crate::layout;
+use crate::value::key;
+use crate::{Collation, Doc, Error, Result, Value, code, doc, ensure, error, layout, tuples};
 
 /// A document's entries. If it is the first to put an array in a field, the catalog learns of it.
-pub(crate) fn entries(
+pub fn entries(
     tx: &Transaction,
     collection: &Collection,
     index: &Index,
     doc: &Doc,
 ) -> Result<Vec<Key>> {
     let definition = &index.definition;
-    if !definition.covers(doc)? {
+    if !definition.covers(tx, doc)? {
         return Ok(Vec::new());
     }
     match &definition.kind {
@@ -63,7 +62,7 @@ fn ordered_entry(index: &Index, values: &[Value]) -> Key {
 }
 
 /// What a hashed field holds in place of a value's key.
-pub(crate) fn hashed(key: &[u8]) -> Vec<u8> {
+pub fn hashed(key: &[u8]) -> Vec<u8> {
     Sha256::digest(key)[..8].to_vec()
 }
 
@@ -117,7 +116,7 @@ impl Indexed for Definition {
         value: &[u8],
     ) -> Result<Vec<Key>> {
         let doc = layout::document(value.to_vec());
-        if let Some(deadline) = index.definition.deadline(&doc)? {
+        if let Some(deadline) = index.definition.deadline(tx, &doc)? {
             expiry::schedule(tx, deadline, key)?;
         }
         entries(tx, collection, index, &doc)
@@ -125,12 +124,7 @@ impl Indexed for Definition {
 }
 
 /// Turns the engine's report of a duplicate into MongoDB's, which names the values.
-pub(crate) fn explain_duplicate(
-    error: Error,
-    collection: &Collection,
-    index: &Index,
-    doc: &Doc,
-) -> Error {
+pub fn explain_duplicate(error: Error, collection: &Collection, index: &Index, doc: &Doc) -> Error {
     let Some(EngineError::Duplicate { entry, .. }) = error.cause() else { return error };
     let fields = &index.definition.fields;
     let rows =

@@ -1,57 +1,77 @@
 //! The catalog's record of an index.
 
 mod entries;
-pub(crate) mod spec;
+mod partial;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use trefoil_engine::{Direction, Timestamp, Transaction, catalog};
-use trefoil_mql::text::{Language, TextFields};
-use trefoil_mql::{Collation, Context, Doc, Error, Filter, Path, Result, Value};
 
-pub(crate) use self::entries::{duplicate_key, entries, explain_duplicate, hashed};
+pub(crate) use self::entries::duplicate_key;
+pub use self::entries::{entries, explain_duplicate, hashed};
+pub use self::partial::{Compile, PartialFilter, Predicate};
 use crate::collection::{Collection, stored_collation};
+use crate::text::{Language, TextFields};
+use crate::{Collation, Doc, Error, Path, Result, Value};
 
-pub(crate) const ID_INDEX: &str = "_id_";
-const WILDCARD: &str = "$**";
+/// The name of the index on `_id`.
+pub const ID_INDEX: &str = "_id_";
+/// The last part of the path in the key of a wildcard index.
+pub const WILDCARD: &str = "$**";
 
-pub(crate) type Index = trefoil_engine::index::Index<IndexDefinition>;
+/// An index of a collection.
+pub type Index = trefoil_engine::index::Index<IndexDefinition>;
 
+/// What the catalog records of an index.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
-pub(crate) struct IndexDefinition {
+pub struct IndexDefinition {
     /// The index as `listIndexes` shows it. All else but `multikey` is derived from it.
-    pub(crate) spec: Doc,
+    pub spec: Doc,
     /// Bit `n` is set once field `n` has held an array. The planner must then assume less.
-    pub(crate) multikey: u32,
-    pub(crate) kind: Kind,
+    pub multikey: u32,
+    /// What its entries hold.
+    pub kind: Kind,
     /// The indexed fields of an ordered index; none for the other kinds.
-    pub(crate) fields: Vec<Field>,
-    pub(crate) collation: Collation,
-    pub(crate) sparse: bool,
-    pub(crate) hidden: bool,
-    pub(crate) partial: Option<Filter>,
-    pub(crate) lifetime_seconds: Option<i64>,
+    pub fields: Vec<Field>,
+    /// How its strings compare.
+    pub collation: Collation,
+    /// Whether it leaves out documents that lack all of its fields.
+    pub sparse: bool,
+    /// Whether queries must not use it.
+    pub hidden: bool,
+    /// Which documents it holds, if not all.
+    pub partial: Option<PartialFilter>,
+    /// How long after the date in its field a document expires.
+    pub lifetime_seconds: Option<i64>,
 }
 
+/// What the entries of an index hold.
 #[derive(Clone)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// The values of its fields.
     Ordered,
+    /// One term.
     Text(TextFields),
+    /// A path and its value.
     Wildcard(Wildcard),
 }
 
+/// One field of an ordered index.
 #[derive(Clone)]
-pub(crate) struct Field {
-    pub(crate) path: Path,
-    pub(crate) direction: Direction,
-    pub(crate) hashed: bool,
+pub struct Field {
+    /// Where its values are.
+    pub path: Path,
+    /// The order of its values.
+    pub direction: Direction,
+    /// Whether entries hold [`hashed`] values.
+    pub hashed: bool,
 }
 
 /// The paths that a wildcard index holds. With none to include, it holds all that are not excluded.
 #[derive(Clone, Default)]
-pub(crate) struct Wildcard {
+pub struct Wildcard {
     included: Vec<String>,
     excluded: Vec<String>,
 }
@@ -77,8 +97,8 @@ impl TryFrom<Stored> for IndexDefinition {
 }
 
 impl IndexDefinition {
-    /// Reads a specification that [`spec::normalize`] has checked.
-    pub(crate) fn new(spec: Doc) -> Result<Self> {
+    /// Reads a specification that has been checked.
+    pub fn new(spec: Doc) -> Result<Self> {
         let key = spec.get("key").as_doc().cloned().unwrap_or_default();
         let collation = stored_collation(&spec)?;
         let kind = Kind::of(&key, &spec)?;
@@ -94,40 +114,40 @@ impl IndexDefinition {
                 hashed: order.as_str() == Some("hashed"),
             })
         });
-        // A partial filter outlives every request, and can hold nothing that takes time or memory.
-        let context = Context::new(0, trefoil_engine::Request::with_own_memory(0));
-        let context = Context { collation: collation.clone(), ..context };
         Ok(Self {
             multikey: 0,
             fields: fields.collect::<Result<_>>()?,
             kind,
-            collation,
             sparse: spec.get("sparse").is_truthy(),
             hidden: spec.get("hidden").is_truthy(),
             partial: spec
                 .get("partialFilterExpression")
                 .as_doc()
-                .map(|filter| Filter::parse(filter, &context))
-                .transpose()?,
+                .map(|spec| PartialFilter::new(spec, &collation)),
+            collation,
             lifetime_seconds: spec.get("expireAfterSeconds").truncated(),
             spec,
         })
     }
 
-    pub(crate) fn name(&self) -> String {
+    /// Its name, which is unique in its collection.
+    pub fn name(&self) -> String {
         self.spec.get("name").as_str().unwrap_or_default().to_owned()
     }
 
-    pub(crate) fn is_unique(&self) -> bool {
+    /// Whether it refuses a second document with the same values.
+    pub fn is_unique(&self) -> bool {
         self.spec.get("unique").is_truthy() || self.name() == ID_INDEX
     }
 
-    fn covers(&self, doc: &Doc) -> Result<bool> {
-        self.partial.as_ref().map_or(Ok(true), |filter| filter.matches(doc))
+    fn covers(&self, tx: &Transaction, doc: &Doc) -> Result<bool> {
+        self.partial
+            .as_ref()
+            .map_or(Ok(true), |filter| filter.compiled(tx)?.matches(doc, tx.request()))
     }
 
     /// When this index makes a document expire. Of several dates the earliest counts.
-    pub(crate) fn deadline(&self, doc: &Doc) -> Result<Option<Timestamp>> {
+    pub(crate) fn deadline(&self, tx: &Transaction, doc: &Doc) -> Result<Option<Timestamp>> {
         let (Some(seconds), [field]) = (self.lifetime_seconds, &self.fields[..]) else {
             return Ok(None);
         };
@@ -137,7 +157,7 @@ impl IndexDefinition {
             });
         let deadline =
             dates.min().map(|date| Timestamp::from_millis(date.saturating_add(seconds * 1000)));
-        Ok(if deadline.is_some() && self.covers(doc)? { deadline } else { None })
+        Ok(if deadline.is_some() && self.covers(tx, doc)? { deadline } else { None })
     }
 }
 
@@ -165,7 +185,8 @@ impl Kind {
 }
 
 impl Wildcard {
-    pub(crate) fn holds(&self, path: &str) -> bool {
+    /// Whether the index has entries for this path.
+    pub fn holds(&self, path: &str) -> bool {
         let below = |root: &String| {
             path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
@@ -175,7 +196,7 @@ impl Wildcard {
 }
 
 /// Adds an index, ready at once, to a collection that this transaction has made.
-pub(crate) fn add_to_empty(
+pub fn add_to_empty(
     tx: &Transaction,
     collection: &Collection,
     index: IndexDefinition,
@@ -187,10 +208,10 @@ pub(crate) fn add_to_empty(
 }
 
 /// The collection as this transaction sees it now.
-pub(crate) fn current(tx: &Transaction, collection: &Collection) -> Result<Arc<Collection>> {
+pub fn current(tx: &Transaction, collection: &Collection) -> Result<Arc<Collection>> {
     let gone = || {
-        trefoil_mql::error!(
-            trefoil_mql::code::QUERY_PLAN_KILLED,
+        crate::error!(
+            crate::code::QUERY_PLAN_KILLED,
             "collection {} was dropped",
             collection.name.join(".")
         )

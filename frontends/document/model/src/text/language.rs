@@ -33,13 +33,16 @@ pub struct Language(Option<(Algorithm, &'static [&'static str])>);
 
 /// Which distinctions between letters survive.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Folding {
-    pub(super) keep_case: bool,
-    pub(super) keep_marks: bool,
+pub struct Folding {
+    /// Whether capitals stay.
+    pub keep_case: bool,
+    /// Whether accents stay.
+    pub keep_marks: bool,
 }
 
 impl Folding {
-    pub(super) fn apply(self, text: &str) -> String {
+    /// The text without the other distinctions.
+    pub fn apply(self, text: &str) -> String {
         let cased = if self.keep_case { text.to_owned() } else { text.to_lowercase() };
         if self.keep_marks || cased.is_ascii() {
             return cased;
@@ -69,7 +72,8 @@ impl Language {
         Ok(Self(Some((algorithm, stop_words::get(if code == "nb" { "no" } else { code })))))
     }
 
-    pub(super) fn terms(self, text: &str, folding: Folding) -> Vec<String> {
+    /// The stems of the words in `text`, without stop words.
+    pub fn terms(self, text: &str, folding: Folding) -> Vec<String> {
         let english = matches!(self.0, Some((Algorithm::English, _)));
         let in_word = |letter: char| {
             letter.is_alphanumeric()

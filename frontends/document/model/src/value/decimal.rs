@@ -20,7 +20,7 @@ const NOT_A_NUMBER: u8 = 0x20;
 
 /// An unpacked IEEE 754 decimal128.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Decimal(Number);
+pub struct Decimal(Number);
 
 fn context() -> Context {
     let mut context = Context::default();
@@ -35,7 +35,8 @@ fn context() -> Context {
 
 macro_rules! unary {
     ($($name:ident),*) => {$(
-        pub(crate) fn $name(mut self) -> Self {
+        #[doc = concat!("decNumber's `", stringify!($name), "`.")]
+        pub fn $name(mut self) -> Self {
             context().$name(&mut self.0);
             self
         }
@@ -60,19 +61,19 @@ impl Decimal {
     }
 
     /// Reads decimal text, rounding to 34 digits.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let mut context = context();
         let number = context.parse(text).ok()?;
         (!context.status().overflow()).then_some(Self(number))
     }
 
     /// A double to 15 significant digits, which is how it enters decimal arithmetic.
-    pub(crate) fn from_f64(number: f64) -> Self {
+    pub fn from_f64(number: f64) -> Self {
         Self::rounded_from(number, 15)
     }
 
     /// A double to 34 significant digits, which is how it is compared and summed.
-    pub(crate) fn from_f64_precise(number: f64) -> Self {
+    pub fn from_f64_precise(number: f64) -> Self {
         let mut precise = Self::rounded_from(number, DIGITS as usize);
         while precise.0.exponent() < 0 && precise.coefficient().is_multiple_of(10) {
             let flags = precise.0.to_raw_parts().2;
@@ -86,12 +87,13 @@ impl Decimal {
         Self::parse(&format!("{number:.places$e}")).unwrap_or(Self(Number::nan()))
     }
 
-    pub(crate) fn to_f64(self) -> f64 {
+    /// The nearest double.
+    pub fn to_f64(self) -> f64 {
         self.0.to_string().parse().unwrap_or(f64::NAN)
     }
 
     /// The whole part, if it fits.
-    pub(crate) fn to_i64(self) -> Option<i64> {
+    pub fn to_i64(self) -> Option<i64> {
         let whole = self.round(0, Rounding::Down);
         if !whole.0.is_finite() {
             return None;
@@ -103,7 +105,7 @@ impl Decimal {
     }
 
     /// Rounds to `places` digits after the point. A value with no room for them is unchanged.
-    pub(crate) fn round(self, places: i32, rounding: Rounding) -> Self {
+    pub fn round(self, places: i32, rounding: Rounding) -> Self {
         let mut context = context();
         context.set_rounding(rounding);
         let mut rounded = self;
@@ -117,20 +119,23 @@ impl Decimal {
         (self.0.exponent() - padding as i32, self.coefficient() * 10u128.pow(padding))
     }
 
-    pub(crate) fn pi() -> Self {
+    /// Pi to 34 digits.
+    pub fn pi() -> Self {
         Self::from_parts(0, 3_141_592_653_589_793_238_462_643_383_279_503, -33)
     }
 
-    pub(crate) fn is_nan(self) -> bool {
+    /// Whether it is NaN.
+    pub fn is_nan(self) -> bool {
         self.0.is_nan()
     }
 
-    pub(crate) fn is_zero(self) -> bool {
+    /// Whether it is zero, of either sign.
+    pub fn is_zero(self) -> bool {
         self.0.is_zero()
     }
 
     /// Adding the finest zero pads the result to all 34 digits, as MongoDB gives it.
-    pub(crate) fn pow(mut self, exponent: Self) -> Self {
+    pub fn pow(mut self, exponent: Self) -> Self {
         if exponent.is_zero() {
             self = 1.into();
         } else {

@@ -168,7 +168,7 @@ impl Doc {
     }
 
     /// Like [`with`](Self::with), for a document that is about to be stored: it stays encoded if it can.
-    pub(crate) fn spliced(mut self, name: &Text, value: Value) -> Self {
+    pub fn spliced(mut self, name: &Text, value: Value) -> Self {
         let encoded = self.as_raw().filter(|_| !value.is_missing());
         if let Some(bytes) = encoded.and_then(|bytes| raw::splice(bytes, name, &value)) {
             return Self::from_trusted(bytes.into());

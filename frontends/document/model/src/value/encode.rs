@@ -77,7 +77,7 @@ impl Value {
 
     /// Refuses a computed value that has grown too deep or too large to handle. Sharing lets a
     /// short expression describe an immense value, so the walk stops when its budget is spent.
-    pub(crate) fn check_limits(&self) -> Result<()> {
+    pub fn check_limits(&self) -> Result<()> {
         self.spend(MAX_DEPTH, &mut 0)
     }
 
@@ -109,7 +109,8 @@ impl Value {
         self.write_body(out);
     }
 
-    pub(super) fn write_body(&self, out: &mut Vec<u8>) {
+    /// Appends its BSON without the type and the name.
+    pub fn write_body(&self, out: &mut Vec<u8>) {
         match self {
             Self::Missing | Self::MinKey | Self::MaxKey | Self::Null | Self::Undefined => {}
             Self::Bool(flag) => out.push(u8::from(*flag)),

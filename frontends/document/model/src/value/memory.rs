@@ -3,9 +3,11 @@
 use super::{Doc, Text, Value};
 
 /// What one allocation costs beside its contents.
-pub(crate) const ALLOCATION_BYTES: usize = 32;
-pub(crate) const ELEMENT_BYTES: usize = size_of::<Value>();
-pub(crate) const FIELD_BYTES: usize = size_of::<(Text, Value)>();
+pub const ALLOCATION_BYTES: usize = 32;
+/// One element of an array.
+pub const ELEMENT_BYTES: usize = size_of::<Value>();
+/// One field of a decoded document.
+pub const FIELD_BYTES: usize = size_of::<(Text, Value)>();
 
 /// A vector that grows starts with room for this many.
 const LEAST_CAPACITY: usize = 4;
@@ -13,7 +15,7 @@ const LEAST_CAPACITY: usize = 4;
 impl Value {
     /// The bytes that it points to, without those that its elements and fields point to.
     #[inline]
-    pub(crate) fn shallow_memory(&self) -> usize {
+    pub fn shallow_memory(&self) -> usize {
         match self {
             Self::Array(items) => {
                 ALLOCATION_BYTES + items.len().max(LEAST_CAPACITY) * ELEMENT_BYTES
@@ -29,7 +31,7 @@ impl Value {
     }
 
     /// All the bytes that it points to, or `most` if that is less. What it shares counts each time.
-    pub(crate) fn memory_up_to(&self, most: usize) -> usize {
+    pub fn memory_up_to(&self, most: usize) -> usize {
         let mut bytes = self.shallow_memory();
         let mut add = |part: &Self| {
             bytes += part.memory_up_to(most.saturating_sub(bytes));
@@ -46,14 +48,14 @@ impl Value {
     }
 
     /// What it takes as an element of an array.
-    pub(crate) fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         ELEMENT_BYTES + self.memory_up_to(usize::MAX)
     }
 }
 
 impl Doc {
     /// As [`Value::memory`].
-    pub(crate) fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         Value::Doc(self.clone()).memory()
     }
 }

@@ -9,12 +9,11 @@ mod decimal;
 mod display;
 mod doc;
 mod encode;
-pub(crate) mod hash;
 mod interop;
 pub mod key;
-pub(crate) mod memory;
+pub mod memory;
 mod neutral;
-pub(crate) mod number;
+pub mod number;
 mod order;
 mod raw;
 #[cfg(test)]
@@ -24,8 +23,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-
-pub(crate) use decimal::Decimal;
+pub use decimal::Decimal;
 pub use doc::Doc;
 pub use order::Rank;
 
@@ -74,7 +72,7 @@ pub enum Value {
 }
 
 /// BSON's type numbers and their names in queries.
-pub(crate) const TYPE_NAMES: [(u8, &str); 21] = [
+pub const TYPE_NAMES: [(u8, &str); 21] = [
     (1, "double"),
     (2, "string"),
     (3, "object"),
@@ -99,6 +97,19 @@ pub(crate) const TYPE_NAMES: [(u8, &str); 21] = [
 ];
 
 impl Value {
+    /// The milliseconds since 1970 of a date, a timestamp or an ObjectId.
+    pub fn as_instant(&self) -> Option<i64> {
+        match self {
+            Self::Date(millis) => Some(*millis),
+            Self::Timestamp(bits) => Some((bits >> 32) as i64 * 1000),
+            // MongoDB reads the seconds as signed.
+            Self::ObjectId(id) => {
+                Some(i64::from(i32::from_be_bytes(*id.bytes().first_chunk()?)) * 1000)
+            }
+            _ => None,
+        }
+    }
+
     /// BSON's number for this value's type; 0 for a missing value.
     pub fn type_code(&self) -> u8 {
         match self {

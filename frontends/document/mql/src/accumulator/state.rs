@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::code::{self, BAD_VALUE};
+use crate::number::Sum;
 use crate::value::key;
-use crate::value::number::Sum;
 use crate::{Collation, Result, Text, Value, bail, ensure, error};
 
 /// Roughly what a kept value costs beside its own bytes.

@@ -1,14 +1,18 @@
 //! Opening a change stream: the `$changeStream` stage, and the stages after it.
 
-use trefoil_engine::Scope;
-use trefoil_engine::feed::Start;
-use trefoil_mql::code::{self, COMMAND_NOT_SUPPORTED, INVALID_NAMESPACE};
-use trefoil_mql::pipeline::Pipeline;
-use trefoil_mql::{Context, Options, Result, Text, Value, bail, ensure};
+mod stream;
+mod token;
 
-use super::stream::{ChangeStream, Target, Wish, is_internal};
-use super::token::{Phase, Token};
+use trefoil_engine::feed::Start;
+use trefoil_engine::{Scope, Timestamp};
+
+pub use self::stream::ChangeStream;
+use self::stream::{Target, Wish, is_internal};
+use self::token::{Phase, Token};
+use crate::code::{self, COMMAND_NOT_SUPPORTED, INVALID_NAMESPACE};
 use crate::namespace::{Namespace, check_database_name};
+use crate::pipeline::Pipeline;
+use crate::{Context, Options, Result, Text, Value, bail, ensure};
 
 const STAGE: &str = "$changeStream";
 const OPTIONS: &str = "fullDocument fullDocumentBeforeChange resumeAfter startAfter startAtOperationTime \
@@ -24,6 +28,18 @@ const LATER_STAGES: [&str; 8] = [
     "$replaceWith",
     "$redact",
 ];
+
+/// A time as a `clusterTime` or an `operationTime`: seconds, and microseconds for the counter.
+pub fn cluster_time(time: Timestamp) -> Value {
+    let micros = time.micros().max(0).unsigned_abs();
+    Value::Timestamp(((micros / 1_000_000) << 32) | (micros % 1_000_000))
+}
+
+/// The first time whose [`cluster_time`] is not less than `bits`.
+fn time_of(bits: u64) -> Timestamp {
+    let micros = (bits >> 32) * 1_000_000 + (bits & u64::from(u32::MAX)).min(1_000_000);
+    Timestamp::from_micros(micros.cast_signed())
+}
 
 pub(crate) fn is_stream(stages: &[Value]) -> bool {
     stages.first().and_then(Value::as_doc).and_then(|it| it.only()).is_some_and(|it| it.0 == STAGE)
@@ -107,7 +123,7 @@ fn start(options: Options<'_>) -> Result<(Start, Option<Token>)> {
             "resumeAfter cannot go on after an invalidate; use startAfter"
         ),
         (Some(token), None, None) | (None, Some(token), None) => resumed(token),
-        (None, None, Some(Value::Timestamp(bits))) => (Start::At(super::time_of(bits)), None),
+        (None, None, Some(Value::Timestamp(bits))) => (Start::At(time_of(bits)), None),
         (None, None, Some(other)) => {
             bail!(code::TYPE_MISMATCH, "startAtOperationTime must be a timestamp, not {other}")
         }

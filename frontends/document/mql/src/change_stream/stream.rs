@@ -7,16 +7,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use trefoil_engine::feed::{self, Commit, Start};
 use trefoil_engine::{Error as EngineError, Scope, Timestamp};
-use trefoil_mql::pipeline::{Pipeline, Row, Rows, rows_of};
-use trefoil_mql::value::MAX_DOCUMENT_BYTES;
-use trefoil_mql::{Doc, Error, Result, Text, Value, code, doc, ensure, error};
 
+use super::cluster_time;
 use super::token::{Phase, Token};
-use super::{Change, Operation, cluster_time};
+use crate::changes::{Change, Operation};
 use crate::namespace::Namespace;
+use crate::pipeline::{Pipeline, Row, Rows, rows_of};
 use crate::read::Reader;
-use crate::write::store;
-use crate::{collection, layout};
+use crate::value::MAX_DOCUMENT_BYTES;
+use crate::{Doc, Error, Result, Text, Value, code, collection, doc, ensure, error, layout, store};
 
 /// There is room for the fields around the largest document.
 const MAX_EVENT_BYTES: usize = MAX_DOCUMENT_BYTES + (16 << 10);
@@ -292,7 +291,7 @@ fn look_up(reader: &Reader, change: &Change, id: &Value) -> Result<Value> {
         return Ok(Value::Null);
     };
     Ok(match store::find(&reader.tx, &collection, id)? {
-        Some((_, doc)) if collection::is_live(&collection, &doc, reader.tx.now())? => doc.into(),
+        Some((_, doc)) if collection::is_live(&reader.tx, &collection, &doc)? => doc.into(),
         _ => Value::Null,
     })
 }

@@ -1,7 +1,8 @@
 //! Resume tokens. Their text sorts in the order of their events.
 
 use trefoil_engine::feed::Position;
-use trefoil_mql::{Doc, Result, code, doc, error};
+
+use crate::{Doc, Result, code, doc, error};
 
 /// Hexadecimal digits after the position: eight for `skip`, two for `phase`.
 const SUFFIX_DIGITS: usize = 10;

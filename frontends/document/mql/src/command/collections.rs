@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use trefoil_engine::rights::Right;
 use trefoil_engine::{Transaction, catalog};
-use trefoil_mql::code::{self, INVALID_OPTIONS};
-use trefoil_mql::pipeline::Pipeline;
-use trefoil_mql::{
-    Collation, Context, Doc, Error, Filter, Options, Result, Value, bail, doc, ensure, error,
-};
 
 use super::query::non_empty;
 use super::{Call, Reply, indexes};
-use crate::changes;
+use crate::code::{self, INVALID_OPTIONS};
 use crate::collection::{self, Collection};
-use crate::index::spec;
 use crate::namespace::{Namespace, check_database_name, check_right};
+use crate::pipeline::Pipeline;
+use crate::{
+    Collation, Context, Doc, Error, Filter, Options, Result, Value, bail, changes, doc, ensure,
+    error, index_spec,
+};
 
 pub(super) const CREATE_OPTIONS: &str = "capped size max validator validationLevel validationAction collation viewOn pipeline \
     idIndex storageEngine indexOptionDefaults timeseries clusteredIndex expireAfterSeconds changeStreamPreAndPostImages encryptedFields";
@@ -189,7 +188,7 @@ pub(super) fn modify(call: &Call<'_>) -> Result<Reply> {
             .map_or(Ok(Doc::new()), |change| indexes::modify(tx, &collection, change))
     })?;
     if reply.contains("expireAfterSeconds_new") {
-        indexes::reschedule(call.request.scope, &namespace)?;
+        crate::store::reschedule(call.request.scope, &namespace)?;
     }
     Ok(reply.into())
 }
@@ -199,7 +198,7 @@ pub(super) fn drop(call: &Call<'_>) -> Result<Reply> {
     let reply = call.request.scope.write(|tx| {
         let Some(collection) = namespace.find(tx)? else { return Ok::<_, Error>(Doc::new()) };
         collection::remove(tx, &collection)?;
-        Ok(doc! { "nIndexesWas": Value::count(spec::listing(&collection, false).len()), "ns": namespace.to_string() })
+        Ok(doc! { "nIndexesWas": Value::count(index_spec::listing(&collection, false).len()), "ns": namespace.to_string() })
     })?;
     Ok(reply.into())
 }

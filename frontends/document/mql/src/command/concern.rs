@@ -1,7 +1,8 @@
 //! Write and read concerns, for a database that has one copy of its data.
 
 use trefoil_engine::Durability;
-use trefoil_mql::{Doc, Error, Options, Result, Value, bail, code, ensure, error};
+
+use crate::{Doc, Error, Options, Result, Value, bail, code, ensure, error};
 
 /// What a command's `writeConcern` asks for.
 ///

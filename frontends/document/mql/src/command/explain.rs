@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use trefoil_mql::{Options, Result, Value, bail, code, doc};
-
 use super::{Call, Reply, Request, query, writes};
 use crate::read::Trace;
+use crate::{Options, Result, Value, bail, code, doc};
 
 pub(super) fn explain(call: &Call<'_>) -> Result<Reply> {
     let verbosities =

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use trefoil_engine::feed::{self, Retention};
-use trefoil_mql::{Result, Value, code, doc, ensure};
 
 use super::{Call, Reply};
+use crate::{Result, Value, code, doc, ensure};
 
 pub(super) fn configure(call: &Call<'_>) -> Result<Reply> {
     let (options, scope) = (call.options(), call.request.scope);

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use trefoil_engine::Scope;
-use trefoil_mql::{Context, Doc, Options, Result};
 
 use super::concern::check_read_concern;
+use crate::{Context, Doc, Options, Result};
 
 /// Whether any command may carry this field.
 pub fn is_generic_option(name: &str) -> bool {

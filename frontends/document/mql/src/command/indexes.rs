@@ -1,19 +1,12 @@
 //! Making, changing, listing and dropping indexes.
 
-use trefoil_engine::{
-    Direction, Error as EngineError, ObjectId, Scope, Transaction, catalog, expiry,
-    index as engine_index,
-};
-use trefoil_mql::code::{self, INDEX_NOT_FOUND, INVALID_OPTIONS};
-use trefoil_mql::{Doc, Error, Options, Result, Value, bail, doc, ensure, error};
+use trefoil_engine::{Error as EngineError, ObjectId, Transaction, catalog, index as engine_index};
 
 use super::{Call, Reply};
+use crate::code::{self, INDEX_NOT_FOUND, INVALID_OPTIONS};
 use crate::collection::{self, Collection, Definition};
-use crate::index::{self, ID_INDEX, spec};
-use crate::layout;
-use crate::namespace::Namespace;
-
-const RESCHEDULE_BATCH: usize = 1000;
+use crate::index::{self, ID_INDEX};
+use crate::{Doc, Error, Options, Result, Value, bail, doc, ensure, error, index_spec, layout};
 
 pub(super) fn create(call: &Call<'_>) -> Result<Reply> {
     let (scope, namespace) = (call.request.scope, call.namespace()?);
@@ -24,9 +17,9 @@ pub(super) fn create(call: &Call<'_>) -> Result<Reply> {
         let before = collection::find_or_create(tx, &namespace)?;
         let (mut collection, mut wanted) = (before.clone(), Vec::new());
         for request in &requests {
-            let definition = spec::normalize(request, &collection.definition.collation)?;
+            let definition = index_spec::normalize(tx, request, &collection.definition.collation)?;
             let name = definition.name();
-            if !spec::exists(&collection, &definition)? {
+            if !index_spec::exists(&collection, &definition)? {
                 engine_index::create(tx, &collection, &name, definition.is_unique(), definition)?;
                 collection = index::current(tx, &collection)?;
             }
@@ -69,7 +62,7 @@ pub(super) fn create(call: &Call<'_>) -> Result<Reply> {
         }
     }
     let [before, after] =
-        [&before, &collection].map(|collection| spec::listing(collection, false).len());
+        [&before, &collection].map(|collection| index_spec::listing(collection, false).len());
     Ok(Reply::Doc(doc! {
         "numIndexesBefore": Value::count(before),
         "numIndexesAfter": Value::count(after),
@@ -80,7 +73,7 @@ pub(super) fn create(call: &Call<'_>) -> Result<Reply> {
 
 /// The name of the one index that a name or key pattern refers to. `_id_` is not for changing.
 fn select_one(collection: &Collection, selector: &Value) -> Result<String> {
-    match &spec::select(collection, selector)[..] {
+    match &index_spec::select(collection, selector)[..] {
         [name] if name == ID_INDEX => {
             bail!(INVALID_OPTIONS, "the _id index cannot be dropped or changed")
         }
@@ -105,7 +98,7 @@ pub(super) fn drop(call: &Call<'_>) -> Result<Reply> {
         let names = selector
             .as_list()
             .iter()
-            .filter(|selector| !all && !spec::select(&collection, selector).is_empty())
+            .filter(|selector| !all && !index_spec::select(&collection, selector).is_empty())
             .map(|selector| select_one(&collection, selector))
             .collect::<Result<Vec<_>>>()?;
         catalog::alter(tx, &collection, |collection| {
@@ -113,7 +106,7 @@ pub(super) fn drop(call: &Call<'_>) -> Result<Reply> {
                 .indexes
                 .retain(|index| index.name == ID_INDEX || !all && !names.contains(&index.name))
         })?;
-        Ok::<_, Error>(spec::listing(&collection, false).len())
+        Ok::<_, Error>(index_spec::listing(&collection, false).len())
     })?;
     Ok(doc! { "nIndexesWas": Value::count(count) }.into())
 }
@@ -121,7 +114,7 @@ pub(super) fn drop(call: &Call<'_>) -> Result<Reply> {
 pub(super) fn list(call: &Call<'_>) -> Result<Reply> {
     let namespace = call.namespace()?;
     let collection = namespace.require(&call.request.scope.read()?)?;
-    Ok(call.listing(&namespace.collection, spec::listing(&collection, true)))
+    Ok(call.listing(&namespace.collection, index_spec::listing(&collection, true)))
 }
 
 /// The `index` option of `collMod`. Returns the old and new value of what it changed.
@@ -140,7 +133,7 @@ pub(super) fn modify(tx: &Transaction, collection: &Collection, change: &Doc) ->
     let (mut changed, mut reply) = (definition.spec.clone(), Doc::new());
     if let Some(seconds) = options.any("expireAfterSeconds")? {
         ensure!(definition.fields.len() == 1, INVALID_OPTIONS, "a TTL index has a single field");
-        let seconds = spec::lifetime(&seconds, INVALID_OPTIONS)?;
+        let seconds = index_spec::lifetime(&seconds, INVALID_OPTIONS)?;
         reply = doc! { "expireAfterSeconds_old": definition.lifetime_seconds, "expireAfterSeconds_new": seconds.as_integer() };
         changed.set("expireAfterSeconds", seconds);
     }
@@ -152,28 +145,4 @@ pub(super) fn modify(tx: &Transaction, collection: &Collection, change: &Doc) ->
         collection.indexes[place].definition.spec = changed
     })?;
     Ok(reply)
-}
-
-/// Tells the sweeper of every document's deadline after a lifetime has changed. Readers know already.
-pub(super) fn reschedule(scope: &Scope, namespace: &Namespace) -> Result<()> {
-    let reader = scope.read()?;
-    let collection = namespace.require(&reader)?;
-    let mut records = reader.scan(&layout::all_records(collection.id), Direction::Ascending)?;
-    loop {
-        let mut batch = Vec::new();
-        while batch.len() < RESCHEDULE_BATCH
-            && let Some((key, stored)) = records.next()?
-        {
-            batch.extend(
-                collection::deadline(&collection, &layout::document(stored.to_vec()), false)?
-                    .map(|deadline| (deadline, key.to_vec())),
-            );
-        }
-        if batch.is_empty() {
-            return Ok(());
-        }
-        scope.write(|tx| {
-            batch.iter().try_for_each(|(deadline, key)| expiry::schedule(tx, *deadline, key))
-        })?;
-    }
 }

@@ -15,17 +15,15 @@ mod writes;
 use std::sync::Arc;
 
 use trefoil_engine::Scope;
-use trefoil_mql::pipeline::{Rows, rows_of};
-use trefoil_mql::{Context, Doc, Options, Result, Text, Value, bail, code, error};
 
 pub use self::concern::WriteConcern;
 pub use self::generic::{command_context, is_generic_option};
 use self::table::Command;
 pub use self::table::command_names;
-use crate::Receipt;
-use crate::changes::ChangeStream;
 use crate::namespace::{Namespace, check_right};
+use crate::pipeline::{Rows, rows_of};
 use crate::read::Trace;
+use crate::{ChangeStream, Context, Doc, Options, Receipt, Result, Text, Value, bail, code, error};
 
 /// A command, and where to run it.
 #[derive(Clone, Copy)]

@@ -4,21 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use trefoil_engine::rights::Right;
-use trefoil_mql::pipeline::{Pipeline, Rows, Stage};
-use trefoil_mql::value::{MAX_DOCUMENT_BYTES, key};
-use trefoil_mql::{
-    Collation, Context, Doc, Filter, Options, Path, Projection, Result, SortOrder, Value, bail,
-    code, doc, ensure,
-};
 
 use super::{Call, Cursor, Reply, Request, explain, tail};
-use crate::changes;
 use crate::collection::Collection;
-use crate::index::spec;
 use crate::namespace::{Namespace, check_right};
+use crate::pipeline::{Pipeline, Rows, Stage};
 use crate::plan::Hints;
 use crate::read::Reader;
+use crate::value::{MAX_DOCUMENT_BYTES, key};
 use crate::write::{Settings, output};
+use crate::{
+    Collation, Context, Doc, Filter, Options, Path, Projection, Result, SortOrder, Value, bail,
+    change_stream, code, doc, ensure, index_spec,
+};
 
 /// A collection, which may not exist, and the setting in which a command reads it.
 struct Query {
@@ -130,8 +128,8 @@ fn page(options: Options<'_>) -> Result<Vec<Stage>> {
 fn key_projection(query: &Query) -> Result<Doc> {
     let hinted =
         query.collection.as_ref().zip(query.hints.index.as_ref()).and_then(|(collection, hint)| {
-            let name = Value::from(spec::select(collection, hint).pop());
-            spec::listing(collection, true)
+            let name = Value::from(index_spec::select(collection, hint).pop());
+            index_spec::listing(collection, true)
                 .into_iter()
                 .find(|index| index.get("name") == name)?
                 .get("key")
@@ -154,7 +152,7 @@ pub(super) fn aggregate(call: &Call<'_>) -> Result<Reply> {
         if options.get("aggregate").as_whole() == Some(1) { None } else { Some(call.namespace()?) };
     let query = Query::open(call, namespace.as_ref())?;
     let stages = options.required("pipeline", Options::array)?;
-    if changes::is_stream(&stages) {
+    if change_stream::is_stream(&stages) {
         return watch(call, namespace.as_ref(), &stages, query.context);
     }
     let mut pipeline = Pipeline::parse(&stages, &query.context)?;
@@ -214,7 +212,7 @@ fn watch(
     let mut context = if is_given { context } else { call.context.clone() };
     context.request = call.endless_request();
     let Request { scope, database, .. } = call.request;
-    let stream = changes::open(scope, database, namespace, stages, &context)?;
+    let stream = change_stream::open(scope, database, namespace, stages, &context)?;
     let name = namespace.map_or("$cmd.aggregate", |namespace| &namespace.collection);
     let cursor = call.cursor(name, stream.rows());
     Ok(Reply::Cursor(Cursor { stream: Some(stream), request: context.request, ..cursor }))

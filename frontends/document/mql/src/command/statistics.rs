@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use trefoil_engine::{Direction, KeyRange, Transaction, catalog};
-use trefoil_mql::{Doc, Options, Result, Value, doc};
 
 use super::collections::{all_in, filtered};
 use super::{Call, Reply};
-use crate::collection::{self, Collection, Definition};
-use crate::index::{self, ID_INDEX, spec};
-use crate::layout;
+use crate::collection::{Collection, Definition};
+use crate::index::{self, ID_INDEX};
+use crate::{Doc, Options, Result, Value, doc, index_spec, layout, store};
 
 #[derive(Default)]
 struct Sizes {
@@ -22,19 +21,13 @@ struct Sizes {
 }
 
 impl Sizes {
-    fn of(tx: &Transaction, collection: &Collection) -> Result<Self> {
+    fn of(tx: &Transaction, collection: &Arc<Collection>) -> Result<Self> {
         let (mut sizes, mut key_bytes) = (Self::default(), 0);
-        let mut records = tx.scan(&layout::all_records(collection.id), Direction::Ascending)?;
-        let expires =
-            collection.indexes.iter().any(|index| index.definition.lifetime_seconds.is_some());
-        while let Some((key, stored)) = records.next()? {
-            if !expires
-                || collection::is_live(collection, &layout::document(stored.to_vec()), tx.now())?
-            {
-                sizes.documents += 1;
-                sizes.data_bytes += stored.len() as u64;
-                key_bytes += key.len() as u64;
-            }
+        for record in store::scan(tx, collection, None)? {
+            let (key, doc) = record?;
+            sizes.documents += 1;
+            sizes.data_bytes += doc.size() as u64;
+            key_bytes += key.len() as u64;
         }
         sizes.indexes.insert(ID_INDEX.to_owned(), key_bytes);
         for index in &collection.indexes {
@@ -62,7 +55,7 @@ fn scale(options: Options<'_>) -> Result<u64> {
     Ok(options.count("scale")?.unwrap_or(1).max(1))
 }
 
-fn storage_stats(tx: &Transaction, collection: &Collection, scale: u64) -> Result<Doc> {
+fn storage_stats(tx: &Transaction, collection: &Arc<Collection>, scale: u64) -> Result<Doc> {
     let sizes = Sizes::of(tx, collection)?;
     let scaled = |bytes: u64| Value::count(bytes / scale);
     let options = &collection.definition.options;
@@ -96,14 +89,14 @@ pub(super) fn collection(call: &Call<'_>) -> Result<Reply> {
 /// The rows of `$collStats` or `$indexStats`.
 pub(crate) fn stage(
     tx: &Transaction,
-    collection: &Collection,
+    collection: &Arc<Collection>,
     name: &str,
     spec: &Doc,
 ) -> Result<Vec<Doc>> {
     if name == "$indexStats" {
         let row =
             |index: Doc| doc! { "name": index.get("name"), "key": index.get("key"), "spec": index };
-        return Ok(spec::listing(collection, true).into_iter().map(row).collect());
+        return Ok(index_spec::listing(collection, true).into_iter().map(row).collect());
     }
     let options = Options::new(name, spec).allow("storageStats count")?;
     let storage = options
@@ -218,7 +211,7 @@ pub(super) fn validate(call: &Call<'_>) -> Result<Reply> {
         "ns": namespace.to_string(),
         "nrecords": Value::count(documents),
         "nInvalidDocuments": Value::count(invalid),
-        "nIndexes": Value::count(spec::listing(&collection, true).len()),
+        "nIndexes": Value::count(index_spec::listing(&collection, true).len()),
         "keysPerIndex": keys,
         "valid": invalid == 0 && errors.is_empty(),
         "warnings": Vec::new(),

@@ -1,10 +1,9 @@
 //! Every command by name: the right that it needs, its options and its code, or why it is refused.
 
 use trefoil_engine::rights::Right;
-use trefoil_mql::{Doc, Result, Value, bail, code, doc, ensure, suggestion};
 
 use super::{Call, Reply, collections, explain, feed, indexes, query, statistics, writes};
-use crate::MONGODB_VERSION;
+use crate::{Doc, MONGODB_VERSION, Result, Value, bail, code, doc, ensure, suggestion};
 
 pub(super) struct Command {
     pub(super) name: &'static str,
@@ -151,6 +150,6 @@ fn build_info(_: &Call<'_>) -> Result<Reply> {
         "modules": Vec::new(),
         "bits": Value::count(usize::BITS),
         "debug": cfg!(debug_assertions),
-        "maxBsonObjectSize": Value::count(trefoil_mql::value::MAX_DOCUMENT_BYTES),
+        "maxBsonObjectSize": Value::count(crate::value::MAX_DOCUMENT_BYTES),
     }))
 }

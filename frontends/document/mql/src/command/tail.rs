@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use trefoil_engine::{Cursor, Direction, Scope};
-use trefoil_mql::pipeline::{Row, Rows, rows_of};
-use trefoil_mql::{Filter, Projection, Result, code, ensure};
+use trefoil_engine::Scope;
 
-use crate::collection::{self, Collection};
-use crate::{index, layout};
+use crate::collection::Collection;
+use crate::pipeline::{Row, Rows, rows_of};
+use crate::store::{self, Records};
+use crate::{Filter, Projection, Result, code, ensure, index};
 
 /// Gives `None` at the end of a snapshot, and takes a new one when it is asked again.
 struct Tail {
@@ -15,7 +15,7 @@ struct Tail {
     collection: Arc<Collection>,
     filter: Filter,
     projection: Option<Projection>,
-    open: Option<Cursor>,
+    open: Option<Records>,
     last_key: Option<Vec<u8>>,
 }
 
@@ -39,15 +39,12 @@ pub(super) fn follow(
 
 impl Tail {
     fn advance(&mut self) -> Result<Option<Row>> {
-        let mut cursor = self.open.take().map_or_else(|| self.resume(), Ok)?;
-        let now = cursor.transaction().now();
-        while let Some((key, stored)) = cursor.next()? {
-            self.last_key = Some(key.to_vec());
-            let row = Row::from(layout::document(stored.to_vec()));
-            if collection::is_live(&self.collection, &row.doc, now)?
-                && self.filter.matches(&row.doc)?
-            {
-                self.open = Some(cursor);
+        let mut records = self.open.take().map_or_else(|| self.resume(), Ok)?;
+        while let Some((key, doc)) = records.next().transpose()? {
+            self.last_key = Some(key);
+            let row = Row::from(doc);
+            if self.filter.matches(&row.doc)? {
+                self.open = Some(records);
                 return self
                     .projection
                     .as_ref()
@@ -58,18 +55,16 @@ impl Tail {
         Ok(None)
     }
 
-    fn resume(&mut self) -> Result<Cursor> {
+    fn resume(&mut self) -> Result<Records> {
         let tx = self.scope.read()?;
         self.collection = index::current(&tx, &self.collection)?;
-        let mut range = layout::all_records(self.collection.id);
         if let Some(key) = &self.last_key {
             ensure!(
                 tx.get(key)?.is_some(),
                 code::CAPPED_POSITION_LOST,
                 "the capped collection has overwritten the cursor's position"
             );
-            range = range.after(key, Direction::Ascending);
         }
-        Ok(tx.scan(&range, Direction::Ascending)?)
+        store::scan(&tx, &self.collection, self.last_key.as_deref())
     }
 }

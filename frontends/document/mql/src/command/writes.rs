@@ -1,17 +1,16 @@
 //! `insert`, `update`, `delete`, `findAndModify` and `bulkWrite`: five spellings of one list of statements.
 
 use trefoil_engine::rights::Right;
-use trefoil_mql::code::{self, FAILED_TO_PARSE};
-use trefoil_mql::pipeline::{Pipeline, Rows, rows_of};
-use trefoil_mql::{Doc, Error, Options, Result, Value, bail, doc, ensure, error};
 
 use super::query::{hints, non_empty};
 use super::{Call, Cursor, Reply};
-use crate::MAX_WRITE_BATCH;
+use crate::code::{self, FAILED_TO_PARSE};
 use crate::namespace::{Namespace, check_right};
+use crate::pipeline::{Pipeline, Rows, rows_of};
 use crate::read::Reader;
 use crate::write::change::{Change, Returning};
 use crate::write::{self, Action, Outcome, Settings, Statement};
+use crate::{Doc, Error, MAX_WRITE_BATCH, Options, Result, Value, bail, doc, ensure, error};
 
 /// Past this many bytes of write errors, the rest carry only their codes, so that the reply fits.
 const ERROR_TEXT_BYTES: usize = 1 << 20;

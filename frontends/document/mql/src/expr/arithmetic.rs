@@ -4,8 +4,8 @@ use dec::Rounding;
 
 use super::function::{Args, Function, binary, null_if, positional, unary, until_null, variadic};
 use crate::code::{BAD_VALUE, OVERFLOW, TYPE_MISMATCH};
+use crate::number::{self, Pair, integer};
 use crate::value::Decimal;
-use crate::value::number::{self, Pair, integer};
 use crate::{Result, Value, bail, ensure, error};
 
 const ANY: (f64, f64) = (f64::NEG_INFINITY, f64::INFINITY);

@@ -3,13 +3,13 @@
 use dec::Rounding;
 use md5::{Digest, Md5};
 
-use super::{Decimal, Rank, Value};
+use crate::value::{Decimal, Rank, Value};
 
 const SEED: i32 = 0;
 /// The class of the element that closes a document.
 const END: i32 = 0;
 
-pub(crate) fn of(value: &Value) -> i64 {
+pub(super) fn of(value: &Value) -> i64 {
     let mut input = SEED.to_le_bytes().to_vec();
     append(None, value, &mut input);
     Md5::digest(input).first_chunk().copied().map_or(0, i64::from_le_bytes)

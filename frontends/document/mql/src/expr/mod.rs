@@ -12,6 +12,7 @@ mod date_text;
 mod dates;
 mod fold;
 mod function;
+mod hash;
 mod meter;
 mod objects;
 mod parse;

@@ -36,10 +36,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         other if other.is_nullish() => Ok(Value::Null),
         _ => Ok(Value::count(args.text(0, 51276)?.len())),
     }),
-    unary(
-        "$toHashedIndexKey",
-        |args| Ok(crate::value::hash::of(&args[0].clone().or_null()).into()),
-    ),
+    unary("$toHashedIndexKey", |args| Ok(super::hash::of(&args[0].clone().or_null()).into())),
     unary("$tsSecond", |args| timestamp_half(args, 32, 5687301)),
     unary("$tsIncrement", |args| timestamp_half(args, 0, 5687302)),
 ];

@@ -5,17 +5,18 @@
 
 mod evaluate;
 mod parse;
+pub(crate) mod partial;
 mod schema;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-pub use crate::pattern::Pattern;
 pub(crate) use parse::is_value_condition;
-pub use schema::Schema;
+pub(crate) use schema::Schema;
 
 use crate::expr::Expr;
-use crate::text::Search;
+pub(crate) use crate::pattern::Pattern;
+use crate::search::Search;
 use crate::{Context, Doc, Path, Result, Value};
 
 /// A parsed query filter.

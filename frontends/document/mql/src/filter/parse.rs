@@ -6,7 +6,7 @@ use super::{Comparison, Node, Pattern, Schema, Test};
 use crate::code::{BAD_VALUE, COMMAND_NOT_SUPPORTED, FAILED_TO_PARSE, TYPE_MISMATCH};
 use crate::expr::Expr;
 use crate::path::is_operator;
-use crate::text::Search;
+use crate::search::Search;
 use crate::value::{TYPE_NAMES, key};
 use crate::{Context, Doc, Path, Result, Value, bail, ensure, error, suggestion};
 

@@ -8,8 +8,8 @@ use super::Pattern;
 use super::evaluate::{all, any};
 use super::parse::type_codes;
 use crate::code::{FAILED_TO_PARSE, TYPE_MISMATCH};
-use crate::value::{key, number};
-use crate::{Collation, Doc, Result, Text, Value, bail, doc, ensure, error};
+use crate::value::key;
+use crate::{Collation, Doc, Result, Text, Value, bail, doc, ensure, error, number};
 
 /// A parsed schema.
 #[derive(Clone)]

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::{Row, Rows};
 use crate::calendar::{Unit, Zone};
 use crate::spill::Sorter;
-use crate::value::{key, number};
-use crate::{Collation, Context, Doc, Options, Path, Result, Value, bail, ensure, error};
+use crate::value::key;
+use crate::{Collation, Context, Doc, Options, Path, Result, Value, bail, ensure, error, number};
 
 /// MongoDB's limit on the documents that one stage may make up.
 const MAX_GENERATED: usize = 500_000;

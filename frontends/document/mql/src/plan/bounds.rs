@@ -6,12 +6,11 @@
 
 use std::ops::Range;
 
-use trefoil_mql::expr::Expr;
-use trefoil_mql::filter::{Comparison, Node, Test};
-use trefoil_mql::value::{Rank, key};
-use trefoil_mql::{Collation, Path, Text, Value};
-
 use super::intervals::{Intervals, after, everything, point};
+use crate::expr::Expr;
+use crate::filter::{Comparison, Node, Test};
+use crate::value::{Rank, key};
+use crate::{Collation, Path, Text, Value};
 
 /// One field of an index, as a query sees it.
 pub(super) struct Target<'a> {

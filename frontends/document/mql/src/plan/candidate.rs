@@ -1,10 +1,10 @@
 //! One way to read a collection: ranges of one index, or of the records themselves.
 
 use trefoil_engine::{Direction, KeyRange};
-use trefoil_mql::{Doc, doc};
 
 use super::intervals::Intervals;
 use crate::collection::Collection;
+use crate::{Doc, doc};
 
 #[derive(Clone)]
 pub(crate) struct Candidate {

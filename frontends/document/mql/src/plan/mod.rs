@@ -11,16 +11,15 @@ mod partial;
 mod planner;
 
 use trefoil_engine::{Direction, Key, KeyRange, Transaction};
-use trefoil_mql::code::{self, BAD_VALUE};
-use trefoil_mql::filter::{Comparison, Node, Test};
-use trefoil_mql::text::Matcher;
-use trefoil_mql::{Doc, Filter, Result, SortOrder, Value, bail, doc, ensure, error};
 
 pub(crate) use self::candidate::Candidate;
 use self::planner::Planner;
+use crate::code::{self, BAD_VALUE};
 use crate::collection::Collection;
-use crate::index::{ID_INDEX, Kind, spec};
-use crate::layout;
+use crate::filter::{Comparison, Node, Test};
+use crate::index::{ID_INDEX, Kind};
+use crate::search::Matcher;
+use crate::{Doc, Filter, Result, SortOrder, Value, bail, doc, ensure, error, index_spec, layout};
 
 /// The most keys of each index that a race reads: more for a query that wants more rows.
 const RACE_KEYS: std::ops::RangeInclusive<u64> = 100..=20_000;
@@ -53,7 +52,7 @@ impl Plan {
         needed: u64,
         hints: &Hints,
     ) -> Result<Self> {
-        let planner = Planner { collection, order, collation: &filter.context().collation };
+        let planner = Planner { tx, collection, order, collation: &filter.context().collation };
         let conditions = filter.root().conjuncts();
         let race_keys = needed.clamp(*RACE_KEYS.start(), *RACE_KEYS.end());
         if let Some(search) = filter.search() {
@@ -70,7 +69,7 @@ impl Plan {
             let mut scans = vec![planner.terms(place, &matcher.index_terms)];
             if let Some(rest) = filter.unsearched() {
                 let unordered = Planner { order: None, ..planner };
-                scans.extend(best_scans(tx, unordered, rest.conjuncts(), race_keys)?);
+                scans.extend(best_scans(unordered, rest.conjuncts(), race_keys)?);
             }
             return Ok(Self::Text(scans, Box::new(matcher)));
         }
@@ -82,7 +81,7 @@ impl Plan {
             return Ok(Self::ById(layout::record(collection, id)));
         }
 
-        Ok(Self::Scans(best_scans(tx, planner, conditions, race_keys)?))
+        Ok(Self::Scans(best_scans(planner, conditions, race_keys)?))
     }
 
     /// Whether the rows come in the order that was asked for.
@@ -133,16 +132,11 @@ impl Planner<'_> {
 }
 
 /// One index if any narrows the search, else one for each branch of an `$or`, else a full scan.
-fn best_scans(
-    tx: &Transaction,
-    planner: Planner<'_>,
-    conditions: &[Node],
-    race_keys: u64,
-) -> Result<Vec<Candidate>> {
+fn best_scans(planner: Planner<'_>, conditions: &[Node], race_keys: u64) -> Result<Vec<Candidate>> {
     let mut candidates = planner.candidates(conditions);
     let for_order = candidates.iter().find(|candidate| candidate.sorted).cloned();
     candidates.retain(|candidate| candidate.narrowness > 0);
-    if let Some(best) = race(tx, candidates, race_keys)? {
+    if let Some(best) = race(planner.tx, candidates, race_keys)? {
         return Ok(vec![best]);
     }
     for condition in conditions {
@@ -151,7 +145,7 @@ fn best_scans(
         let scans = branches.iter().map(|branch| {
             let mut candidates = unordered.candidates(branch.conjuncts());
             candidates.retain(|candidate| candidate.narrowness > 0);
-            race(tx, candidates, race_keys)
+            race(planner.tx, candidates, race_keys)
         });
         if let Some(scans) = scans.collect::<Result<Option<Vec<_>>>>()? {
             return Ok(scans);
@@ -174,7 +168,7 @@ fn hinted(
             Direction::Descending
         }));
     }
-    let names = spec::select(planner.collection, hint);
+    let names = index_spec::select(planner.collection, hint);
     let indexes = &planner.collection.indexes;
     let place = match &names[..] {
         [name] => indexes.iter().position(|index| index.name == *name),

@@ -3,10 +3,9 @@
 //! The test errs on the safe side. It proves each of the index's conditions from a single one of
 //! the query's.
 
-use trefoil_mql::Collation;
-use trefoil_mql::filter::{Comparison, Node, Test};
-
 use super::bounds::{Target, is_exact};
+use crate::Collation;
+use crate::filter::{Comparison, Node, Test};
 
 pub(super) fn implies(
     query: &[Node],

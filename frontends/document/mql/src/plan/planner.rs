@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use trefoil_engine::{Direction, Key, KeyRange};
-use trefoil_mql::filter::Node;
-use trefoil_mql::value::key;
-use trefoil_mql::{Collation, Doc, Path, Result, SortOrder, ensure};
+use trefoil_engine::{Direction, Key, KeyRange, Transaction};
 
 use super::bounds::{Bounds, Target};
 use super::candidate::Candidate;
 use super::intervals::{Intervals, everything, point};
 use super::partial;
 use crate::collection::Collection;
-use crate::index::{Field, Index, Kind, hashed};
-use crate::layout;
+use crate::filter::Node;
+use crate::filter::partial::conditions as required;
+use crate::index::{Field, Index, Kind, PartialFilter, hashed};
+use crate::value::key;
+use crate::{Collation, Doc, Path, Result, SortOrder, ensure, layout};
 
 /// Lists of values on several fields multiply; past this many ranges, later fields are checked
 /// entry by entry.
@@ -22,6 +22,7 @@ const MAX_RANGES: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
+    pub(super) tx: &'a Transaction,
     pub(super) collection: &'a Collection,
     pub(super) order: Option<&'a SortOrder>,
     /// The query's collation.
@@ -61,13 +62,11 @@ impl<'a> Planner<'a> {
     pub(super) fn usable(&self, conditions: &[Node]) -> impl Iterator<Item = (usize, &'a Index)> {
         self.collection.indexes.iter().enumerate().filter(move |(_, index)| {
             let definition = &index.definition;
-            let complete = |filter: &trefoil_mql::Filter| {
-                partial::implies(
-                    conditions,
-                    filter.root(),
-                    &definition.collation,
-                    definition.collation == *self.collation,
-                )
+            let complete = |filter: &PartialFilter| {
+                let same_collation = definition.collation == *self.collation;
+                filter.compiled(self.tx).ok().and_then(required).is_some_and(|required| {
+                    partial::implies(conditions, required, &definition.collation, same_collation)
+                })
             };
             index.ready && !definition.hidden && definition.partial.as_ref().is_none_or(complete)
         })

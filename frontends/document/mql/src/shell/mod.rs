@@ -7,11 +7,13 @@
 mod call;
 mod constructors;
 mod methods;
+mod run;
 mod syntax;
 mod variables;
 mod writes;
 
 pub use self::methods::{COLLECTION_METHODS, CURSOR_METHODS, DATABASE_METHODS};
+pub use self::run::{State, Values, run};
 use self::syntax::{Reader, Sentence};
 pub use self::variables::{Extraction, Variables};
 use crate::{Doc, Result, Text, Value};

@@ -1,12 +1,7 @@
 //! Running statements in the syntax of the MongoDB shell.
 
-pub use trefoil_mql::shell::{
-    COLLECTION_METHODS, CURSOR_METHODS, DATABASE_METHODS, Script, Statement, Variables,
-};
-use trefoil_mql::shell::{CURRENT_DATABASE, Wanted};
-use trefoil_mql::{Doc, Error, Result, Text, Value, doc};
-
-use crate::Reply;
+use super::{CURRENT_DATABASE, Statement, Variables, Wanted};
+use crate::{Doc, Error, Reply, Result, Text, Value, doc};
 
 /// What a statement shows: documents, or a bare value such as a count.
 pub type Values = Box<dyn Iterator<Item = Result<Value>> + Send>;

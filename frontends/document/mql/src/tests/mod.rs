@@ -8,9 +8,8 @@ mod typed;
 mod writes;
 
 use trefoil_engine::{Engine, ManualClock, Options, Scope, Timestamp};
-use trefoil_mql::{Result, Value};
 
-use crate::{Documents, shell};
+use crate::{Result, Value, front_end, shell};
 
 struct Database {
     engine: Engine,
@@ -24,7 +23,7 @@ impl Database {
 
     fn with(options: Options) -> Self {
         let clock = ManualClock::new(Timestamp::from_millis(0));
-        let options = options.clock(clock.clone()).background_jobs(false).front_end(Documents);
+        let options = options.clock(clock.clone()).background_jobs(false).front_end(front_end());
         Self { engine: Engine::in_memory(options).unwrap(), clock }
     }
 

@@ -131,8 +131,8 @@ fn indexed_and_unindexed_queries_agree() {
             let (path, direction) = (random.pick(&["a", "b"]), random.pick(&["1", "-1"]));
             let sorted = format!("{find}.sort({{{path}: {direction}}})");
             let keys = |query: &str| -> Vec<_> {
-                let key = |doc: &trefoil_mql::Value| {
-                    trefoil_mql::value::key::encode(&doc.get(path).or_null(), &Default::default())
+                let key = |doc: &crate::Value| {
+                    crate::value::key::encode(&doc.get(path).or_null(), &Default::default())
                 };
                 db.run(query).iter().map(key).collect()
             };

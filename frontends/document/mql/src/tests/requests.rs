@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use trefoil_engine::request::Listing;
 use trefoil_engine::{ErrorKind, Options};
-use trefoil_mql::{Doc, Text, Value, doc};
 
 use super::{Database, numbered, run_in};
-use crate::{Cursor, Reply, Request, execute};
+use crate::{Cursor, Doc, Reply, Request, Text, Value, doc, execute};
 
 const MIB: usize = 1 << 20;
 

@@ -1,10 +1,9 @@
 use std::time::Duration;
 
 use trefoil_engine::Scope;
-use trefoil_mql::{Text, Value, code, doc};
 
 use super::{Database, run_in};
-use crate::CollectionRef;
+use crate::{CollectionRef, Text, Value, code, doc};
 
 fn with_documents() -> Database {
     let db = Database::new();

@@ -8,8 +8,8 @@ use crate::code::{BAD_VALUE, FAILED_TO_PARSE, TYPE_MISMATCH};
 use crate::expr::slice;
 use crate::filter::is_value_condition;
 use crate::sort::ElementOrder;
-use crate::value::{key, number};
-use crate::{Context, Doc, Filter, Path, Result, Value, bail, doc, ensure, error};
+use crate::value::key;
+use crate::{Context, Doc, Filter, Path, Result, Value, bail, doc, ensure, error, number};
 
 pub(super) const NAMES: [&str; 15] = [
     "$set",

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use trefoil_engine::Transaction;
-use trefoil_mql::pipeline::{Pipeline, Rows, Stage};
-use trefoil_mql::{
-    Collation, Context, Doc, Filter, Projection, Result, SortOrder, Update, Value, code, ensure,
-};
 
+use super::description::Method;
 use super::writer::Writer;
 use super::{BATCH_BYTES, Outcome, Settings, store};
-use crate::changes::Method;
 use crate::collection::{self, Collection};
 use crate::namespace::Namespace;
+use crate::pipeline::{Pipeline, Rows, Stage};
 use crate::plan::Hints;
 use crate::read::Reader;
+use crate::{
+    Collation, Context, Doc, Filter, Projection, Result, SortOrder, Update, Value, code, ensure,
+};
 
 /// An update or a delete. Its parts are parsed only once the collection's collation is known.
 #[derive(Default)]
@@ -167,8 +167,8 @@ impl Parsed<'_> {
             }
             let Some((key, doc)) = store::find(tx, &writer.collection, id)? else { continue };
             let savepoint = tx.savepoint();
-            let still_matches = collection::is_live(&writer.collection, &doc, tx.now())?
-                && self.filter.matches(&doc)?;
+            let still_matches =
+                collection::is_live(tx, &writer.collection, &doc)? && self.filter.matches(&doc)?;
             let outcome = Outcome::catch(if still_matches {
                 self.apply(writer, &key, doc)
             } else {

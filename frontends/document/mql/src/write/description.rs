@@ -6,8 +6,8 @@
 
 use std::collections::HashMap;
 
-use trefoil_mql::value::MAX_DOCUMENT_BYTES;
-use trefoil_mql::{Doc, Text, Value, doc, is_operator};
+use crate::value::MAX_DOCUMENT_BYTES;
+use crate::{Doc, Text, Value, doc, is_operator};
 
 /// What MongoDB's encoding of a difference takes for a document, an array, a list of fields of one kind,
 /// a new length, and the whole. They decide where it stops descending, and so what a client sees.
@@ -19,7 +19,7 @@ const ENVELOPE_BYTES: usize = 15;
 
 /// How a document was changed.
 #[derive(Clone, Copy)]
-pub(crate) enum Method<'a> {
+pub(super) enum Method<'a> {
     Replacement,
     /// The update's own document, such as `{$set: ...}`.
     Operators(&'a Doc),
@@ -27,7 +27,7 @@ pub(crate) enum Method<'a> {
 }
 
 impl<'a> Method<'a> {
-    pub(crate) fn of(update: Option<&'a Value>) -> Self {
+    pub(super) fn of(update: Option<&'a Value>) -> Self {
         match update {
             Some(Value::Doc(operators)) if operators.starts_with_operator() => {
                 Self::Operators(operators)

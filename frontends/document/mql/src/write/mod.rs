@@ -4,26 +4,19 @@
 //! one document each share a transaction, under savepoints, so a bulk write pays for few commits.
 //! A statement that touches many documents commits in batches of its own.
 
-mod capped;
 pub(crate) mod change;
+mod description;
 pub(crate) mod output;
-pub(crate) mod receipt;
-pub(crate) mod staging;
 mod statement;
-pub(crate) mod store;
 mod validation;
 mod writer;
 
 use trefoil_engine::{ErrorKind, Scope, Transaction};
-use trefoil_mql::{Doc, Error, Result, Value, doc};
 
-use self::receipt::Receipt;
 pub(crate) use self::statement::{Action, Settings, Statement};
 use self::writer::Writer;
-
-/// A transaction takes no more statements or documents once it holds this much.
-const BATCH_BYTES: usize = 2 << 20;
-const BATCH_ITEMS: usize = 1000;
+use crate::store::{self, BATCH_BYTES, BATCH_ITEMS};
+use crate::{Doc, Error, Receipt, Result, Value, doc};
 
 /// What one statement did.
 #[derive(Default)]
@@ -108,7 +101,9 @@ pub(crate) fn run(
                 }
                 match receipt {
                     Some(receipt) => {
-                        receipt.once(tx, first, || run_group(tx, &statements[first..], settings))
+                        receipt.once(tx, first, Outcome::to_value, Outcome::from_value, || {
+                            run_group(tx, &statements[first..], settings)
+                        })
                     }
                     None => run_group(tx, &statements[first..], settings),
                 }

@@ -2,17 +2,19 @@
 
 use bson::oid::ObjectId;
 use trefoil_engine::{Scope, Transaction, catalog};
-use trefoil_mql::pipeline::{Merge, Pipeline, Rows, Stage, WhenMatched, WhenNotMatched};
-use trefoil_mql::{Doc, Filter, Result, Value, bail, code, doc, ensure, error};
 
+use super::description::Method;
 use super::writer::Writer;
-use super::{BATCH_BYTES, BATCH_ITEMS, Settings, staging, store};
-use crate::changes::{self, Method};
+use super::{BATCH_BYTES, BATCH_ITEMS, Settings, store};
 use crate::collection::{self, Collection};
 use crate::index::{self, IndexDefinition};
 use crate::namespace::Namespace;
+use crate::pipeline::{Merge, Pipeline, Rows, Stage, WhenMatched, WhenNotMatched};
 use crate::plan::Hints;
 use crate::read::Reader;
+use crate::{
+    Doc, Filter, Result, Value, bail, changes, code, doc, ensure, error, index_spec, staging,
+};
 
 /// Commits the rows in batches. Rows before one that fails stay written.
 fn in_batches(
@@ -35,7 +37,7 @@ fn in_batches(
         scope.write(|tx| {
             let writer = Writer::new(tx, collection::find_or_create(tx, target)?, settings)?;
             let inside = tx.scope();
-            Ok::<_, trefoil_mql::Error>(
+            Ok::<_, crate::Error>(
                 batch.iter().try_for_each(|doc| inside.write(|tx| write(tx, &writer, doc))),
             )
         })??;
@@ -74,7 +76,7 @@ pub(crate) fn replace(
         Ok(model)
     })?;
     let outline = |collection: &Collection| {
-        (collection.definition.options.clone(), index::spec::listing(collection, false))
+        (collection.definition.options.clone(), index_spec::listing(collection, false))
     };
     let swap = |tx: &Transaction| {
         let old = target.find_stored(tx)?;

@@ -1,14 +1,13 @@
 //! One insert, update or delete, and the transactions that it runs in.
 
 use trefoil_engine::{Scope, Transaction};
-use trefoil_mql::{Context, Doc, Result};
 
 use super::change::Change;
 use super::writer::Writer;
 use super::{BATCH_ITEMS, Outcome, store};
 use crate::namespace::Namespace;
 use crate::read::Reader;
-use crate::{collection, index};
+use crate::{Context, Doc, Result, collection, index};
 
 /// What the statements of one command share.
 pub(crate) struct Settings {

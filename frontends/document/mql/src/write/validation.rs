@@ -1,9 +1,8 @@
 //! A collection's validator.
 
-use trefoil_mql::filter::Node;
-use trefoil_mql::{Context, Doc, Filter, Result, Value, code, doc, error};
-
 use crate::collection::Collection;
+use crate::filter::Node;
+use crate::{Context, Doc, Filter, Result, Value, code, doc, error};
 
 pub(super) struct Validator {
     spec: Doc,

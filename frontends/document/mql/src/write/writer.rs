@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use trefoil_engine::Transaction;
 use trefoil_engine::rights::Right;
-use trefoil_mql::{Doc, Result};
 
+use super::description::Method;
 use super::validation::Validator;
 use super::{Settings, store};
-use crate::changes::Method;
 use crate::collection::Collection;
 use crate::namespace::check_right;
+use crate::{Doc, Result};
 
 /// A collection with its validator, ready to be written to.
 pub(crate) struct Writer<'a> {
@@ -56,7 +56,7 @@ impl<'a> Writer<'a> {
             return Ok(None);
         }
         self.validator.iter().try_for_each(|validator| validator.check(Some(old), &new))?;
-        store::replace(self.tx, &self.collection, key, old, &new, method)?;
+        store::replace(self.tx, &self.collection, key, old, &new, || method.describe(old, &new))?;
         Ok(Some(new))
     }
 }

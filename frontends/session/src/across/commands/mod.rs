@@ -8,8 +8,10 @@ mod series;
 #[cfg(feature = "wide")]
 mod wide;
 
-use trefoil_document::mql::{Context, Doc, Options, Result, Text};
-use trefoil_document::{Cursor, Reply, WriteConcern, command_context, is_generic_option};
+use trefoil_mql::{
+    Context, Cursor, Doc, Options, Reply, Result, Text, WriteConcern, command_context,
+    is_generic_option,
+};
 
 use crate::Session;
 
@@ -73,7 +75,7 @@ impl<'a> Call<'a> {
     }
 
     #[cfg_attr(not(any(feature = "series", feature = "wide")), allow(dead_code))]
-    fn cursor(self, rows: trefoil_document::mql::pipeline::Rows) -> Reply {
+    fn cursor(self, rows: trefoil_mql::pipeline::Rows) -> Reply {
         Reply::Cursor(Cursor {
             namespace: format!("{}.$cmd.{}", self.database, self.name),
             rows,

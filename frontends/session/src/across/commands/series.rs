@@ -6,11 +6,10 @@ use std::io;
 use std::sync::Arc;
 
 use trefoil_common::{self as rows, Row};
-use trefoil_document::Reply;
-use trefoil_document::mql::code::TYPE_MISMATCH;
-use trefoil_document::mql::pipeline::Spool;
-use trefoil_document::mql::{Doc, Error, Options, Result, Value, doc, error};
 use trefoil_flux as flux;
+use trefoil_mql::code::TYPE_MISMATCH;
+use trefoil_mql::pipeline::Spool;
+use trefoil_mql::{Doc, Error, Options, Reply, Result, Value, doc, error};
 use trefoil_series::{Precision, parse_lines};
 
 use super::Call;
@@ -94,7 +93,7 @@ impl Results {
         self.refusal.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Other.into()))
     }
 
-    fn finish(self, outcome: rows::Result<()>) -> Result<trefoil_document::mql::pipeline::Rows> {
+    fn finish(self, outcome: rows::Result<()>) -> Result<trefoil_mql::pipeline::Rows> {
         self.refusal.map_or(Ok(()), Err)?;
         outcome?;
         self.spool.finish()

@@ -1,9 +1,8 @@
 //! The command `cql`.
 
 use trefoil_cql::{Param, Request, Spec};
-use trefoil_document::Reply;
-use trefoil_document::mql::code::{BAD_VALUE, COMMAND_NOT_SUPPORTED, TYPE_MISMATCH};
-use trefoil_document::mql::{Doc, Result, Value, bail, ensure, error};
+use trefoil_mql::code::{BAD_VALUE, COMMAND_NOT_SUPPORTED, TYPE_MISMATCH};
+use trefoil_mql::{Doc, Reply, Result, Value, bail, ensure, error};
 
 use super::Call;
 use crate::across::cql_values::{encode, failure, rows};

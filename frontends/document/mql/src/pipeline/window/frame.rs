@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use crate::calendar::{Unit, Zone};
 use crate::code::FAILED_TO_PARSE;
-use crate::value::number;
-use crate::{Context, Options, Result, Value, bail, ensure, error};
+use crate::{Context, Options, Result, Value, bail, ensure, error, number};
 
 /// The rows that a function sees, relative to the current one. An absent bound is unbounded.
 #[derive(Clone)]

@@ -9,6 +9,7 @@
 //! transaction, which carries the snapshot and the caller's rights. A [`Condition`] only lets a source
 //! skip rows: the reader tests each row again by its own language's rules.
 
+pub mod calendar;
 mod condition;
 mod error;
 pub mod forecast;

@@ -16,7 +16,6 @@
 //! | `typed`, `command` | the calls, and MongoDB's requests and replies |
 
 mod accumulator;
-mod calendar;
 mod change_stream;
 mod command;
 mod context;
@@ -36,6 +35,7 @@ mod sort;
 mod spill;
 #[cfg(test)]
 mod tests;
+mod time;
 mod typed;
 mod update;
 mod write;

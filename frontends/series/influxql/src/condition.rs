@@ -1,6 +1,6 @@
 //! Takes a `WHERE` clause apart: a time range, what the tag index can answer, and the rest.
 
-use jiff::tz::TimeZone;
+use trefoil_common::calendar::Zone;
 use trefoil_series::{FieldValue, Predicate, Subject, TimeRange};
 
 use crate::syntax::{Cast, Expression, Operator};
@@ -13,7 +13,7 @@ pub(crate) const MEASUREMENT: &str = "_name";
 /// What `now()` and times without an offset mean.
 pub(crate) struct Calendar {
     pub(crate) now: i64,
-    pub(crate) zone: TimeZone,
+    pub(crate) zone: Zone,
 }
 
 impl Calendar {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use jiff::tz::TimeZone;
+use trefoil_common::calendar::Zone;
 use trefoil_series::{Bucket, Predicate, Reader, TimeRange};
 
 use crate::condition::{self, Calendar};
@@ -59,8 +59,8 @@ pub(crate) fn each_source(
     mut visit: impl FnMut(Source) -> Result<()>,
 ) -> Result<()> {
     let snapshot = context.store.snapshot()?;
-    let (range, condition) = Calendar { now: snapshot.now(), zone: TimeZone::UTC }
-        .split(selection.condition.as_ref())?;
+    let (range, condition) =
+        Calendar { now: snapshot.now(), zone: Zone::UTC }.split(selection.condition.as_ref())?;
     let everything = [Measurement::default()];
     for named in
         if selection.measurements.is_empty() { &everything[..] } else { &selection.measurements }

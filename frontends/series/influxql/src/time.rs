@@ -1,8 +1,9 @@
 //! Time literals and durations.
 
 use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
-use trefoil_series::time::{DAY, HOUR, SECOND, parse_time};
+use jiff::tz::Offset;
+use trefoil_common::calendar::{Local, Zone};
+use trefoil_series::time::{DAY, HOUR, MILLISECOND, SECOND, parse_time};
 
 use crate::{Error, Result};
 
@@ -44,10 +45,12 @@ pub(crate) fn format_duration(duration: i64) -> String {
 }
 
 /// Reads an RFC 3339 time, or a date with an optional time of day in `zone`.
-pub(crate) fn parse_literal(text: &str, zone: &TimeZone) -> Result<i64> {
+pub(crate) fn parse_literal(text: &str, zone: &Zone) -> Result<i64> {
     let local = || {
         let civil: DateTime = Some(text).filter(|text| !text.contains('T'))?.parse().ok()?;
-        i64::try_from(zone.to_timestamp(civil).ok()?.as_nanosecond()).ok()
+        let wall = Offset::UTC.to_timestamp(civil).ok()?.as_nanosecond();
+        let local = Local(wall.div_euclid(MILLISECOND.into()).try_into().ok()?);
+        i64::try_from(wall + i128::from((zone.instant(local) - local.0) * MILLISECOND)).ok()
     };
     parse_time(text).or_else(local).ok_or_else(|| {
         Error::invalid(format!(

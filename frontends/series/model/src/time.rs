@@ -2,9 +2,11 @@
 
 use std::str::FromStr;
 
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use trefoil_common::calendar::Zone;
 
+/// Nanoseconds in a millisecond, which is the calendar's unit.
+pub const MILLISECOND: i64 = 1_000_000;
 /// Nanoseconds in a second.
 pub const SECOND: i64 = 1_000_000_000;
 /// Nanoseconds in an hour.
@@ -87,16 +89,16 @@ pub struct Windows {
     /// One window starts this long after the local clock shows the start of 1970.
     pub offset: i64,
     /// Where the clock is.
-    pub zone: TimeZone,
+    pub zone: Zone,
 }
 
 impl Windows {
     /// The window that holds `time`.
     pub fn around(&self, time: i64) -> TimeRange {
-        if self.zone == TimeZone::UTC {
+        if self.zone.is_utc() {
             return TimeRange::window(time, self.width, self.offset);
         }
-        let shift_at = |time| i64::from(self.zone.to_offset(instant(time)).seconds()) * SECOND;
+        let shift_at = |time| offset_at(&self.zone, time);
         let shift = shift_at(time);
         let window = TimeRange::window(time, self.width, self.offset.saturating_sub(shift));
         // An edge across a clock change moves with the clock, unless the change is wider than a window.
@@ -139,7 +141,7 @@ impl Precision {
         match self {
             Self::Nanoseconds => 1,
             Self::Microseconds => 1_000,
-            Self::Milliseconds => 1_000_000,
+            Self::Milliseconds => MILLISECOND,
             Self::Seconds => SECOND,
             Self::Minutes => 60 * SECOND,
             Self::Hours => HOUR,
@@ -164,6 +166,11 @@ impl FromStr for Precision {
             }
         })
     }
+}
+
+/// How many nanoseconds east of UTC `zone` is at `time`.
+pub fn offset_at(zone: &Zone, time: i64) -> i64 {
+    zone.offset(time.div_euclid(MILLISECOND)) * MILLISECOND
 }
 
 /// The instant that `time` stands for.

@@ -2,10 +2,9 @@
 
 use trefoil_common::{Error, Kind, Name, Row, Rows, Value as Neutral};
 use trefoil_cql::{Outcome, Values};
+use trefoil_wide::value::temporal::MILLIS_PER_DAY;
 use trefoil_wide::value::{self, as_f64, as_i64, composite, temporal, text};
 use trefoil_wide::{self as wide, Type, Value, invalid};
-
-const DAY_MILLIS: i64 = 86_400_000;
 
 pub(super) fn failure(error: wide::Error) -> Error {
     let kind = match error {
@@ -54,7 +53,7 @@ pub fn decode(ty: &Type, value: Option<&Value>) -> wide::Result<Neutral> {
         _ if ty.is_integer() || *ty == Type::Time => Neutral::Int(as_i64(value)),
         Type::Float | Type::Double => Neutral::Float(as_f64(value)),
         Type::Timestamp => Neutral::at_millis(as_i64(value)),
-        Type::Date => Neutral::at_millis(temporal::days_of(value) * DAY_MILLIS),
+        Type::Date => Neutral::at_millis(temporal::days_of(value) * MILLIS_PER_DAY),
         Type::Uuid | Type::TimeUuid => value[..].try_into().map_or(Neutral::Null, Neutral::Uuid),
         _ if ty.is_native() => Neutral::Text(printed()),
         Type::Map(key, _) if key.is_text() => Neutral::Record(
@@ -128,7 +127,7 @@ pub fn encode(ty: &Type, given: &Neutral) -> wide::Result<Option<Value>> {
                 }
                 (Neutral::Time(_), Type::Timestamp) => value::bigint(millis()?),
                 (Neutral::Time(_), Type::Date) => {
-                    temporal::date(millis()?.div_euclid(DAY_MILLIS)).ok_or_else(mismatch)?
+                    temporal::date(millis()?.div_euclid(MILLIS_PER_DAY)).ok_or_else(mismatch)?
                 }
                 (Neutral::Bytes(bytes), Type::Blob) => Value::copy_from_slice(bytes),
                 _ => return Err(mismatch()),

@@ -8,6 +8,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 use regex::Regex;
+use trefoil_common::calendar::MONTHS;
 
 use super::Kind;
 use crate::text::pattern;
@@ -15,8 +16,6 @@ use crate::text::pattern;
 const MINUS_SIGN: char = '\u{2212}';
 /// How far the full-width forms lie from ASCII.
 const FULL_WIDTH_OFFSET: u32 = 0xfee0;
-const MONTHS: &str =
-    "january february march april may june july august september october november december";
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub(super) enum DateOrder {
@@ -146,8 +145,8 @@ pub(super) fn moment(text: &str, order: DateOrder, century: i16) -> Option<Momen
     let lacks_century = year.len() == 2;
     let year = year.parse::<i16>().ok().filter(|_| lacks_century || year.len() == 4)?
         + if lacks_century { century } else { 0 };
-    let named =
-        || Some(MONTHS.split(' ').position(|name| name.starts_with(&month.to_lowercase()))? + 1);
+    let begins = |name: &&str| name.to_lowercase().starts_with(&month.to_lowercase());
+    let named = || Some(MONTHS.iter().position(begins)? + 1);
     let month = month.parse().ok().or_else(named)?;
     let time = found.get(4).map_or(Some(String::new()), |time| in_iso_time(time.as_str()))?;
     Some(Moment { lacks_century, ..in_iso_form(&format!("{year:04}-{month:02}-{day:0>2}{time}"))? })

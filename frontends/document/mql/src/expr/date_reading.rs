@@ -1,9 +1,11 @@
 //! Reading a date from text, by a format or in one of the usual spellings.
 
-use super::date_text::MONTHS;
-use super::dates::WEEKDAYS;
-use crate::calendar::{Local, Zone, day_number, days_in_month, iso_day_number};
+use trefoil_common::calendar::{
+    Local, MONTHS, WEEKDAYS, Zone, day_number, days_in_month, iso_day_number, position_of,
+};
+
 use crate::code::CONVERSION_FAILURE;
+use crate::time::parse_zone;
 use crate::{Result, ensure, error};
 
 /// The spellings that are read when no format is given: perhaps a weekday, one of these dates, then
@@ -35,11 +37,7 @@ pub(super) fn parse_formatted(text: &str, pattern: &str, zone: Option<Zone>) -> 
 /// Reads a date in one of the usual spellings. Without a zone in it or beside it, it is UTC.
 pub(crate) fn parse_date(text: &str, zone: Option<Zone>) -> Result<i64> {
     let trimmed = text.trim();
-    let is_weekday = |word: &str| {
-        WEEKDAYS
-            .iter()
-            .any(|day| word.eq_ignore_ascii_case(day) || word.eq_ignore_ascii_case(&day[..3]))
-    };
+    let is_weekday = |word: &str| position_of(word, &WEEKDAYS).is_some();
     let named_day = trimmed.split_once([' ', ',']).filter(|parts| is_weekday(parts.0));
     let start = Reading {
         lenient: true,
@@ -116,14 +114,11 @@ impl<'a> Reading<'a> {
                 }
                 'b' | 'B' => {
                     let name = self.take(9, u8::is_ascii_alphabetic);
-                    let month = MONTHS.iter().position(|month| {
-                        name.eq_ignore_ascii_case(month) || name.eq_ignore_ascii_case(&month[..3])
-                    })?;
-                    self.date[1] = Some(month as i64 + 1);
+                    self.date[1] = Some(position_of(name, &MONTHS)? as i64 + 1);
                 }
-                'z' => self.zone = Some(Zone::parse(self.take(40, u8::is_ascii_graphic)).ok()?),
+                'z' => self.zone = Some(parse_zone(self.take(40, u8::is_ascii_graphic)).ok()?),
                 'Z' => {
-                    self.zone = Some(Zone::Fixed(
+                    self.zone = Some(Zone::fixed(
                         self.take(5, u8::is_ascii_graphic).parse::<i64>().ok()? * 60_000,
                     ))
                 }
@@ -148,7 +143,7 @@ impl<'a> Reading<'a> {
                 time.date[0] = year.date[0];
             } else {
                 let name = word.strip_prefix("GMT").filter(|rest| !rest.is_empty()).unwrap_or(word);
-                time.zone.replace(Zone::parse(name).ok()?).is_none().then_some(())?;
+                time.zone.replace(parse_zone(name).ok()?).is_none().then_some(())?;
             }
         }
         Some(time)

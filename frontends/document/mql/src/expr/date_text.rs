@@ -1,26 +1,13 @@
 //! Dates to and from text.
 
+use trefoil_common::calendar::{MONTHS, Zone};
+
 use super::date_reading::{parse_date, parse_formatted};
 use super::function::{Args, Function, named, null_if};
-use crate::calendar::Zone;
 use crate::code::CONVERSION_FAILURE;
 use crate::{Result, Value, bail};
 
 pub(super) const ISO_FORMAT: &str = "%Y-%m-%dT%H:%M:%S.%LZ";
-pub(super) const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
 pub(super) const FUNCTIONS: &[Function] = &[
     named("$dateToString", "date format? timezone? onNull?", to_string),
     named("$dateFromString", "dateString format? timezone? onNull? onError?", from_string),

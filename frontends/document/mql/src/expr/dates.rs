@@ -1,13 +1,15 @@
 //! Operators that take dates apart, put them together and do arithmetic on them.
 
+use trefoil_common::calendar::{
+    DAY, Local, WEEKDAYS, Zone, day_number, iso_day_number, position_of,
+};
+
 use super::function::{Args, Function, named, named_or_bare};
-use crate::calendar::{DAY, Local, Unit, Zone, day_number, iso_day_number};
 use crate::code::FAILED_TO_PARSE;
+use crate::time::{Unit, parse_zone};
 use crate::{Doc, Result, Text, Value, ensure, error};
 
 const DATE_AND_ZONE: &str = "date timezone?";
-pub(super) const WEEKDAYS: [&str; 7] =
-    ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 
 pub(super) const FUNCTIONS: &[Function] = &[
     named_or_bare("$year", DATE_AND_ZONE, |args| part(args, |local| local.date()[0])),
@@ -56,7 +58,7 @@ impl Args<'_> {
 
     pub(super) fn zone(&self, number: usize) -> Result<Zone> {
         if self.given(number).is_some() {
-            Zone::parse(self.text(number, 40517)?)
+            parse_zone(self.text(number, 40517)?)
         } else {
             Ok(Zone::UTC)
         }
@@ -71,7 +73,7 @@ impl Args<'_> {
         let given = self.given(number).is_some() && unit == Unit::Days(7);
         let name =
             if given { self.text(number, 5439015)?.to_lowercase() } else { "sun".to_owned() };
-        let weekday = WEEKDAYS.iter().position(|day| *day == name || day[..3] == name);
+        let weekday = position_of(&name, &WEEKDAYS);
         Ok(weekday.ok_or_else(|| error!(5439016, "'{name}' is not a day of the week"))? as i64 - 4)
     }
 }

@@ -1,8 +1,9 @@
 //! Values as the text that `$toString` gives.
 
+use trefoil_common::calendar::Zone;
+
 use super::convert::Target;
 use super::date_text;
-use crate::calendar::Zone;
 use crate::{Result, Value};
 
 /// Documents and arrays are JSON, in which a value that JSON lacks is its own text, quoted.

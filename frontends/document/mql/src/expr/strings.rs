@@ -1,8 +1,9 @@
 //! Operators on strings.
 
+use trefoil_common::calendar::Zone;
+
 use super::function::{Args, Function, binary, named, null_if, positional, unary, until_null};
 use super::{date_text, printing};
-use crate::calendar::Zone;
 use crate::pattern::{Pattern, gave_up};
 use crate::value::memory::{ALLOCATION_BYTES, ELEMENT_BYTES};
 use crate::{Result, Value, bail, doc, ensure, error};

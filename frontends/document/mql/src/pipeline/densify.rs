@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use trefoil_common::calendar::Zone;
+
 use super::{Row, Rows};
-use crate::calendar::{Unit, Zone};
 use crate::spill::Sorter;
+use crate::time::Unit;
 use crate::value::key;
 use crate::{Collation, Context, Doc, Options, Path, Result, Value, bail, ensure, error, number};
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bson::oid::ObjectId;
+use trefoil_common::calendar::{Local, day_number};
 
 use super::syntax::USE_MONGOSH;
 use crate::code::FAILED_TO_PARSE;
@@ -89,7 +90,7 @@ fn date_from_parts(parts: &[Value]) -> Option<Value> {
     let part = |number: usize, default: i32| {
         parts.get(number).map_or(Some(default), Value::as_i32).map(i64::from)
     };
-    let day = crate::calendar::day_number(part(0, 0)?, part(1, 0)? + 1, part(2, 1)?);
+    let day = day_number(part(0, 0)?, part(1, 0)? + 1, part(2, 1)?);
     let millis = ((part(3, 0)? * 60 + part(4, 0)?) * 60 + part(5, 0)?) * 1000 + part(6, 0)?;
-    crate::calendar::Local::at(day, millis).map(|local| Value::Date(local.0))
+    Local::at(day, millis).map(|local| Value::Date(local.0))
 }

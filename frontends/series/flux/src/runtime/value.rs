@@ -241,6 +241,6 @@ macro_rules! wrap {
         }
     )*};
 }
-wrap!(bool => Bool, i64 => Int, i32 => Int, i16 => Int, i8 => Int, u64 => UInt, f64 => Float);
+wrap!(bool => Bool, i64 => Int, i32 => Int, u64 => UInt, f64 => Float);
 wrap!(&str => String, String => String, Name => String, Duration => Duration);
 wrap!(Record => Record, Stream => Stream, Function => Function);

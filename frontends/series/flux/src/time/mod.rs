@@ -8,8 +8,9 @@ mod location;
 mod windows;
 
 pub(crate) use duration::Duration;
-use jiff::civil::DateTime;
 pub(crate) use location::Location;
+use trefoil_common::calendar::{self, Local};
+use trefoil_series::time::{DAY, MILLISECOND};
 pub(crate) use windows::Windows;
 
 /// The nearest time that fits.
@@ -17,27 +18,18 @@ pub(crate) fn clamp(nanoseconds: i128) -> i64 {
     nanoseconds.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
-/// The date and time on a wall clock.
-pub(crate) fn civil(wall: i128) -> DateTime {
-    jiff::tz::Offset::UTC.to_datetime(trefoil_series::time::instant(clamp(wall)))
-}
-
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
-
-/// Whole months from January 1970 to the month that `wall` is in.
-fn months_since_epoch(wall: i128) -> i128 {
-    let date = civil(wall);
-    i128::from(date.year() - EPOCH.year()) * 12 + i128::from(date.month() - 1)
+/// The date and time on a wall clock, to the millisecond.
+pub(crate) fn civil(wall: i128) -> Local {
+    Local(clamp(wall).div_euclid(MILLISECOND))
 }
 
 /// Moves by calendar months, stopping at the last day of a shorter month.
 fn add_months(wall: i128, months: i128) -> i128 {
-    // Further than the whole range of times, and nearer than the end of jiff's calendar.
+    // Further than the whole range of times.
     const FAR: i128 = 12 * 1000;
     if months == 0 {
         return wall;
     }
-    let moved =
-        civil(wall).saturating_add(jiff::Span::new().months(months.clamp(-FAR, FAR) as i64));
-    moved.duration_since(EPOCH).as_nanos()
+    let day = calendar::add_months(civil(wall).day_number(), months.clamp(-FAR, FAR) as i64);
+    i128::from(day) * i128::from(DAY) + i128::from(clamp(wall).rem_euclid(DAY))
 }

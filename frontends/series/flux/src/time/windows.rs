@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use trefoil_series::TimeRange;
 use trefoil_series::time::MAX_TIME;
 
-use super::{Duration, Location, add_months, civil, months_since_epoch};
+use super::{Duration, Location, add_months, civil};
 use crate::Result;
 use crate::error::bail;
 
@@ -42,7 +42,7 @@ impl Windows {
         }
         let zero = offset.after(0);
         // A month from the 30th may end on the 30th while the next window starts on the 31st.
-        let tumbling = every == period && (every.months == 0 || civil(zero).day() <= 28);
+        let tumbling = every == period && (every.months == 0 || civil(zero).date()[2] <= 28);
         Ok(Self { every, period, zero, location, tumbling })
     }
 
@@ -82,7 +82,7 @@ impl Windows {
         let wall = self.location.wall(time);
         let mut number = match self.every.months {
             0 => (wall - self.zero).div_euclid(self.every.nanoseconds.into()),
-            months => (months_since_epoch(wall) - months_since_epoch(self.zero) - 1)
+            months => i128::from(civil(wall).month_number() - civil(self.zero).month_number() - 1)
                 .div_euclid(months.into()),
         };
         // That may be too low: by a month, or because clocks went back. The repeated hour then

@@ -27,9 +27,10 @@ mod schema;
 mod stored;
 mod transform;
 
+use jiff::tz::Offset;
 use trefoil_engine::Request;
 use trefoil_series::parallel::{self, Ahead};
-use trefoil_series::time::instant;
+use trefoil_series::time::{SECOND, offset_at};
 use trefoil_series::{FieldValue, TimeRange};
 
 use self::calls::Call;
@@ -44,7 +45,7 @@ pub(crate) fn run(context: &Context, select: &Select, sink: &mut dyn Sink) -> Re
     if let Some(target) = &select.into {
         let written =
             context.atomically(|context| write_into(context, select, target, TimeRange::ALL))?;
-        let row = vec![Cell::Time(0, jiff::tz::Offset::UTC), Cell::count(written)];
+        let row = vec![Cell::Time(0, Offset::UTC), Cell::count(written)];
         return output::send(sink, Header::new("result", &["time", "written"]), [Ok(row)]);
     }
     let request = context.store.request();
@@ -85,7 +86,8 @@ impl Plan {
 }
 
 fn cells(plan: &Plan, row: Row) -> Vec<Cell> {
-    let time = Cell::Time(row.time, plan.zone.to_offset(instant(row.time)));
+    let offset = Offset::from_seconds((offset_at(&plan.zone, row.time) / SECOND) as i32);
+    let time = Cell::Time(row.time, offset.unwrap_or(Offset::UTC));
     let values =
         row.values.into_iter().map(|value| value.filter(is_finite).map_or(Cell::Null, Cell::Value));
     std::iter::once(time).chain(values).collect()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::tz::TimeZone;
+use trefoil_common::calendar::Zone;
 use trefoil_series::time::Windows;
 use trefoil_series::{FieldType, Held, Snapshot, TimeRange};
 
@@ -35,7 +35,7 @@ pub(crate) struct Plan {
     pub(super) descending: bool,
     pub(super) row_page: Page,
     pub(super) series_page: Page,
-    pub(super) zone: TimeZone,
+    pub(super) zone: Zone,
     /// Shared with its subqueries.
     pub(super) memory: Held,
 }
@@ -53,7 +53,7 @@ struct Outer {
     dimensions: Vec<Expression>,
     windows: Option<Windows>,
     descending: Option<bool>,
-    zone: Option<TimeZone>,
+    zone: Option<Zone>,
 }
 
 impl Plan {
@@ -73,7 +73,7 @@ impl Plan {
         snapshot: &Snapshot,
         select: &Select,
     ) -> Result<Self> {
-        let zone = select.zone.clone().or(outer.zone.clone()).unwrap_or(TimeZone::UTC);
+        let zone = select.zone.clone().or(outer.zone.clone()).unwrap_or(Zone::UTC);
         let calendar = Calendar { now: snapshot.now(), zone: zone.clone() };
         let (mut range, condition) = calendar.split(select.condition.as_ref())?;
         let (own_windows, mut tags) = split_dimensions(&select.dimensions, &calendar)?;

@@ -6,7 +6,7 @@ mod lexer;
 mod parser;
 mod select;
 
-use jiff::tz::TimeZone;
+use trefoil_common::calendar::Zone;
 use trefoil_series::{FieldType, FieldValue, Pattern, Predicate, Subject};
 
 use self::parser::Parser;
@@ -118,7 +118,7 @@ pub(crate) struct Select {
     pub(crate) descending: Option<bool>,
     pub(crate) rows: Page,
     pub(crate) series: Page,
-    pub(crate) zone: Option<TimeZone>,
+    pub(crate) zone: Option<Zone>,
 }
 
 #[derive(Debug, Clone)]

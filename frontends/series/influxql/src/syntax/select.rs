@@ -1,6 +1,6 @@
 //! Parses `SELECT`.
 
-use jiff::tz::TimeZone;
+use trefoil_common::calendar::Zone;
 
 use super::lexer::Token;
 use super::parser::Parser;
@@ -125,12 +125,12 @@ impl Parser<'_> {
         Ok(!self.accept("ASC")? && self.accept("DESC")?)
     }
 
-    fn zone(&mut self) -> Result<TimeZone> {
+    fn zone(&mut self) -> Result<Zone> {
         let Token::Text(name) = &self.token else {
             return Err(self.expected("a time zone in single quotes"));
         };
-        let zone = TimeZone::get(name)
-            .map_err(|_| self.lexer.error(format!("unable to find time zone {name}")))?;
+        let zone = Zone::named(name)
+            .ok_or_else(|| self.lexer.error(format!("unable to find time zone {name}")))?;
         self.advance().map(|_| zone)
     }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
+use trefoil_common::calendar::{Local, MONTHS, WEEKDAYS, Zone, position_of};
 
-use crate::time::{DAY, SECOND, Windows, instant};
+use crate::time::{DAY, MILLISECOND, SECOND, Windows};
 use crate::{Error, Result, TimeRange};
 
 /// The times that a task runs for, and how long after each it starts.
@@ -27,13 +27,13 @@ enum Times {
     Cron([u64; 6]),
 }
 
-const FIELDS: [(RangeInclusive<u32>, &str); 6] = [
-    (0..=59, ""),
-    (0..=59, ""),
-    (0..=23, ""),
-    (1..=31, ""),
-    (1..=12, "jan feb mar apr may jun jul aug sep oct nov dec"),
-    (0..=7, "sun mon tue wed thu fri sat"),
+const FIELDS: [(RangeInclusive<u32>, &[&str]); 6] = [
+    (0..=59, &[]),
+    (0..=59, &[]),
+    (0..=23, &[]),
+    (1..=31, &[]),
+    (1..=12, &MONTHS),
+    (0..=7, &WEEKDAYS),
 ];
 /// February 29 comes at least this often.
 const DAYS_TO_SEARCH: i64 = 8 * 366;
@@ -51,7 +51,7 @@ impl Schedule {
     pub fn at_ends_of(windows: &Windows) -> Result<Self> {
         let mut schedule = Self::every(windows.width, windows.offset)?;
         if let Times::Every { zone, .. } = &mut schedule.times {
-            *zone = windows.zone.iana_name().map(String::from);
+            *zone = windows.zone.name().map(String::from);
         }
         Ok(schedule)
     }
@@ -66,9 +66,9 @@ impl Schedule {
             "@hourly" => "0 * * * *",
             other => other,
         };
-        let mut texts: Vec<_> = expanded.split_whitespace().map(str::to_lowercase).collect();
+        let mut texts: Vec<_> = expanded.split_whitespace().collect();
         if texts.len() == 5 {
-            texts.insert(0, "0".into());
+            texts.insert(0, "0");
         }
         let masks = texts
             .iter()
@@ -96,7 +96,7 @@ impl Schedule {
     pub fn next_after(&self, time: i64) -> Option<i64> {
         let masks = match self.times {
             Times::Every { interval, offset, ref zone } => {
-                let zone = zone.as_deref().map_or(Ok(TimeZone::UTC), TimeZone::get).ok()?;
+                let zone = zone.as_deref().map_or(Some(Zone::UTC), Zone::named)?;
                 return Some(Windows { width: interval, offset, zone }.around(time).stop);
             }
             Times::Cron(masks) => masks,
@@ -119,22 +119,20 @@ impl Schedule {
 
 /// As in cron, either will do when both the day of the month and the day of the week are restricted.
 fn day_matches([.., days, months, weekdays]: [u64; 6], day: i64) -> bool {
-    let date = Offset::UTC.to_datetime(instant(day));
+    let local = Local(day.div_euclid(MILLISECOND));
+    let [_, month, day] = local.date();
     let weekdays = (weekdays | weekdays >> 7) & 0x7f;
-    let by_day = days >> date.day() & 1 == 1;
-    let by_weekday = weekdays >> date.weekday().to_sunday_zero_offset() & 1 == 1;
+    let by_day = days >> day & 1 == 1;
+    let by_weekday = weekdays >> local.weekday() & 1 == 1;
     let both_restricted = days.count_ones() < 31 && weekdays.count_ones() < 7;
-    months >> date.month() & 1 == 1
+    months >> month & 1 == 1
         && if both_restricted { by_day || by_weekday } else { by_day && by_weekday }
 }
 
 /// A list such as `1,10-20,*/15` as a mask.
-fn parse_field(text: &str, (allowed, names): &(RangeInclusive<u32>, &str)) -> Option<u64> {
+fn parse_field(text: &str, (allowed, names): &(RangeInclusive<u32>, &[&str])) -> Option<u64> {
     let number = |text: &str| {
-        let named = names
-            .split_whitespace()
-            .position(|name| name == text)
-            .map(|at| at as u32 + allowed.start());
+        let named = position_of(text, names).map(|at| at as u32 + allowed.start());
         named.or(text.parse().ok()).filter(|number| allowed.contains(number))
     };
     text.split(',').try_fold(0, |mask, item| {

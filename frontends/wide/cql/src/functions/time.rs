@@ -1,5 +1,6 @@
 //! Functions on timestamps, dates, times and time-based UUIDs.
 
+use trefoil_common::calendar::add_months;
 use trefoil_wide::value::temporal::{self, MILLIS_PER_DAY};
 use trefoil_wide::value::{self, Duration, as_i64};
 use trefoil_wide::{Result, Type, Value, invalid, require};
@@ -77,8 +78,7 @@ fn step_for(ty: &Type, value: &[u8]) -> Result<Duration> {
 }
 
 fn add(millis: i64, step: Duration, times: i64) -> i128 {
-    let days =
-        temporal::add_months(millis.div_euclid(MILLIS_PER_DAY), i64::from(step.months) * times);
+    let days = add_months(millis.div_euclid(MILLIS_PER_DAY), i64::from(step.months) * times);
     let fixed = i64::from(step.days) * MILLIS_PER_DAY + step.nanos / NANOS_PER_MILLI;
     i128::from(days) * i128::from(MILLIS_PER_DAY)
         + i128::from(millis.rem_euclid(MILLIS_PER_DAY))

@@ -1,50 +1,17 @@
-//! Dates, times and timestamps. CQL's reach millions of years, past what calendar libraries hold, so the
-//! Gregorian arithmetic is done here. Text without a zone is UTC.
+//! Dates, times and timestamps, as bytes and as text. Text without a zone is UTC.
+
+use trefoil_common::calendar::{self, date_of, day_number};
 
 use super::{Value, as_i64, zone};
 
 /// Milliseconds in a day.
-pub const MILLIS_PER_DAY: i64 = 86_400_000;
+pub const MILLIS_PER_DAY: i64 = calendar::DAY;
 /// Nanoseconds in a day.
 pub const NANOS_PER_DAY: i64 = MILLIS_PER_DAY * 1_000_000;
 /// A `date` counts days from this many before 1970.
 const DATE_OFFSET: i64 = 1 << 31;
-/// Days in 400 years.
-const DAYS_PER_ERA: i64 = 146_097;
-/// Days from 1 March of year 0 to 1970. Starting years in March puts the leap day last.
-const DAYS_TO_EPOCH: i64 = 719_468;
 /// A `timeuuid` counts 100 ns ticks from 1582; this many had passed by 1970.
 const TICKS_TO_EPOCH: i64 = 122_192_928_000_000_000;
-
-fn days_from_civil(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month <= 2 { (year - 1, month + 9) } else { (year, month - 3) };
-    let (era, year) = (year.div_euclid(400), year.rem_euclid(400));
-    era * DAYS_PER_ERA + year * 365 + year / 4 - year / 100 + (153 * month + 2) / 5 + day
-        - 1
-        - DAYS_TO_EPOCH
-}
-
-fn civil_from_days(days: i64) -> (i64, i64, i64) {
-    let days = days + DAYS_TO_EPOCH;
-    let (era, day) = (days.div_euclid(DAYS_PER_ERA), days.rem_euclid(DAYS_PER_ERA));
-    let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
-    let day = day - (year * 365 + year / 4 - year / 100);
-    let month = (5 * day + 2) / 153;
-    let day = day - (153 * month + 2) / 5 + 1;
-    if month < 10 {
-        (era * 400 + year, month + 3, day)
-    } else {
-        (era * 400 + year + 1, month - 9, day)
-    }
-}
-
-/// The day some calendar months later, or the last of that month if it is shorter.
-pub fn add_months(days: i64, months: i64) -> i64 {
-    let (year, month, day) = civil_from_days(days);
-    let first_of = |index: i64| days_from_civil(index.div_euclid(12), index.rem_euclid(12) + 1, 1);
-    let index = year * 12 + month - 1 + months;
-    (first_of(index) + day).min(first_of(index + 1)) - 1
-}
 
 /// The `date` that lies `days` after 1970.
 pub fn date(days: i64) -> Option<Value> {
@@ -88,9 +55,9 @@ fn parse_day(text: &str, fewest_digits: usize) -> Option<i64> {
         text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
     let (year, rest) = text.split_once('-').filter(|(year, _)| year.len() >= 4)?;
     let (month, day) = rest.split_once('-').filter(|(month, day)| fits(month) && fits(day))?;
-    let civil = (sign * digits(year, 300_000_000)?, digits(month, 13)?, digits(day, 32)?);
-    let days = days_from_civil(civil.0, civil.1, civil.2);
-    (civil_from_days(days) == civil).then_some(days)
+    let civil = [sign * digits(year, 300_000_000)?, digits(month, 13)?, digits(day, 32)?];
+    let days = day_number(civil[0], civil[1], civil[2]);
+    (date_of(days) == civil).then_some(days)
 }
 
 /// Reads `08:12:54.1` as nanoseconds from midnight.
@@ -129,7 +96,7 @@ pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
 }
 
 pub(super) fn format_date(days: i64) -> String {
-    let (year, month, day) = civil_from_days(days);
+    let [year, month, day] = date_of(days);
     let sign = match year {
         ..0 => "-",
         10_000.. => "+",

@@ -1,7 +1,6 @@
 //! The time zone at the end of a timestamp's text.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use trefoil_common::calendar::{Local, Zone};
 
 use super::temporal::digits;
 
@@ -21,8 +20,9 @@ pub(super) fn to_utc(local: i64, zone: &str) -> Option<i64> {
     }
     let abbreviated = ABBREVIATIONS.iter().find(|(names, _)| names.contains(&zone));
     let region = abbreviated.map(|(_, region)| *region).or(zone.contains('/').then_some(zone))?;
-    let clock = TimeZone::UTC.to_datetime(Timestamp::from_millisecond(local).ok()?);
-    Some(TimeZone::get(region).ok()?.to_timestamp(clock).ok()?.as_millisecond())
+    // No zone has rules for years of five digits.
+    let local = Some(Local(local)).filter(|local| local.date()[0].abs() <= 9999)?;
+    Some(Zone::named(region)?.instant(local))
 }
 
 fn offset_minutes(zone: &str) -> Option<i64> {

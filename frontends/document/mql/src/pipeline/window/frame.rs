@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use crate::calendar::{Unit, Zone};
+use trefoil_common::calendar::Zone;
+
 use crate::code::FAILED_TO_PARSE;
+use crate::time::Unit;
 use crate::{Context, Options, Result, Value, bail, ensure, error, number};
 
 /// The rows that a function sees, relative to the current one. An absent bound is unbounded.

@@ -4,10 +4,10 @@ use super::frame::Frame;
 use super::numeric::{covariance, interpolate, point};
 use super::sliding::accumulate;
 use crate::accumulator::Accumulator;
-use crate::calendar::Unit;
 use crate::code::FAILED_TO_PARSE;
 use crate::expr::Expr;
 use crate::pipeline::Row;
+use crate::time::Unit;
 use crate::{Context, Doc, Options, Path, Result, SortOrder, Value, bail, ensure, error};
 
 #[derive(Clone)]

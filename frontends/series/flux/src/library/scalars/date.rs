@@ -1,29 +1,13 @@
 //! The clock, the calendar and time zones.
 
-use jiff::civil::DateTime;
-use trefoil_series::time::DAY;
+use trefoil_common::calendar::{Local, MONTHS, WEEKDAYS};
+use trefoil_series::time::{DAY, SECOND};
 
 use crate::library::natives;
 use crate::runtime::{Call, Name, Native, Stream, Value};
 use crate::time::{Duration, Location, Windows, civil, clamp};
 use crate::{Cell, Kind, Result};
 
-const DAYS: [&str; 7] =
-    ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
-const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
 const ONE_DAY: Duration = Duration::exact(DAY);
 const ONE_MONTH: Duration = Duration { months: 1, nanoseconds: 0 };
 
@@ -47,19 +31,19 @@ pub(crate) static TIMEZONE: &[Native] = natives! {
 };
 
 pub(crate) static DATE: &[Native] = natives! {
-    "year"("t location") => |call| Ok(local(call)?.year()),
-    "quarter"("t location") => |call| Ok((local(call)?.month() + 2) / 3),
-    "month"("t location") => |call| Ok(local(call)?.month()),
-    "week"("t location") => |call| Ok(local(call)?.iso_week_date().week()),
+    "year"("t location") => |call| Ok(local(call)?.date()[0]),
+    "quarter"("t location") => |call| Ok((local(call)?.date()[1] + 2) / 3),
+    "month"("t location") => |call| Ok(local(call)?.date()[1]),
+    "week"("t location") => |call| Ok(local(call)?.iso_date()[1]),
     "yearDay"("t location") => |call| Ok(local(call)?.day_of_year()),
-    "monthDay"("t location") => |call| Ok(local(call)?.day()),
-    "weekDay"("t location") => |call| Ok(local(call)?.weekday().to_sunday_zero_offset()),
-    "hour"("t location") => |call| Ok(local(call)?.hour()),
-    "minute"("t location") => |call| Ok(local(call)?.minute()),
-    "second"("t") => |call| Ok(local(call)?.second()),
-    "millisecond"("t") => |call| Ok(local(call)?.subsec_nanosecond() / 1_000_000),
-    "microsecond"("t") => |call| Ok(local(call)?.subsec_nanosecond() / 1_000),
-    "nanosecond"("t") => |call| Ok(local(call)?.subsec_nanosecond()),
+    "monthDay"("t location") => |call| Ok(local(call)?.date()[2]),
+    "weekDay"("t location") => |call| Ok(local(call)?.weekday()),
+    "hour"("t location") => |call| Ok(local(call)?.time()[0]),
+    "minute"("t location") => |call| Ok(local(call)?.time()[1]),
+    "second"("t") => |call| Ok(local(call)?.time()[2]),
+    "millisecond"("t") => |call| Ok(nanosecond(call)? / 1_000_000),
+    "microsecond"("t") => |call| Ok(nanosecond(call)? / 1_000),
+    "nanosecond"("t") => |call| Ok(nanosecond(call)?),
     // As in Flux, this gives what local clocks show, labelled as UTC.
     "time"("t location") => |call| Ok(Value::Time(clamp(call.location()?.wall(call.time("t")?)))),
     "add"("d to location") => |call| shift(call, "to", 1),
@@ -95,7 +79,7 @@ pub(crate) static BOUNDARIES: &[Native] = natives! {
 
 pub(crate) fn constant(name: &str) -> Option<Value> {
     let place = |names: &[&str]| names.iter().position(|known| *known == name).map(|at| at as i64);
-    place(&DAYS).or(place(&MONTHS).map(|month| month + 1)).map(Value::Int)
+    place(&WEEKDAYS).or(place(&MONTHS).map(|month| month + 1)).map(Value::Int)
 }
 
 pub(crate) fn utc() -> Option<Value> {
@@ -107,8 +91,12 @@ fn location(zone: &str, offset: Duration) -> Result<Value> {
     Value::record([("zone", zone.into()), ("offset", offset.into())])
 }
 
-fn local(call: &Call) -> Result<DateTime> {
+fn local(call: &Call) -> Result<Local> {
     Ok(civil(call.location()?.wall(call.time("t")?)))
+}
+
+fn nanosecond(call: &Call) -> Result<i64> {
+    Ok(clamp(call.location()?.wall(call.time("t")?)).rem_euclid(SECOND))
 }
 
 fn shift(call: &Call, origin: &str, sign: i64) -> Result<Value> {
@@ -139,9 +127,8 @@ fn truncate_column(call: &Call) -> Result<Stream> {
 
 /// Days from the latest `weekday` to today.
 fn days_since(call: &Call, weekday: i64) -> Result<i64> {
-    let today =
-        civil(call.location()?.wall(call.context.now.get())).weekday().to_sunday_zero_offset();
-    Ok((i64::from(today) - weekday).rem_euclid(7))
+    let today = civil(call.location()?.wall(call.context.now.get())).weekday();
+    Ok((today - weekday).rem_euclid(7))
 }
 
 fn last_weekday(call: &Call, weekday: i64) -> Result<Value> {

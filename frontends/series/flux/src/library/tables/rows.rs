@@ -334,9 +334,8 @@ fn hour_selection(call: &Call) -> Result<Stream> {
     call.tables()?.map_parts(call, move |_, table| {
         let times = table.times(&column)?;
         let hours_in = |hour: i64| (hour - first).rem_euclid(24);
-        let wanted = |&row: &usize| {
-            hours_in(civil(location.wall(times[row])).hour().into()) <= hours_in(last)
-        };
+        let wanted =
+            |&row: &usize| hours_in(civil(location.wall(times[row])).time()[0]) <= hours_in(last);
         Ok(table.take((0..table.len()).filter(wanted)))
     })
 }

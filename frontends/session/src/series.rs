@@ -6,7 +6,9 @@ use trefoil_engine::Options;
 pub use trefoil_flux as flux;
 pub use trefoil_influxql as influxql;
 pub use trefoil_series as model;
-use trefoil_series::{Organization, QUERY_TIME_LIMIT, Store, TaskRun, TimeSeries};
+use trefoil_series::{Organization, QUERY_TIME_LIMIT, Store, TimeSeries};
+pub use trefoil_tasks as tasks;
+use trefoil_tasks::{TaskRun, Tasks};
 
 use crate::Session;
 
@@ -24,8 +26,11 @@ pub(crate) struct State {
 pub(crate) fn register(options: Options) -> Options {
     let run_flux = |run: &_| flux::run_task(&as_author(run)?);
     let run_influxql = |run: &_| influxql::run_continuous_query(&as_author(run)?);
-    let series = TimeSeries::new().task_language(FLUX, run_flux);
-    options.front_end(series.task_language(influxql::LANGUAGE, run_influxql))
+    tasks::register(
+        options,
+        TimeSeries::new(),
+        &[(FLUX, run_flux), (influxql::LANGUAGE, run_influxql)],
+    )
 }
 
 fn as_author(run: &TaskRun) -> model::Result<TaskRun> {
@@ -34,9 +39,14 @@ fn as_author(run: &TaskRun) -> model::Result<TaskRun> {
 }
 
 impl Session {
-    /// Buckets, points and tasks, in this session's scope.
+    /// Buckets and points, in this session's scope.
     pub fn series(&self) -> Store {
         Store::new(self.scope.clone())
+    }
+
+    /// Flux tasks and continuous queries, in this session's scope.
+    pub fn tasks(&self) -> Tasks {
+        Tasks::of(&self.series())
     }
 
     /// The store for a query that starts now.

@@ -6,7 +6,8 @@ use trefoil_engine::testing::{SimulatedDisk, WallClock, open_on};
 use trefoil_engine::{Clock, Engine, Options, Timestamp};
 use trefoil_mql::Value;
 use trefoil_session::Session;
-use trefoil_session::series::model::{BucketSettings, Id, Schedule, Task};
+use trefoil_session::series::model::{BucketSettings, Id};
+use trefoil_session::series::tasks::{Schedule, Task};
 
 use crate::statements::{KEYSPACE, Result, count_points, cql, mongo, write_points};
 
@@ -50,9 +51,9 @@ impl Server {
     }
 
     fn hourly_task(&self, offset: i64) -> Result<Id> {
-        let (store, owner) = (self.session.series(), self.session.organization()?);
+        let (tasks, owner) = (self.session.tasks(), self.session.organization()?);
         let script = r#"import "array" array.from(rows: [{v: 1}])"#;
-        Ok(store.create_task(&Task::new(
+        Ok(tasks.create(&Task::new(
             &owner,
             "flux",
             "t",
@@ -63,7 +64,7 @@ impl Server {
 
     /// The hours that the task's latest runs were for.
     fn runs(&self, id: Id) -> Result<Vec<i64>> {
-        let runs = self.session.series().snapshot()?.task(id)?.runs;
+        let runs = self.session.tasks().get(id)?.runs;
         Ok(runs.iter().map(|run| (run.scheduled_for / NANOS - START) / HOUR).collect())
     }
 }

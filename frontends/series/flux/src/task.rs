@@ -1,6 +1,7 @@
 //! Scripts that run on a schedule, which they declare as `option task = {name: ..., every: ...}`.
 
-use trefoil_series::{Organization, QUERY_TIME_LIMIT, Schedule, Store, TaskRun};
+use trefoil_series::{Organization, QUERY_TIME_LIMIT, Store};
+use trefoil_tasks::{Schedule, TaskRun};
 
 use crate::error::{bail, invalid};
 use crate::runtime::{Context, Frame, FromValue, Name, Record, Value};

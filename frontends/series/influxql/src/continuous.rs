@@ -1,8 +1,9 @@
-//! Continuous queries: a `SELECT ... INTO` that the series model runs as one of its tasks, so its output
+//! Continuous queries: a `SELECT ... INTO` that runs as a task, so its output
 //! commits together with its progress.
 
 use trefoil_series::time::Windows;
-use trefoil_series::{Id, Schedule, Task, TaskRun, TimeRange};
+use trefoil_series::{Id, TimeRange};
+use trefoil_tasks::{Schedule, Task, TaskRun, Tasks};
 
 use crate::error::require;
 use crate::select::{Plan, write_into};
@@ -36,7 +37,7 @@ pub fn run_continuous_query(run: &TaskRun) -> trefoil_series::Result<()> {
 }
 
 pub(crate) fn of_database(context: &Context, database: &str) -> Result<Vec<(Id, Task)>> {
-    let mut tasks = context.store.snapshot()?.tasks(&context.organization)?;
+    let mut tasks = Tasks::of(&context.store).list(&context.organization)?;
     tasks.retain(|(_, task)| task.language == LANGUAGE && task.database == database);
     Ok(tasks)
 }
@@ -58,14 +59,14 @@ pub(crate) fn create(context: &Context, query: &ContinuousQuery) -> Result<()> {
         Schedule::at_ends_of(&Windows { width: query.every.unwrap_or(windows.width), ..windows })?;
     let mut task = Task::new(&context.organization, LANGUAGE, &query.name, &query.text, schedule);
     task.database.clone_from(&query.database);
-    Ok(context.store.create_task(&task).map(drop)?)
+    Ok(Tasks::of(&context.store).create(&task).map(drop)?)
 }
 
 pub(crate) fn remove(context: &Context, database: &str, name: &str) -> Result<()> {
     context.store.snapshot()?.policies(&context.organization, database)?;
     let mut named =
         of_database(context, database)?.into_iter().filter(|(_, task)| task.name == name);
-    Ok(named.try_for_each(|(id, _)| context.store.drop_task(id))?)
+    Ok(named.try_for_each(|(id, _)| Tasks::of(&context.store).remove(id))?)
 }
 
 impl ContinuousQuery {

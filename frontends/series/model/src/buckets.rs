@@ -20,7 +20,7 @@ const MAX_NAME_BYTES: usize = 1024;
 /// Names an organization, bucket, mapping or task for good. It prints as 16 hexadecimal digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Id(pub(crate) ObjectId);
+pub struct Id(pub ObjectId);
 
 impl Id {
     /// Reads the printed form.
@@ -219,12 +219,13 @@ impl Snapshot {
         Ok(catalog::get_by_id(&self.tx, id.0)?.map(bucket))
     }
 
-    pub(crate) fn entry<D: Definition>(&self, id: Id) -> Result<Arc<Object<D>>> {
+    /// The catalog entry with this id.
+    pub fn entry<D: Definition>(&self, id: Id) -> Result<Arc<Object<D>>> {
         catalog::get_by_id(&self.tx, id.0)?.ok_or_else(|| Error::not_found(D::KIND, id))
     }
 
     /// Makes a catalog entry, or with `id` replaces one. The last part of `name` is the user's.
-    pub(crate) fn put_entry<D: Definition>(
+    pub fn put_entry<D: Definition>(
         &self,
         id: Option<Id>,
         name: &[&str],
@@ -252,7 +253,8 @@ impl Snapshot {
         })
     }
 
-    pub(crate) fn remove_entry<D: Definition>(&self, id: Id) -> Result<()> {
+    /// Removes the catalog entry with this id.
+    pub fn remove_entry<D: Definition>(&self, id: Id) -> Result<()> {
         Ok(catalog::remove(&self.tx, &*self.entry::<D>(id)?)?)
     }
 
@@ -319,7 +321,7 @@ impl Store {
                 snapshot.tx.require(right, &[crate::FRONT_END, &id.to_string()], what)?;
             }
             snapshot.buckets(&owner)?.iter().try_for_each(|bucket| store.drop_bucket(bucket.id))?;
-            snapshot.tasks(&owner)?.iter().try_for_each(|(id, _)| store.drop_task(*id))?;
+            snapshot.dependents().map_or(Ok(()), |it| it.remove(snapshot, &owner, None))?;
             snapshot.remove_entry::<OrganizationEntry>(id)
         })
     }

@@ -276,11 +276,9 @@ impl Store {
                 buckets.push(bucket.id);
             }
             buckets.dedup();
-            let tasks = snapshot
-                .tasks(owner)?
-                .into_iter()
-                .filter(|(_, task)| task.database == database && !database.is_empty());
-            tasks.into_iter().try_for_each(|(id, _)| snapshot.store().drop_task(id))?;
+            snapshot
+                .dependents()
+                .map_or(Ok(()), |it| it.remove(snapshot, owner, Some(database)))?;
             buckets.into_iter().try_for_each(|bucket| snapshot.store().drop_bucket(bucket))
         })
     }

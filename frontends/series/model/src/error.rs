@@ -44,7 +44,7 @@ impl Error {
     }
 
     /// For the engine's hooks and jobs.
-    pub(crate) fn into_engine(self) -> trefoil_engine::Error {
+    pub fn into_engine(self) -> trefoil_engine::Error {
         match self {
             Self::Engine(error) => error,
             other => trefoil_engine::Error::front_end(other),

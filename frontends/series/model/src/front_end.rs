@@ -6,17 +6,39 @@ use trefoil_engine::check::Checker;
 use trefoil_engine::{Engine, FrontEnd, Job, ObjectId, Timestamp, Transaction};
 
 use crate::fold::{Backlog, FoldJob};
-use crate::tasks::TaskJob;
-use crate::{Error, Snapshot, TaskRunner, delete, layout, staged};
+use crate::{Error, Organization, Snapshot, delete, layout, staged};
 
 /// What the engine calls this model.
 pub const NAME: &str = "series";
+
+/// Catalog entries that a layer above keeps in an organization, such as tasks. They end with what they belong to.
+pub trait Dependents: Send + Sync {
+    /// Removes those of an organization that is being dropped, or only those of one of its databases.
+    fn remove(
+        &self,
+        snapshot: &Snapshot,
+        owner: &Organization,
+        database: Option<&str>,
+    ) -> crate::Result<()>;
+
+    /// Fails if `id` is one of them and cannot be read.
+    fn verify(&self, tx: &Transaction, id: ObjectId) -> trefoil_engine::Result<()>;
+
+    /// Their background work.
+    fn job(&self) -> Box<dyn Job>;
+}
+
+impl Snapshot {
+    pub(crate) fn dependents(&self) -> Option<&dyn Dependents> {
+        TimeSeries::of(self.tx.engine()).dependents.as_deref()
+    }
+}
 
 /// The time-series front end and its settings. Register it with the engine's options.
 #[must_use]
 pub struct TimeSeries {
     pub(crate) runaway_tag_values: u64,
-    pub(crate) languages: Vec<(&'static str, TaskRunner)>,
+    pub(crate) dependents: Option<Box<dyn Dependents>>,
     pub(crate) backlog: Backlog,
     pub(crate) staged: staged::Cache,
 }
@@ -25,7 +47,7 @@ impl Default for TimeSeries {
     fn default() -> Self {
         Self {
             runaway_tag_values: 100_000,
-            languages: Vec::new(),
+            dependents: None,
             backlog: Backlog::default(),
             staged: staged::Cache::default(),
         }
@@ -43,10 +65,9 @@ impl TimeSeries {
         Self { runaway_tag_values: count.max(1), ..self }
     }
 
-    /// Says how to run the tasks written in `language`. Those of other languages wait untouched.
-    pub fn task_language(mut self, language: &'static str, runner: TaskRunner) -> Self {
-        self.languages.push((language, runner));
-        self
+    /// Says who else keeps entries in its organizations.
+    pub fn dependents(self, dependents: impl Dependents + 'static) -> Self {
+        Self { dependents: Some(Box::new(dependents)), ..self }
     }
 
     /// A bucket's queue as `tx` sees it.
@@ -93,7 +114,7 @@ impl FrontEnd for TimeSeries {
             *owner =
                 Snapshot { tx: tx.clone() }.organization(owner).map_err(Error::into_engine)?.name;
         }
-        // A Flux task has no database.
+        // A dependent may belong to no database.
         name.retain(|part| !part.is_empty());
         Ok(name)
     }
@@ -111,6 +132,8 @@ impl FrontEnd for TimeSeries {
     }
 
     fn jobs(&self) -> Vec<Box<dyn Job>> {
-        vec![Box::new(FoldJob), Box::<TaskJob>::default()]
+        let mut jobs: Vec<Box<dyn Job>> = vec![Box::new(FoldJob)];
+        jobs.extend(self.dependents.iter().map(|it| it.job()));
+        jobs
     }
 }

@@ -55,7 +55,6 @@ mod read;
 mod series_key;
 mod staged;
 mod store;
-mod tasks;
 #[cfg(test)]
 mod tests;
 pub mod time;
@@ -69,7 +68,7 @@ pub use block::{Block, Values};
 pub use buckets::{Bucket, BucketSettings, Id, Organization};
 pub use databases::{DEFAULT_POLICY, Mapping};
 pub use error::{Error, Result};
-pub use front_end::{NAME as FRONT_END, TimeSeries};
+pub use front_end::{Dependents, NAME as FRONT_END, TimeSeries};
 pub use held::Held;
 pub use line_protocol::{
     LineError, LineWriter, Parsed, ends_inside_string, parse_field_value, parse_lines,
@@ -80,7 +79,6 @@ pub use predicate::{Predicate, Subject};
 pub use read::{Aggregate, Blocks, Column, Reader, Scan, Series, WindowValue};
 pub use series_key::SeriesKey;
 pub use store::{QUERY_TIME_LIMIT, Snapshot, Store};
-pub use tasks::{Author, RunRecord, Schedule, Task, TaskRun, TaskRunner};
 pub use time::{Precision, TimeRange};
 pub use value::{FieldType, FieldValue};
 pub use write::{Rejection, RejectionCause};

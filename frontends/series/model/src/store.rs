@@ -27,6 +27,11 @@ impl Store {
         Self { scope }
     }
 
+    /// Where its calls run.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
     /// The request that it works for.
     pub fn request(&self) -> &Request {
         self.scope.request()
@@ -79,7 +84,7 @@ impl Store {
     }
 
     /// Runs one statement, which reads and writes through the snapshot's transaction.
-    pub(crate) fn statement<T>(&self, mut work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+    pub fn statement<T>(&self, mut work: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
         self.scope.write(|tx| work(&Snapshot { tx: tx.clone() }))
     }
 }
@@ -95,7 +100,8 @@ impl Snapshot {
         &self.tx
     }
 
-    pub(crate) fn store(&self) -> Store {
+    /// The store that works in its transaction.
+    pub fn store(&self) -> Store {
         Store::new(self.tx.scope())
     }
 }

@@ -1,23 +1,20 @@
 //! What `check` requires of a bucket. It holds between any two steps of folding.
 
 use trefoil_engine::check::Checker;
-use trefoil_engine::{
-    Direction, Family, Key, KeyRange, ObjectId, Part, Transaction, catalog, key, queue,
-};
+use trefoil_engine::{Direction, Family, Key, KeyRange, ObjectId, Part, Transaction, key, queue};
 
 use crate::chunk::{Chunk, Summary};
 use crate::encoding::{Damaged, Reader};
 use crate::layout::{self, FieldRecord, Keys, SeriesRecord};
 use crate::read::Chunks;
 use crate::staged::Staged;
-use crate::{
-    Block, Bucket, Error, Id, Predicate, Result, Snapshot, Task, TimeRange, delete, upkeep,
-};
+use crate::{Block, Bucket, Error, Id, Predicate, Result, Snapshot, TimeRange, delete, upkeep};
 
 pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
     let tx = checker.transaction().clone();
-    let Some(bucket) = Snapshot { tx: tx.clone() }.find_bucket(Id(id))? else {
-        return Ok(catalog::get_by_id::<Task>(&tx, id).map(drop)?);
+    let snapshot = Snapshot { tx: tx.clone() };
+    let Some(bucket) = snapshot.find_bucket(Id(id))? else {
+        return Ok(snapshot.dependents().map_or(Ok(()), |it| it.verify(&tx, id))?);
     };
     let keys = bucket.keys();
     each(checker, &queue::range(id), |_, _, entry| verify_staged(keys, entry))?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trefoil_engine::Transaction;
-use trefoil_series::Author;
+use trefoil_tasks::Author;
 
 use super::gate::anonymous_caller;
 use super::latches::Latch;

@@ -93,13 +93,11 @@ impl Gate {
             tx.makes_room();
             #[cfg(feature = "series")]
             {
-                use trefoil_series::{Author, Store};
+                use trefoil_tasks::{Author, Tasks};
                 let is_open = self.is_open_to(Model::Series) && !Latch::Logins.is_set(tx)?;
                 let author = if is_open { Author::Anonymous } else { Author::Owner };
-                Store::new(tx.scope()).record_authors(author).map_err(|error| match error {
-                    trefoil_series::Error::Engine(error) => error,
-                    other => trefoil_engine::Error::front_end(other),
-                })?;
+                let tasks = Tasks::of(&trefoil_series::Store::new(tx.scope()));
+                tasks.record_authors(author).map_err(trefoil_series::Error::into_engine)?;
             }
             Ok(Latch::User.set(tx, self.user.is_some())?)
         });

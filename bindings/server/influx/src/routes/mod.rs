@@ -86,7 +86,7 @@ pub(crate) fn dispatch(
         ("POST", ["tasks"]) => (created, tasks::create(request)?),
         ("GET", ["tasks", id]) => (ok, tasks::get(request, parse_id(id)?)?),
         ("PATCH", ["tasks", id]) => (ok, tasks::update(request, parse_id(id)?)?),
-        ("DELETE", ["tasks", id]) => return Ok(store.drop_task(parse_id(id)?)?),
+        ("DELETE", ["tasks", id]) => return Ok(request.session.tasks().remove(parse_id(id)?)?),
         ("GET", ["tasks", id, "runs"]) => (ok, tasks::runs(request, parse_id(id)?)?),
         ("POST", ["tasks", id, "runs"]) => (created, tasks::run_now(request, parse_id(id)?)?),
         ("GET", ["tasks", id, "runs", run]) => (ok, tasks::run(request, parse_id(id)?, run)?),

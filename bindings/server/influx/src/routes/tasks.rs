@@ -6,7 +6,8 @@ use trefoil_session::Session;
 use trefoil_session::access::Right;
 use trefoil_session::series::FLUX;
 use trefoil_session::series::flux::TaskOptions;
-use trefoil_session::series::model::{self, Id, Organization, RunRecord, Task};
+use trefoil_session::series::model::{self, Id, Organization};
+use trefoil_session::series::tasks::{RunRecord, Task};
 
 use super::time_json;
 use crate::error::Result;
@@ -41,7 +42,7 @@ pub(super) enum Status {
 
 fn find(session: &Session, id: Id) -> Result<(Organization, Task)> {
     let snapshot = session.series().snapshot()?;
-    let task = Some(snapshot.task(id)?).filter(|task| task.language == FLUX);
+    let task = Some(session.tasks().get(id)?).filter(|task| task.language == FLUX);
     let task = task.ok_or(model::Error::NotFound { kind: "task", name: id.to_string() })?;
     Ok((snapshot.organization(&task.organization.to_string())?, task))
 }
@@ -97,8 +98,12 @@ pub(super) fn list(request: &Request) -> Result<Json> {
         if check_may_read(&request.session, &organization).is_err() {
             continue;
         }
-        for (id, _) in
-            snapshot.tasks(&organization)?.into_iter().filter(|(_, task)| task.language == FLUX)
+        for (id, _) in request
+            .session
+            .tasks()
+            .list(&organization)?
+            .into_iter()
+            .filter(|(_, task)| task.language == FLUX)
         {
             items.push(render(&request.session, id)?);
         }
@@ -121,7 +126,7 @@ pub(super) fn create(request: &Request) -> Result<Json> {
     (task.active, task.description) =
         (body.status != Some(Status::Inactive), body.description.unwrap_or_default());
     task.set_author(session.author());
-    render(&session, session.series().create_task(&task)?)
+    render(&session, session.tasks().create(&task)?)
 }
 
 impl Body {
@@ -168,7 +173,7 @@ pub(super) fn update(request: &Request, id: Id) -> Result<Json> {
             )?;
             options = TaskOptions::of(&store, &organization, &script)?;
         }
-        store.update_task(id, |task| {
+        session.tasks().update(id, |task| {
             if stores_script {
                 task.set_author(session.author());
             }
@@ -228,7 +233,7 @@ pub(super) fn run(request: &Request, id: Id, run_id: &str) -> Result<Json> {
 /// Runs the task again for the time of one of its runs.
 pub(super) fn retry(request: &Request, id: Id, run_id: &str) -> Result<Json> {
     let earlier = find_run(find(&request.session, id)?.1, run_id)?;
-    Ok(render_run(id, &request.session.series().run_task(id, earlier.scheduled_for)?))
+    Ok(render_run(id, &request.session.tasks().run(id, earlier.scheduled_for)?))
 }
 
 pub(super) fn logs(request: &Request, id: Id) -> Result<Json> {
@@ -245,5 +250,5 @@ pub(super) fn run_now(request: &Request, id: Id) -> Result<Json> {
         .transpose()?
         .unwrap_or(store.snapshot()?.now());
     find(&request.session, id)?;
-    Ok(render_run(id, &store.run_task(id, time)?))
+    Ok(render_run(id, &request.session.tasks().run(id, time)?))
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use trefoil_engine::Key;
-use trefoil_series::TaskRun;
+use trefoil_tasks::TaskRun;
 
 use super::*;
 
@@ -149,9 +149,9 @@ fn a_run_beside_heavy_unrelated_writes_is_not_repeated() {
             others.write(|tx| (0..1000).try_for_each(|it| tx.lock(&key(batch * 1000 + it))))
         })?)
     };
-    let (clock, model) =
-        (new_clock(), TimeSeries::new().task_language(crate::LANGUAGE, beside_writes));
-    let engine = Engine::in_memory(options(&clock, model).memory_budget(8 << 20)).unwrap();
+    let clock = new_clock();
+    let options = options_with(&clock, TimeSeries::new(), beside_writes);
+    let engine = Engine::in_memory(options.memory_budget(8 << 20)).unwrap();
     let db = database(&engine);
     db.show(&summing(""));
     db.write("m v=2i 3600");

@@ -8,6 +8,7 @@ mod statements;
 
 use trefoil_engine::{Engine, ManualClock, Options, Timestamp};
 use trefoil_series::{Precision, Store, TimeSeries, parse_lines};
+use trefoil_tasks::TaskRunner;
 
 use crate::{Cell, Context, Parameters, Result, Table, parse};
 
@@ -19,8 +20,12 @@ fn new_clock() -> ManualClock {
 }
 
 fn options(clock: &ManualClock, model: TimeSeries) -> Options {
-    let model = model.task_language(crate::LANGUAGE, crate::run_continuous_query);
-    Options::new().clock(clock.clone()).background_jobs(false).front_end(model)
+    options_with(clock, model, crate::run_continuous_query)
+}
+
+fn options_with(clock: &ManualClock, model: TimeSeries, runner: TaskRunner) -> Options {
+    let options = Options::new().clock(clock.clone()).background_jobs(false);
+    trefoil_tasks::register(options, model, &[(crate::LANGUAGE, runner)])
 }
 
 /// The database `db` in `engine`, made if need be.

@@ -3,7 +3,6 @@
 mod bounded;
 mod folding;
 mod lifecycle;
-mod tasks;
 
 use proptest::test_runner::{Config, RngSeed};
 use trefoil_engine::{Direction, Engine, Family, Key, KeyRange, ManualClock, Options, Timestamp};

@@ -4,9 +4,8 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use trefoil_common::calendar::{Local, MONTHS, WEEKDAYS, Zone, position_of};
-
-use crate::time::{DAY, MILLISECOND, SECOND, Windows};
-use crate::{Error, Result, TimeRange};
+use trefoil_series::time::{DAY, MILLISECOND, SECOND, Windows};
+use trefoil_series::{Error, Result, TimeRange};
 
 /// The times that a task runs for, and how long after each it starts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +87,7 @@ impl Schedule {
         Self { delay, ..self }
     }
 
-    pub(super) fn delay(&self) -> i64 {
+    pub(crate) fn delay(&self) -> i64 {
         self.delay
     }
 

@@ -9,10 +9,12 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use trefoil_engine::{Engine, Job, Next, Setback, Timestamp, catalog};
+use trefoil_series::{Error, Id, Result, Snapshot, Store};
 
-use super::{Author, JOB, Task, runner};
-use crate::{Error, Id, Result, Snapshot, Store};
+use crate::store::{list_under, put, run, runner};
+use crate::{Author, Task};
 
+pub(crate) const JOB: &str = "series tasks";
 /// A task that is less far ahead of the clock simply waits for it.
 const LONGEST_LEAD: Duration = Duration::from_secs(60);
 /// A run that finds the memory taken is tried again this often, so many times, before it counts as failed.
@@ -53,7 +55,7 @@ impl Job for TaskJob {
 
 fn run_earliest(engine: &Engine, waiting: &mut HashSet<Id>, may_wait: bool) -> Result<Next> {
     let store = Store::new(engine.scope());
-    let tasks = store.snapshot()?.tasks_under(&[])?;
+    let tasks = list_under(&store.snapshot()?, &[])?;
     let wait = engine.clock_unsteady_for();
     if !wait.is_zero() {
         return Ok(Next::At(engine.now().plus(wait)));
@@ -71,7 +73,7 @@ fn run_earliest(engine: &Engine, waiting: &mut HashSet<Id>, may_wait: bool) -> R
     if due > engine.now() {
         return Ok(Next::At(due));
     }
-    crate::fold::keep_up(&store.scope)?;
+    store.keep_up()?;
     if store.statement(|snapshot| run_if_due(snapshot, id, may_wait))? == Turn::AwaitsAuthor {
         tracing::warn!(%id, "a task of an earlier release failed, and waits until the database is served");
         waiting.insert(id);
@@ -86,7 +88,7 @@ enum Turn {
 }
 
 fn run_if_due(snapshot: &Snapshot, id: Id, may_wait: bool) -> Result<Turn> {
-    let tx = &snapshot.tx;
+    let tx = snapshot.transaction();
     // It may have been changed or dropped since the listing.
     let Some(object) = catalog::get_by_id::<Task>(tx, id.0)? else { return Ok(Turn::Over) };
     let task = &object.definition;
@@ -95,8 +97,7 @@ fn run_if_due(snapshot: &Snapshot, id: Id, may_wait: bool) -> Result<Turn> {
         return Ok(Turn::Over);
     }
     let before = tx.savepoint();
-    let run =
-        snapshot.run_task(id, Task { completed_through: time, ..task.clone() }, time, may_wait)?;
+    let run = run(snapshot, id, Task { completed_through: time, ..task.clone() }, time, may_wait)?;
     if run.error.is_some() && lacks_author(task) {
         tx.rollback_to(before);
         return Ok(Turn::AwaitsAuthor);
@@ -117,7 +118,7 @@ fn is_ahead(task: &Task, now: Timestamp) -> bool {
 
 /// What it did while the clock was wrong saw the wrong data, so those times are run again.
 fn set_back(snapshot: &Snapshot, id: Id) -> Result<()> {
-    let (tx, now) = (&snapshot.tx, snapshot.tx.now());
+    let (tx, now) = (snapshot.transaction(), snapshot.transaction().now());
     let Some(object) = catalog::get_by_id::<Task>(tx, id.0)? else { return Ok(()) };
     let mut task = object.definition.clone();
     if !is_ahead(&task, now) {
@@ -127,5 +128,5 @@ fn set_back(snapshot: &Snapshot, id: Id) -> Result<()> {
     task.completed_through = tx.setback().map_or(now, Setback::wrong_since).min(now).nanos();
     task.created_at = task.created_at.min(task.completed_through);
     task.last_success = task.last_success.filter(|time| *time <= task.completed_through);
-    snapshot.put_task(Some(id), &task).map(drop)
+    put(snapshot, Some(id), &task).map(drop)
 }

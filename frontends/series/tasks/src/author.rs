@@ -16,7 +16,7 @@ pub enum Author {
     /// A client without a login.
     Anonymous,
     /// The owner or a client without a login, in a task from before they were told apart.
-    /// It lasts until [`Store::record_authors`](crate::Store::record_authors).
+    /// It lasts until [`Tasks::record_authors`](crate::Tasks::record_authors).
     #[default]
     Unrecorded,
 }

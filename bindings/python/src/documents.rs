@@ -1,15 +1,16 @@
-//! MongoDB's commands, as BSON in and BSON out.
+//! A collection's typed calls and MongoDB's commands, as BSON in and BSON out.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyBytes;
 use trefoil_engine::{Bytes, Request};
-use trefoil_mql::{self as mql, CollectionRef, Doc, Reply, Value};
+use trefoil_mql::{Action, Change, Doc, Options, Outcome, Reply, Value, WriteOptions, doc};
 
 use crate::columns::Columns;
-use crate::failure::{Failure, Result, invalid};
+use crate::failure::{Result, invalid};
 use crate::process::Owned;
 use crate::scope::Scope;
 use crate::work;
@@ -21,10 +22,49 @@ fn parse(bson: &[u8]) -> Result<Doc> {
     Ok(Doc::from_bytes(Bytes::copy_from_slice(bson))?)
 }
 
-/// The exception for one entry of a reply's `writeErrors`.
-#[pyfunction]
-pub(crate) fn error_of(report: &[u8]) -> Result<PyErr> {
-    Ok(Failure::from(mql::Error::from_doc(&parse(report)?)).into())
+/// The collection's database and name, and the options that all writes of a call share, if any.
+type Target<'a> = (&'a str, &'a str, Option<&'a [u8]>);
+/// `insert` and a document, or `update` or `delete` and pymongo's description of one.
+type Write = (PyBackedStr, PyBackedBytes);
+/// The documents dealt with and changed, `{_id}` of one that was upserted, and the report of an error.
+type Written = (u64, u64, Option<Vec<u8>>, Option<Vec<u8>>);
+
+fn write(
+    scope: &trefoil::Scope,
+    target: Target<'_>,
+    writes: &[Write],
+    ordered: bool,
+) -> Result<Vec<Outcome>> {
+    let (database, name, shared) = target;
+    let mut collection = scope.session().collection(&database.into(), name)?;
+    let shared = shared.map(parse).transpose()?.unwrap_or_default();
+    let shared = Options::new("write", &shared);
+    if let Some(definitions) = shared.doc("let")? {
+        collection = collection.with_variables(&definitions)?;
+    }
+    let bypass_validation = shared.is_set("bypassDocumentValidation")?;
+    let action = |(kind, bson): &Write| {
+        Ok(match &**kind {
+            "insert" => Action::Insert(parse(bson)?),
+            "update" => Change::of_update(&parse(bson)?)?.into(),
+            "delete" => Change::of_delete(&parse(bson)?)?.into(),
+            other => return Err(invalid(format!("a collection has no write {other:?}"))),
+        })
+    };
+    let actions = writes.iter().map(action).collect::<Result<Vec<_>>>()?;
+    let options = WriteOptions { unordered: !ordered, bypass_validation, receipt: None };
+    Ok(collection.write(actions, options)?)
+}
+
+fn written(outcome: Outcome) -> Written {
+    match outcome.error {
+        // As over the wire, a write that failed halfway counts for nothing.
+        Some(error) => (0, 0, None, Some(error.to_doc().without(&["codeName"]).to_vec())),
+        None => {
+            let upserted = outcome.upserted.map(|id| doc! { "_id": id }.to_vec());
+            (outcome.count, outcome.modified, upserted, None)
+        }
+    }
 }
 
 #[pyclass(frozen, module = "trefoildb._native")]
@@ -47,11 +87,30 @@ impl Documents {
         filter: &[u8],
     ) -> Result<Option<Bound<'py, PyBytes>>> {
         let found = self.0.run(py, |scope| {
-            let collection =
-                CollectionRef::new(scope.session().scope(), &database.into(), collection)?;
-            Ok(collection.find_one(&parse(filter)?)?)
+            Ok(scope
+                .session()
+                .collection(&database.into(), collection)?
+                .find_one(parse(filter)?)?)
         })?;
         Ok(found.map(|doc| PyBytes::new(py, &doc.to_bytes())))
+    }
+
+    /// Raises if the write fails.
+    fn write_one(&self, py: Python<'_>, target: Target<'_>, one: Write) -> Result<Written> {
+        let outcome = self.0.run(py, |scope| write(scope, target, &[one], true))?.pop();
+        Ok(written(outcome.unwrap_or_default().into_result()?))
+    }
+
+    /// The outcome of each write that ran.
+    fn write_many(
+        &self,
+        py: Python<'_>,
+        target: Target<'_>,
+        writes: Vec<Write>,
+        ordered: bool,
+    ) -> Result<Vec<Written>> {
+        let outcomes = self.0.run(py, |scope| write(scope, target, &writes, ordered))?;
+        Ok(outcomes.into_iter().map(written).collect())
     }
 
     fn command(&self, py: Python<'_>, database: &str, command: &[u8]) -> Result<Answer> {

@@ -42,7 +42,7 @@ mod _native {
     use super::{
         changes::Changes,
         database::{Clock, Database, Server},
-        documents::{Cursor, Documents, error_of},
+        documents::{Cursor, Documents},
         main,
         process::note_fork,
         rows::Rows,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, ReentrantMutex};
 use pyo3::prelude::*;
-use trefoil_engine::Savepoint;
+use trefoil_engine::{Request, Savepoint};
 
 use crate::documents::Documents;
 use crate::failure::Result;
@@ -32,6 +32,11 @@ impl Scope {
         Self(Arc::new(Owned::new(Shared { scope, turn, open: Mutex::new((transaction, vec![])) })))
     }
 
+    /// For work that holds the interpreter's lock, and so hears of Ctrl-C by itself.
+    pub(crate) fn request(&self) -> Result<&Request> {
+        Ok(self.0.get()?.scope.session().scope().request())
+    }
+
     /// As [`work::run`].
     pub(crate) fn run<T: Send>(
         &self,
@@ -39,7 +44,7 @@ impl Scope {
         work: impl FnOnce(&trefoil::Scope) -> Result<T> + Send,
     ) -> Result<T> {
         let shared = self.0.get()?;
-        work::run(py, shared.scope.session().scope().request(), |request| {
+        work::run(py, self.request()?, |request| {
             let _turn = shared.turn.as_ref().map(ReentrantMutex::lock);
             work(&shared.scope.with_request(request))
         })

@@ -80,7 +80,7 @@ impl Series {
         tags: usize,
         fields: Vec<String>,
     ) -> Result<Option<Found>> {
-        let mut seen = overwrites::Points::new(fields);
+        let mut seen = overwrites::Points::new(self.0.request()?, fields);
         let bad = frames::until_bad(
             parts,
             |row| point_of_row(measurement, &row, tags),

@@ -80,7 +80,7 @@ impl Wide {
         let table = self.0.run(parts.py(), |scope| Ok(scope.session().table(table)?))?;
         let columns = names.iter().map(|name| Ok(&table.columns[table.position(name)?]));
         let columns: Vec<_> = columns.collect::<Result<_>>()?;
-        let mut seen = overwrites::Rows::new(&columns);
+        let mut seen = overwrites::Rows::new(self.0.request()?, &columns);
         let encode = |row| {
             let cells = cells_of(row).zip(&columns);
             let encoded = cells.map(|(cell, column)| {

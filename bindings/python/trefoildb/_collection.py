@@ -104,21 +104,21 @@ class Collection:
     ) -> UpdateResult:
         writes = self._writes(options)
         writes.add_update(filter, update, False, upsert, **options)
-        return updated(writes.run_one())
+        return UpdateResult(writes.run_one(), True)
 
     def update_many(
         self, filter: Document, update: Document | Pipeline, upsert: bool = False, **options: Any
     ) -> UpdateResult:
         writes = self._writes(options)
         writes.add_update(filter, update, True, upsert, **options)
-        return updated(writes.run_one())
+        return UpdateResult(writes.run_one(), True)
 
     def replace_one(
         self, filter: Document, replacement: Document, upsert: bool = False, **options: Any
     ) -> UpdateResult:
         writes = self._writes(options)
         writes.add_replace(filter, replacement, upsert, **options)
-        return updated(writes.run_one())
+        return UpdateResult(writes.run_one(), True)
 
     def delete_one(self, filter: Document, **options: Any) -> DeleteResult:
         return self._delete(filter, 1, options)
@@ -202,9 +202,3 @@ class Collection:
 def refuse(options: Document) -> None:
     if options:
         raise InvalidError(f"unknown option: {', '.join(options)}")
-
-
-def updated(reply: Row) -> UpdateResult:
-    upserted = [it["_id"] for it in reply.get("upserted", ())]
-    raw = {**reply, "updatedExisting": reply["n"] > len(upserted)}
-    return UpdateResult(raw | {"upserted": upserted[0]} if upserted else raw, True)

@@ -4,10 +4,13 @@ from datetime import timedelta
 from typing import Any, Self, TypeAlias, TypeVar, final
 
 from ._frames import FrameColumn, Overwrite
-from .errors import Error
 
 _T = TypeVar("_T")
 _Manner: TypeAlias = tuple[str, str, timedelta | None]
+# A database, a collection, and the options that the writes of a call share.
+_Target: TypeAlias = tuple[str, str, bytes | None]
+# The documents dealt with and changed, the `_id` of one that was upserted, and the report of an error.
+_Written: TypeAlias = tuple[int, int, bytes | None, bytes | None]
 # The number of rows; and for each column its name, its Arrow type, and its buffers or values.
 Columns: TypeAlias = tuple[int, list[tuple[str, str, list[Any]]]]
 
@@ -15,7 +18,6 @@ VERSION: str
 
 def main(arguments: list[str]) -> int: ...
 def note_fork() -> None: ...
-def error_of(report: bytes) -> Error: ...
 
 @final
 class Clock:
@@ -56,6 +58,8 @@ class Scope:
 @final
 class Documents:
     def find_one(self, database: str, collection: str, filter: bytes) -> bytes | None: ...
+    def write_one(self, target: _Target, one: tuple[str, bytes]) -> _Written: ...
+    def write_many(self, target: _Target, writes: list[tuple[str, bytes]], ordered: bool) -> list[_Written]: ...
     def command(self, database: str, command: bytes) -> bytes | Cursor: ...
 
 @final

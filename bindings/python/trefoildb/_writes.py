@@ -1,22 +1,20 @@
 """Inserts, updates and deletes, one or many."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import bson
 from bson import ObjectId
 from bson.raw_bson import RawBSONDocument
 
-from . import _native
 from ._commands import Commands, Document, Pipeline, encode, fields_of
 from .errors import BulkWriteError, InvalidError
 
 BATCH_WRITES = 10_000
 BATCH_BYTES = 8 << 20
-LISTS = {"insert": "documents", "update": "updates", "delete": "deletes"}
 COUNTS = {"insert": "nInserted", "update": "nMatched", "delete": "nRemoved"}
-# The options that belong to a command, and not to one of its writes.
-OF_THE_COMMAND = ("bypass_document_validation", "comment", "let", "session")
+# The options that belong to a whole call, and not to one of its writes.
+OF_THE_CALL = ("bypass_document_validation", "comment", "let", "session")
 
 
 def with_id(document: Any) -> Document:
@@ -29,7 +27,7 @@ def with_id(document: Any) -> Document:
 
 
 def checked_update(update: Document | Pipeline) -> Document | list[Document]:
-    """The command would take a document without operators for a replacement."""
+    """A document without operators would be taken for a replacement."""
     if not isinstance(update, Mapping):
         return list(update)
     if not str(next(iter(update), "")).startswith("$"):
@@ -47,9 +45,10 @@ class Writes:
     """Writes to one collection. pymongo's `InsertOne` and its kin add themselves through the `add_` methods."""
 
     def __init__(self, commands: Commands, collection: str, options: dict[str, Any]) -> None:
-        """Takes the command's options out of `options`."""
-        self._commands, self._collection = commands, collection
-        self._shared = fields_of({name: options.pop(name, None) for name in OF_THE_COMMAND})
+        """Takes the options of the whole call out of `options`."""
+        self._native, self._codec = commands.native, commands.codec
+        shared = fields_of({name: options.pop(name) for name in OF_THE_CALL if name in options})
+        self._target = (commands.database, collection, encode(shared, self._codec) if shared else None)
         self._writes: list[tuple[str, Document]] = []
 
     def add_insert(self, document: Any) -> None:
@@ -66,28 +65,26 @@ class Writes:
     def add_delete(self, filter: Document, limit: int, **options: Any) -> None:
         self._writes.append(("delete", {"q": filter, "limit": limit} | fields_of(options)))
 
-    def _send(self, kind: str, writes: list[Document], ordered: bool) -> dict[str, Any]:
-        return self._commands.run({kind: self._collection, LISTS[kind]: writes, "ordered": ordered} | self._shared)
-
     def run_one(self) -> dict[str, Any]:
+        """The counts, in the form of pymongo's `raw_result`."""
         [(kind, write)] = self._writes
-        reply = self._send(kind, [write], True)
-        for report in reply.get("writeErrors", ()):
-            raise _native.error_of(encode(report, self._commands.codec))
-        return reply
+        count, modified, upserted, _ = self._native.write_one(self._target, (kind, encode(write, self._codec)))
+        if kind != "update":
+            return {"n": count}
+        raw = {"n": count, "nModified": modified, "updatedExisting": count > 0 and not upserted}
+        return raw | {"upserted": bson.decode(upserted, self._codec)["_id"]} if upserted else raw
 
-    def _batches(self) -> Iterator[tuple[str, list[Document]]]:
-        for kind, run in itertools.groupby(self._writes, key=lambda write: write[0]):
-            batch: list[Document] = []
-            size = 0
-            for _, write in run:
-                if len(batch) == BATCH_WRITES or size >= BATCH_BYTES:
-                    yield kind, batch
-                    batch, size = [], 0
-                encoded = encode(write, self._commands.codec)
-                batch.append(RawBSONDocument(encoded))
-                size += len(encoded)
-            yield kind, batch
+    def _batches(self) -> Iterator[list[tuple[str, bytes]]]:
+        batch: list[tuple[str, bytes]] = []
+        size = 0
+        for kind, write in self._writes:
+            if len(batch) == BATCH_WRITES or size >= BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+            encoded = encode(write, self._codec)
+            batch.append((kind, encoded))
+            size += len(encoded)
+        yield batch
 
     def run_all(self, ordered: bool) -> dict[str, Any]:
         """The totals, in the form of pymongo's `bulk_api_result`."""
@@ -97,16 +94,16 @@ class Writes:
         total |= {"upserted": [], "writeErrors": [], "writeConcernErrors": []}
         first = 0
         # All are encoded first, so that a value which BSON lacks stops the call before it has written.
-        for kind, batch in list(self._batches()):
-            reply = self._send(kind, batch, ordered)
-            upserted = [{**it, "index": first + it["index"]} for it in reply.get("upserted", ())]
-            total[COUNTS[kind]] += reply["n"] - len(upserted)
-            total["nModified"] += reply.get("nModified", 0)
-            total["nUpserted"] += len(upserted)
-            total["upserted"] += upserted
-            for report in reply.get("writeErrors", ()):
-                index = first + report["index"]
-                total["writeErrors"].append({**report, "index": index, "op": self._writes[index][1]})
+        for batch in list(self._batches()):
+            outcomes = self._native.write_many(self._target, batch, ordered)
+            for index, (count, modified, upserted, error) in enumerate(outcomes, first):
+                kind, write = self._writes[index]
+                total["nUpserted" if upserted else COUNTS[kind]] += count
+                total["nModified"] += modified
+                if upserted:
+                    total["upserted"].append({"index": index, **bson.decode(upserted, self._codec)})
+                if error:
+                    total["writeErrors"].append({"index": index, **bson.decode(error, self._codec), "op": write})
             if ordered and total["writeErrors"]:
                 break
             first += len(batch)

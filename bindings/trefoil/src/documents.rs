@@ -41,14 +41,7 @@ impl Scope {
 
     /// The names of the collections and views in `database`.
     pub fn collection_names(&self, database: &str) -> Result<Vec<String>> {
-        #[derive(serde::Deserialize)]
-        struct Listed {
-            name: String,
-        }
-        let command = mql::doc! { "listCollections": 1, "nameOnly": true };
-        let listed =
-            Cursor::<Listed>::new(self.session.command(&database.into(), &command, None)?);
-        listed.map(|it| Ok(it?.name)).collect()
+        Ok(mql::collection_names(self.session.scope(), database)?)
     }
 
     /// Runs statements in the syntax of the MongoDB shell, where `db` is `database`, and returns
@@ -70,34 +63,37 @@ impl Scope {
         database: &str,
         command: impl Serialize,
     ) -> Result<Cursor<Document>> {
-        Ok(Cursor::new(self.session.command(&database.into(), &Doc::encode(&command)?, None)?))
+        let reply = self.session.command(&database.into(), &Doc::encode(&command)?, None)?;
+        Ok(Cursor::new(reply.into_rows()))
     }
 }
 
-/// Fields of a command. A value that cannot be serialized is reported when the command runs.
-#[derive(Debug, Clone)]
-struct Fields(Result<Doc, String>);
+/// What a builder has so far, or what was wrong with one of its arguments. That is reported when it runs.
+type Built<T> = Result<T, String>;
 
-impl Fields {
-    fn new() -> Self {
-        Self(Ok(Doc::new()))
-    }
+fn finish<T>(built: Built<T>) -> Result<T> {
+    built.map_err(|message| Error::new(ErrorKind::Invalid, message))
+}
 
-    fn with(self, name: &'static str, value: impl Serialize) -> Self {
-        Self(self.0.and_then(|doc| {
-            Ok(doc.with(name, Value::encode(&value).map_err(|cause| format!("{name}: {cause}"))?))
-        }))
-    }
+/// The argument that is called `name`.
+fn value(name: &str, argument: impl Serialize) -> Built<Value> {
+    Value::encode(&argument).map_err(|cause| format!("{name}: {cause}"))
+}
 
-    fn into_doc(self) -> Result<Doc> {
-        self.0.map_err(|message| Error::new(ErrorKind::Invalid, message))
-    }
+fn document(name: &str, argument: impl Serialize) -> Built<Doc> {
+    as_document(name, value(name, argument)?)
+}
 
-    /// These fields after those of `head`.
-    fn after(self, head: Doc) -> Result<Doc> {
-        let mut all = head.into_fields();
-        all.append(&mut self.into_doc()?.into_fields());
-        Ok(Doc::from_fields(all))
+/// An argument that `None` or `()` leaves empty.
+fn optional_document(name: &str, argument: impl Serialize) -> Built<Doc> {
+    let value = value(name, argument)?;
+    if value.is_nullish() { Ok(Doc::new()) } else { as_document(name, value) }
+}
+
+fn as_document(name: &str, value: Value) -> Built<Doc> {
+    match value {
+        Value::Doc(doc) => Ok(doc),
+        other => Err(format!("{name}: expected a document, not {}", other.type_name())),
     }
 }
 

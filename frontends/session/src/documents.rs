@@ -4,7 +4,7 @@ use trefoil_engine::Options;
 pub(crate) use trefoil_mql::shell::State;
 pub use trefoil_mql::shell::{COLLECTION_METHODS, CURSOR_METHODS, DATABASE_METHODS};
 pub use trefoil_mql::value::MAX_DOCUMENT_BYTES;
-use trefoil_mql::{CollectionRef, Receipt, Reply, Request, code, error, shell};
+use trefoil_mql::{CollectionRef, Query, Receipt, Reply, Request, code, error, shell};
 pub use trefoil_mql::{Doc, Error, Result, Text, Value};
 
 use crate::Session;
@@ -59,9 +59,9 @@ impl Session {
         }))
     }
 
-    /// Whether there is a collection or view of this name.
-    pub fn has_collection(&self, database: &Text, name: &str) -> Result<bool> {
-        CollectionRef::new(&self.scope, database, name)?.exists()
+    /// The typed calls on a collection or view, which need not exist.
+    pub fn collection(&self, database: &Text, name: impl Into<Text>) -> Result<CollectionRef<'_>> {
+        CollectionRef::new(&self.scope, database, name)
     }
 
     /// Every document of a collection or view, read as it is taken.
@@ -70,7 +70,7 @@ impl Session {
         database: &Text,
         collection: &str,
     ) -> Result<impl Iterator<Item = Result<Doc>> + use<>> {
-        let rows = CollectionRef::new(&self.scope, database, collection)?.find(&Doc::new())?;
+        let rows = self.collection(database, collection)?.find(&Query::default())?;
         Ok(rows.map(|row| Ok(row?.doc)))
     }
 
@@ -79,13 +79,13 @@ impl Session {
         &self,
         database: &Text,
         collection: &str,
-        documents: Vec<Value>,
+        documents: &[Value],
     ) -> Result<()> {
-        let document = |value| match value {
-            Value::Doc(doc) => Ok(doc),
+        let document = |value: &Value| match value {
+            Value::Doc(doc) => Ok(doc.clone()),
             other => Err(error!(code::TYPE_MISMATCH, "a document must be an object, not {other}")),
         };
-        let documents = documents.into_iter().map(document).collect::<Result<Vec<_>>>()?;
-        CollectionRef::new(&self.scope, database, collection)?.insert(documents)
+        let documents = documents.iter().map(document).collect::<Result<Vec<_>>>()?;
+        self.collection(database, collection)?.insert(documents)
     }
 }

@@ -22,7 +22,10 @@ pub(super) fn write(
     out: &mut impl Write,
 ) -> Result<u64> {
     let database = Text::from(database);
-    ensure!(session.has_collection(&database, name)?, "there is no collection {database}.{name}");
+    ensure!(
+        session.collection(&database, name)?.options()?.is_some(),
+        "there is no collection {database}.{name}"
+    );
     let documents = || session.all_documents(&database, name);
     match format {
         FileFormat::Bson => documents()?.try_fold(0, |count, document| {

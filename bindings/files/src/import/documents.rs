@@ -27,13 +27,13 @@ pub(super) fn load(
     let (input, database) = (&job.input, Text::from(database));
     let store = |documents: &mut dyn Iterator<Item = Item<Value>>| {
         let insert = |session: &Session, batch: &[Value]| {
-            Ok(session.insert_documents(&database, name, batch.to_vec())?)
+            Ok(session.insert_documents(&database, name, batch)?)
         };
         let stored = store_all(session, documents, insert)?;
+        let collection = session.collection(&database, name)?;
         // An empty collection's export must import as one too.
-        if stored == 0 && !session.has_collection(&database, name)? {
-            let create = Doc::from_fields(vec![("create".into(), name.into())]);
-            session.command(&database, &create, None)?;
+        if stored == 0 && collection.options()?.is_none() {
+            collection.create()?;
         }
         Ok(stored)
     };

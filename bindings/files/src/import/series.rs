@@ -200,7 +200,10 @@ impl Loader<'_> {
         if !job.options.keep_last {
             let fields =
                 sheet.columns.iter().zip(&roles).filter(|it| matches!(it.1, Role::Field(_)));
-            let mut seen = overwrites::Points::new(fields.map(|(column, _)| column.name.clone()));
+            let mut seen = overwrites::Points::new(
+                self.session.scope().request(),
+                fields.map(|(column, _)| column.name.clone()),
+            );
             until_bad(points()?).try_for_each(|(line, point)| seen.add(line, &point))?;
             if let Some(found) = seen.first_overwrite()? {
                 let remedy = longer_flag("--tag-columns", &flags.tag_columns, &found);

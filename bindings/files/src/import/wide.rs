@@ -29,7 +29,7 @@ pub(super) fn load(job: &Job, session: &Session, name: &str, format: FileFormat)
             let columns = table.columns.iter().map(|it| (it.name.clone(), Some(kind_of(&it.ty))));
             let mut sheet = Sheet::open(job, job.input.text()?, &Known::All(columns.collect()))?;
             sheet.survey()?;
-            check_rows(job, &table, &sheet, false)?;
+            check_rows(job, session, &table, &sheet, false)?;
             store_rows(job, session, table, &sheet)
         }
         (Err(_), FileFormat::Csv) => into_new_table(job, session, &keyspace, &name),
@@ -50,7 +50,8 @@ fn store_objects(job: &Job, session: &Session, table: &Table) -> Result<u64> {
         }
         Ok(cells)
     };
-    let seen = overwrites::Rows::new(&table.columns.iter().collect::<Vec<_>>());
+    let seen =
+        overwrites::Rows::new(session.scope().request(), &table.columns.iter().collect::<Vec<_>>());
     check(job, seen, objects()?.map(|item| item.and_then(cells)), false)?;
 
     let insert = session.plan_call(Call::new(table, Action::InsertJson))?;
@@ -90,7 +91,13 @@ fn store_rows(job: &Job, session: &Session, table: Table, sheet: &Sheet) -> Resu
     Ok(store_all(session, rows, |session, rows| Ok(session.import_rows(&importer, rows)?))?)
 }
 
-fn check_rows(job: &Job, table: &Table, sheet: &Sheet, is_new: bool) -> Result<()> {
+fn check_rows(
+    job: &Job,
+    session: &Session,
+    table: &Table,
+    sheet: &Sheet,
+    is_new: bool,
+) -> Result<()> {
     let columns = sheet.columns.iter().map(|it| Ok(&table.columns[table.position(&it.name)?]));
     let columns: Vec<_> = columns.collect::<Result<_>>()?;
     // Then no row can be stored, and the table says which column is missing.
@@ -107,7 +114,7 @@ fn check_rows(job: &Job, table: &Table, sheet: &Sheet, is_new: bool) -> Result<(
         cells.map(|(text, it)| Ok(text.map(|text| encode(&it.ty, text)).transpose()?)).collect()
     };
     let rows = rows(job, table, sheet)?.map(|item| item.and_then(cells));
-    check(job, overwrites::Rows::new(&columns), rows, is_new)
+    check(job, overwrites::Rows::new(session.scope().request(), &columns), rows, is_new)
 }
 
 fn check(
@@ -156,7 +163,7 @@ fn into_new_table(job: &Job, session: &Session, keyspace: &str, name: &str) -> R
         Options::new().background_jobs(false),
     )?);
     draft.run_cql_script(&script, |_| anyhow::Ok(()))?;
-    check_rows(job, &draft.table(name)?, &sheet, true)?;
+    check_rows(job, session, &draft.table(name)?, &sheet, true)?;
 
     session.run_cql_script(&script, |_| anyhow::Ok(()))?;
     note!(job.input.console, "created table {}", visible(&table));

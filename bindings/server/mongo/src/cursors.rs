@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use trefoil_mql::pipeline::Row;
 use trefoil_mql::value::MAX_DOCUMENT_BYTES;
-use trefoil_mql::{ChangeStream, Cursor, Doc, Options, Result, Value, code, doc, ensure, error};
+use trefoil_mql::{
+    ChangeStream, Cursor, Doc, Options, Result, Row, Value, code, doc, ensure, error,
+};
 use trefoil_session::Session;
 use trefoil_session::access::{Caller, Identity, has_lost_rights};
 

@@ -2,17 +2,20 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trefoil_mql::{CollectionRef, Doc, Options, Reply, Text, Value, doc};
+use trefoil_mql::{CollectionRef, Doc, Query, Text, Value, doc};
 use trefoil_session::Session;
 
-use super::{Bson, Cursor, Document, Fields, Find, Index, ObjectId, Order, Write, WriteSummary};
+use super::{
+    Bson, Cursor, Document, Find, Index, ObjectId, Order, Write, WriteSummary, finish,
+    optional_document, value,
+};
 use crate::{Durability, Error, ErrorKind, Result};
 
 /// A collection, on the database or inside a transaction. It is cheap to clone.
 #[derive(Clone)]
 pub struct Collection {
-    pub(super) session: Session,
-    pub(super) name: Text,
+    session: Session,
+    name: Text,
 }
 
 impl Collection {
@@ -64,16 +67,13 @@ impl Collection {
 
     /// One document that matches.
     pub fn find_one<T: DeserializeOwned>(&self, filter: impl Serialize) -> Result<Option<T>> {
-        let fields = Fields::new().with("filter", filter).into_doc()?;
-        let filter = Options::new("find", &fields).doc("filter")?.unwrap_or_default();
-        let found = self.typed()?.find_one(&filter)?;
+        let found = self.typed()?.find_one(matching(filter)?.filter)?;
         Ok(found.as_ref().map(Doc::decode).transpose()?)
     }
 
     /// The number of documents that match.
     pub fn count(&self, filter: impl Serialize) -> Result<u64> {
-        let reply = self.run("count", Fields::new().with("query", filter))?.into_doc();
-        Ok(reply.get("n").as_integer().map_or(0, i64::unsigned_abs))
+        Ok(self.typed()?.count(&matching(filter)?)?)
     }
 
     /// The different values at a path among the documents that match.
@@ -86,8 +86,8 @@ impl Collection {
         struct Distinct<T> {
             values: Vec<T>,
         }
-        let reply = self.run("distinct", Fields::new().with("key", path).with("query", filter))?;
-        Ok(reply.into_doc().decode::<Distinct<T>>()?.values)
+        let values = self.typed()?.distinct(path, &matching(filter)?)?;
+        Ok(doc! { "values": values }.decode::<Distinct<T>>()?.values)
     }
 
     /// Runs an aggregation pipeline.
@@ -95,9 +95,8 @@ impl Collection {
         &self,
         stages: impl IntoIterator<Item = impl Serialize>,
     ) -> Result<Cursor<T>> {
-        let fields =
-            Fields::new().with("pipeline", Vec::from_iter(stages)).with("cursor", Document::new());
-        self.run("aggregate", fields).map(Cursor::new)
+        let stages = stages.into_iter().map(|stage| finish(value("pipeline", stage)));
+        Ok(Cursor::new(self.typed()?.aggregate(&stages.collect::<Result<Vec<_>>>()?)?))
     }
 
     /// Updates one document that matches, with operators or a pipeline.
@@ -161,26 +160,28 @@ impl Collection {
 
     /// Builds an index, unless it exists, while other writes go on.
     pub fn create_index(&self, index: Index) -> Result<()> {
-        let indexes = vec![index.0.after(Doc::new())?.into()];
-        self.run("createIndexes", Fields(Ok(doc! { "indexes": indexes }))).map(drop)
+        self.typed()?.create_indexes(&[finish(index.0)?])?;
+        Ok(())
     }
 
     /// Describes each index, as MongoDB's `listIndexes` does.
     pub fn indexes(&self) -> Result<Vec<Document>> {
-        Cursor::new(self.run("listIndexes", Fields::new())?).collect()
+        self.typed()?.indexes()?.iter().map(|spec| Ok(spec.to_document()?)).collect()
     }
 
     /// Drops the index of this name.
     pub fn drop_index(&self, name: &str) -> Result<()> {
-        self.run("dropIndexes", Fields::new().with("index", name)).map(drop)
+        self.typed()?.drop_indexes(&name.into())?;
+        Ok(())
     }
 
     /// Drops the collection with its indexes, if it exists.
     pub fn drop(&self) -> Result<()> {
-        self.run("drop", Fields::new()).map(drop)
+        self.typed()?.drop()?;
+        Ok(())
     }
 
-    pub(super) fn names(&self) -> Result<(Text, Text)> {
+    pub(super) fn typed(&self) -> Result<CollectionRef<'_>> {
         let invalid = || {
             Error::new(
                 ErrorKind::Invalid,
@@ -188,22 +189,14 @@ impl Collection {
             )
         };
         let (database, collection) = self.name.split_once('.').ok_or_else(invalid)?;
-        Ok((self.name.slice_ref(database), self.name.slice_ref(collection)))
+        Ok(self
+            .session
+            .collection(&self.name.slice_ref(database), self.name.slice_ref(collection))?)
     }
+}
 
-    fn typed(&self) -> Result<CollectionRef<'_>> {
-        let (database, collection) = self.names()?;
-        Ok(CollectionRef::new(self.session.scope(), &database, collection)?)
-    }
-
-    pub(super) fn run(&self, command: &'static str, fields: Fields) -> Result<Reply> {
-        let (database, collection) = self.names()?;
-        Ok(self.session.command(
-            &database,
-            &fields.after(Doc::new().with(command, collection))?,
-            None,
-        )?)
-    }
+fn matching(filter: impl Serialize) -> Result<Query> {
+    finish(optional_document("filter", filter)).map(Query::matching)
 }
 
 impl std::fmt::Debug for Collection {

@@ -5,67 +5,84 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trefoil_mql::pipeline::Rows;
-use trefoil_mql::{Doc, Reply, doc};
+use trefoil_mql::{Change, CollectionRef, Doc, Hints, Query, Returning, Rows, Value, WriteOptions};
 
-use super::{Collection, Document, Fields};
-use crate::Result;
+use super::{Built, Collection, Document, finish, optional_document, value};
+use crate::{Error, ErrorKind, Result};
 
 /// A query that has not run yet.
 #[derive(Debug, Clone)]
 #[must_use = "a query does nothing until it is run"]
 pub struct Find {
     collection: Collection,
-    fields: Fields,
+    query: Built<Query>,
+    timeout: Option<Duration>,
 }
 
 impl Find {
     pub(super) fn new(collection: Collection, filter: impl Serialize) -> Self {
-        Self { collection, fields: Fields::new().with("filter", filter) }
+        let query = optional_document("filter", filter).map(Query::matching);
+        Self { collection, query, timeout: None }
     }
 
-    fn with(self, name: &'static str, value: impl Serialize) -> Self {
-        Self { fields: self.fields.with(name, value), ..self }
+    fn with(self, change: impl FnOnce(Query) -> Built<Query>) -> Self {
+        Self { query: self.query.and_then(change), ..self }
+    }
+
+    fn open(&self) -> Result<(CollectionRef<'_>, Query)> {
+        let mut collection = self.collection.typed()?;
+        if let Some(limit) = self.timeout {
+            collection = collection.within(limit);
+        }
+        Ok((collection, finish(self.query.clone())?))
     }
 
     /// Orders the results, as in `doc! { "age": -1, "name": 1 }`.
     pub fn sort(self, order: impl Serialize) -> Self {
-        self.with("sort", order)
+        self.with(|query| Ok(Query { sort: optional_document("sort", order)?, ..query }))
     }
 
     /// Leaves out the first results.
     pub fn skip(self, count: u64) -> Self {
-        self.with("skip", i64::try_from(count).unwrap_or(i64::MAX))
+        self.with(|query| Ok(Query { skip: count, ..query }))
     }
 
     /// Returns at most this many results. As in MongoDB, 0 means no limit.
     pub fn limit(self, count: u64) -> Self {
-        self.with("limit", i64::try_from(count).unwrap_or(i64::MAX))
+        self.with(|query| Ok(Query { limit: count, ..query }))
     }
 
     /// Chooses or computes the fields of each result.
     pub fn projection(self, fields: impl Serialize) -> Self {
-        self.with("projection", fields)
+        self.with(|query| {
+            Ok(Query { projection: optional_document("projection", fields)?, ..query })
+        })
     }
 
     /// Compares strings by a language's rules, as in `doc! { "locale": "en", "strength": 2 }`.
     pub fn collation(self, collation: impl Serialize) -> Self {
-        self.with("collation", collation)
+        self.with(|query| {
+            Ok(Query { collation: optional_document("collation", collation)?, ..query })
+        })
     }
 
     /// Insists on an index, given by name or by key pattern.
     pub fn hint(self, index: impl Serialize) -> Self {
-        self.with("hint", index)
+        self.with(|query| {
+            let hints = Hints::index(value("hint", index)?).map_err(|cause| cause.to_string())?;
+            Ok(Query { hints, ..query })
+        })
     }
 
     /// Fails the query if it is still being read after this long.
     pub fn timeout(self, limit: Duration) -> Self {
-        self.with("maxTimeMS", i64::try_from(limit.as_millis().max(1)).unwrap_or(i64::MAX))
+        Self { timeout: Some(limit.max(Duration::from_millis(1))), ..self }
     }
 
     /// Runs the query. Results are read from one snapshot as the cursor advances.
     pub fn run<T: DeserializeOwned>(self) -> Result<Cursor<T>> {
-        self.collection.run("find", self.fields).map(Cursor::new)
+        let (collection, query) = self.open()?;
+        Ok(Cursor::new(collection.find(&query)?))
     }
 
     /// Runs the query and collects the results.
@@ -80,31 +97,32 @@ impl Find {
 
     /// Atomically updates the first result, and returns it as it is afterwards.
     pub fn update_first<T: DeserializeOwned>(self, update: impl Serialize) -> Result<Option<T>> {
-        self.with("update", update).with("new", true).modify_first()
+        self.modify_first(Some(finish(value("update", update))?))
     }
 
     /// Atomically deletes the first result, and returns it.
     pub fn delete_first<T: DeserializeOwned>(self) -> Result<Option<T>> {
-        self.with("remove", true).modify_first()
+        self.modify_first(None)
     }
 
     /// Runs the query, and reports its plan and the keys and documents that it examined.
     pub fn explain(self) -> Result<Document> {
-        let (database, collection) = self.collection.names()?;
-        let command = doc! { "explain": self.fields.after(doc! { "find": collection })? };
-        Ok(self.collection.session.command(&database, &command, None)?.into_doc().to_document()?)
+        let (collection, query) = self.open()?;
+        Ok(collection.explain(&query)?.to_document()?)
     }
 
-    fn modify_first<T: DeserializeOwned>(self) -> Result<Option<T>> {
-        let rename = |fields: Doc| {
-            fields
-                .without(&["filter", "projection"])
-                .with("query", fields.get("filter"))
-                .with("fields", fields.get("projection"))
+    fn modify_first<T: DeserializeOwned>(self, update: Option<Value>) -> Result<Option<T>> {
+        let (collection, query) = self.open()?;
+        let Query { filter, sort, skip: 0, limit: 0, projection, collation, hints } = query else {
+            let message = "update_first and delete_first take no skip or limit";
+            return Err(Error::new(ErrorKind::Invalid, message));
         };
-        let reply =
-            self.collection.run("findAndModify", Fields(self.fields.0.map(rename)))?.into_doc();
-        Ok(reply.get("value").as_doc().map(Doc::decode).transpose()?)
+        let returning = Some(Returning { new: update.is_some(), fields: projection });
+        let change =
+            Change { filter, update, sort, collation, hints, returning, ..Change::default() };
+        let outcome = collection.write([change.into()], WriteOptions::default())?.pop();
+        let found = outcome.unwrap_or_default().into_result()?.value;
+        Ok(found.as_ref().map(Doc::decode).transpose()?)
     }
 }
 
@@ -115,8 +133,8 @@ pub struct Cursor<T> {
 }
 
 impl<T> Cursor<T> {
-    pub(super) fn new(reply: Reply) -> Self {
-        Self { rows: reply.into_rows(), item: PhantomData }
+    pub(super) fn new(rows: Rows) -> Self {
+        Self { rows, item: PhantomData }
     }
 }
 

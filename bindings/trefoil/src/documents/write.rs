@@ -1,23 +1,25 @@
 //! Writes with options, and lists of them.
 
 use serde::Serialize;
-use trefoil_mql::{self as mql, Doc, Reply, Value, doc};
+use trefoil_mql::{Action, Change, Doc, Outcome, WriteOptions};
 
-use super::{Bson, Collection, Fields};
-use crate::{Error, ErrorKind, Result};
+use super::{Bson, Built, Collection, finish, optional_document, value};
+use crate::{Error, Result};
 
-/// A long list of writes is sent in pieces of this many.
+/// A long list of writes is serialized and run in pieces of this many.
 pub(super) const CHUNK: usize = 10_000;
+const NEEDS_OPERATORS: &str =
+    "an update needs operators, such as $set; to replace a document use replace_one";
 
 /// One write, for [`Collection::write`], [`Collection::write_all`] or [`Collection::bulk_write`].
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Write(Fields);
+pub struct Write(Built<Action>);
 
 impl Write {
     /// Inserts a document.
     pub fn insert(document: impl Serialize) -> Self {
-        Self(Fields(Ok(doc! { "insert": 0 })).with("document", document))
+        Self(super::document("document", document).map(Action::Insert))
     }
 
     /// Updates one document that matches, with operators or a pipeline.
@@ -27,7 +29,7 @@ impl Write {
 
     /// Updates every document that matches.
     pub fn update_many(filter: impl Serialize, update: impl Serialize) -> Self {
-        Self(Self::update(filter, update, false).0.with("multi", true))
+        Self::update_one(filter, update).for_all()
     }
 
     /// Replaces one document that matches, keeping its `_id`.
@@ -37,38 +39,63 @@ impl Write {
 
     /// Deletes one document that matches.
     pub fn delete_one(filter: impl Serialize) -> Self {
-        Self(Fields(Ok(doc! { "delete": 0 })).with("filter", filter))
+        let filter = super::document("filter", filter);
+        Self(filter.map(|filter| Change { filter, ..Change::default() }.into()))
     }
 
     /// Deletes every document that matches.
     pub fn delete_many(filter: impl Serialize) -> Self {
-        Self(Self::delete_one(filter).0.with("multi", true))
+        Self::delete_one(filter).for_all()
     }
 
     /// Makes an update or a replacement insert a document if none matches.
     pub fn upsert(self) -> Self {
-        Self(self.0.with("upsert", true))
+        self.with_update("upsert", |change| Ok(Change { upsert: true, ..change }))
     }
 
     /// Says which elements each `$[name]` in an update stands for.
     pub fn array_filters(self, filters: impl IntoIterator<Item = impl Serialize>) -> Self {
-        Self(self.0.with("arrayFilters", Vec::from_iter(filters)))
+        let filters = filters.into_iter().map(|filter| super::document("array_filters", filter));
+        self.with_update("array_filters", |change| {
+            Ok(Change { array_filters: filters.collect::<Built<_>>()?, ..change })
+        })
     }
 
     /// Compares strings by a language's rules.
     pub fn collation(self, collation: impl Serialize) -> Self {
-        Self(self.0.with("collation", collation))
+        self.with("collation", |change| {
+            Ok(Change { collation: optional_document("collation", collation)?, ..change })
+        })
+    }
+
+    fn for_all(self) -> Self {
+        self.with("multi", |change| Ok(Change { multi: true, ..change }))
     }
 
     /// A forgotten `$set` must not silently replace a document.
     fn update(filter: impl Serialize, update: impl Serialize, replaces: bool) -> Self {
-        let Fields(fields) =
-            Fields(Ok(doc! { "update": 0 })).with("filter", filter).with("updateMods", update);
-        Self(Fields(fields.and_then(|fields| match (fields.get("updateMods").as_doc().is_none_or(Doc::starts_with_operator), replaces) {
-            (true, true) => Err("a replacement cannot hold update operators".to_owned()),
-            (false, false) => Err("an update needs operators, such as $set; to replace a document use replace_one".to_owned()),
-            _ => Ok(fields),
-        })))
+        Self(super::document("filter", filter).and_then(|filter| {
+            let update = value("update", update)?;
+            match (update.as_doc().is_none_or(Doc::starts_with_operator), replaces) {
+                (true, true) => Err("a replacement cannot hold update operators".to_owned()),
+                (false, false) => Err(NEEDS_OPERATORS.to_owned()),
+                _ => Ok(Change { filter, update: Some(update), ..Change::default() }.into()),
+            }
+        }))
+    }
+
+    fn with(self, option: &str, set: impl FnOnce(Change) -> Built<Change>) -> Self {
+        Self(self.0.and_then(|action| match action {
+            Action::Change(change) => set(*change).map(Action::from),
+            Action::Insert(_) => Err(format!("{option} does not apply to an insert")),
+        }))
+    }
+
+    fn with_update(self, option: &str, set: impl FnOnce(Change) -> Built<Change>) -> Self {
+        self.with(option, |change| match change.update {
+            Some(_) => set(change),
+            None => Err(format!("{option} does not apply to a delete")),
+        })
     }
 }
 
@@ -125,26 +152,26 @@ impl BulkResult {
         self.failures.into_iter().next().map_or(Ok(self.summary), |failure| Err(failure.error))
     }
 
-    fn add(&mut self, first: usize, reply: Reply) -> Result<()> {
-        let Reply::Cursor(results) = reply else {
-            return Err(Error::new(ErrorKind::Invalid, "bulkWrite gave no results"));
-        };
-        let count = |name| results.summary.get(name).as_integer().map_or(0, i64::unsigned_abs);
-        self.summary.inserted += count("nInserted");
-        self.summary.matched += count("nMatched");
-        self.summary.modified += count("nModified");
-        self.summary.deleted += count("nDeleted");
-        for (index, row) in (first..).zip(results.rows) {
-            let result = row?.doc;
-            self.summary.upserted_ids.extend(
-                result.get("upserted").get("_id").present().map(|id| id.to_bson()).transpose()?,
-            );
-            if result.contains("code") {
-                self.failures
-                    .push(WriteFailure { index, error: mql::Error::from_doc(&result).into() });
-            }
+    fn add(&mut self, index: usize, counter: Counter, outcome: Outcome) -> Result<()> {
+        match outcome.upserted {
+            Some(id) => self.summary.upserted_ids.push(id.to_bson()?),
+            None => *counter(&mut self.summary) += outcome.count,
         }
+        self.summary.modified += outcome.modified;
+        self.failures
+            .extend(outcome.error.map(|error| WriteFailure { index, error: error.into() }));
         Ok(())
+    }
+}
+
+/// Where the documents that a write has dealt with are counted.
+type Counter = fn(&mut WriteSummary) -> &mut u64;
+
+fn counter(action: &Action) -> Counter {
+    match action {
+        Action::Insert(_) => |summary| &mut summary.inserted,
+        Action::Change(change) if change.update.is_some() => |summary| &mut summary.matched,
+        Action::Change(_) => |summary| &mut summary.deleted,
     }
 }
 
@@ -156,20 +183,21 @@ impl Collection {
         writes: impl IntoIterator<Item = Write>,
         order: Order,
     ) -> Result<BulkResult> {
-        let database = self.names()?.0;
+        let collection = self.typed()?;
+        let options =
+            WriteOptions { unordered: order == Order::Unordered, ..WriteOptions::default() };
         let (mut writes, mut result) = (writes.into_iter().peekable(), BulkResult::default());
         for first in (0..).step_by(CHUNK) {
             if writes.peek().is_none() || order == Order::Ordered && !result.failures.is_empty() {
                 break;
             }
-            let operations = writes
-                .by_ref()
-                .take(CHUNK)
-                .map(|write| write.0.into_doc())
-                .collect::<Result<Value>>()?;
-            let namespaces = vec![doc! { "ns": self.name.clone() }.into()];
-            let command = doc! { "bulkWrite": 1, "ops": operations, "nsInfo": namespaces, "ordered": order == Order::Ordered };
-            result.add(first, self.session.command(&database, &command, None)?)?;
+            let actions = writes.by_ref().take(CHUNK).map(|write| finish(write.0));
+            let actions = actions.collect::<Result<Vec<_>>>()?;
+            let counters = Vec::from_iter(actions.iter().map(counter));
+            let outcomes = collection.write(actions, options)?;
+            for (index, (counter, outcome)) in (first..).zip(counters.into_iter().zip(outcomes)) {
+                result.add(index, counter, outcome)?;
+            }
         }
         Ok(result)
     }

@@ -4,6 +4,7 @@
 
 mod changes;
 mod crashes;
+mod documents;
 mod expiry;
 #[cfg(feature = "serve")]
 mod serving;

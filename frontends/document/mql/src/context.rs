@@ -1,7 +1,8 @@
 //! What all parts of one operation share.
 
-use trefoil_engine::{Error as EngineError, Request};
+use trefoil_engine::{Error as EngineError, Request, Scope, Transaction};
 
+use crate::collection::Collection;
 use crate::expr::{self, Expr};
 use crate::{Collation, Doc, Error, Result, code, error};
 
@@ -9,26 +10,41 @@ use crate::{Collation, Doc, Error, Result, code, error};
 #[derive(Clone)]
 pub struct Context {
     /// How strings compare.
-    pub collation: Collation,
+    pub(crate) collation: Collation,
     /// `$$NOW`, in milliseconds since 1970.
-    pub now: i64,
+    pub(crate) now: i64,
     /// The values of `let` variables. Parsing puts them into expressions as constants.
-    pub variables: Doc,
+    pub(crate) variables: Doc,
     /// Whether a sort or group may spill to disk.
-    pub allow_disk_use: bool,
+    pub(crate) allow_disk_use: bool,
     /// The request, which has the operation's time and memory.
     pub request: Request,
 }
 
 impl Context {
     /// A context at the given time, with the simple collation.
-    pub fn new(now: i64, request: Request) -> Self {
+    pub(crate) fn new(now: i64, request: Request) -> Self {
         let (collation, variables) = (Collation::SIMPLE, Doc::new());
         Self { collation, now, variables, allow_disk_use: true, request }
     }
 
+    /// The setting of a statement that runs in `scope` now.
+    pub(crate) fn of(scope: &Scope) -> Self {
+        let now = scope.transaction().map_or_else(|| scope.engine().now(), Transaction::now);
+        Self::new(now.millis(), scope.request().clone())
+    }
+
+    /// With the collation of `spec` or, if that is empty, of the collection.
+    pub(crate) fn collated(self, spec: &Doc, collection: Option<&Collection>) -> Result<Self> {
+        let collation = match spec.non_empty() {
+            Some(spec) => Collation::parse(spec)?,
+            None => collection.map(|it| it.definition.collation.clone()).unwrap_or_default(),
+        };
+        Ok(Self { collation, ..self })
+    }
+
     /// Evaluates the expressions of a `let` option and makes them variables.
-    pub fn bind(&mut self, definitions: &Doc) -> Result<()> {
+    pub(crate) fn bind(&mut self, definitions: &Doc) -> Result<()> {
         for (name, definition) in definitions.iter() {
             expr::check_variable_name(&name)?;
             let value = Expr::parse(&definition, self)?.evaluate(&Doc::new(), self)?;
@@ -38,7 +54,7 @@ impl Context {
     }
 
     /// Defines one variable. Each is boxed in a document, because its value may be missing.
-    pub fn define(&mut self, name: impl Into<crate::Text>, value: crate::Value) {
+    pub(crate) fn define(&mut self, name: impl Into<crate::Text>, value: crate::Value) {
         self.variables.set(name, crate::doc! { "value": value });
     }
 

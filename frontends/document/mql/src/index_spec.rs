@@ -290,3 +290,15 @@ pub(crate) fn select(collection: &Collection, selector: &Value) -> Vec<String> {
         .filter(|spec| spec.get(field).equals(selector, &Collation::SIMPLE));
     selected.filter_map(|spec| spec.get("name").as_str().map(str::to_owned)).collect()
 }
+
+/// The name of the one index that a name or key pattern refers to. `_id_` is not for changing.
+pub(crate) fn select_one(collection: &Collection, selector: &Value) -> Result<String> {
+    match &select(collection, selector)[..] {
+        [name] if name == ID_INDEX => {
+            bail!(code::INVALID_OPTIONS, "the _id index cannot be dropped or changed")
+        }
+        [name] => Ok(name.clone()),
+        [] => bail!(code::INDEX_NOT_FOUND, "index not found: {selector}"),
+        _ => bail!(181, "several indexes have the key {selector}; give a name"),
+    }
+}

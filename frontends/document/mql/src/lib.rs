@@ -9,7 +9,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `filter`, `search`, `update`, `projection`, `sort` | testing, changing, reshaping and ranking documents |
-//! | `expr`, `accumulator`, [`pipeline`] | aggregation |
+//! | `expr`, `accumulator`, `pipeline` | aggregation |
 //! | `plan`, `scan`, `read` | choosing an index, reading it, and feeding a pipeline |
 //! | `write` | changing documents, in batches and exactly once |
 //! | `change_stream` | the change feed in MongoDB's form |
@@ -24,12 +24,13 @@ mod filter;
 mod index_spec;
 mod number;
 mod pattern;
-pub mod pipeline;
+mod pipeline;
 mod plan;
 mod projection;
 mod read;
 mod scan;
 mod search;
+mod seen;
 pub mod shell;
 mod sort;
 mod spill;
@@ -47,8 +48,11 @@ pub use command::{
 };
 pub use context::Context;
 use filter::Filter;
+pub use pipeline::{Row, Rows};
+pub use plan::Hints;
 use projection::Projection;
 use sort::SortOrder;
+pub use spill::Spool;
 use trefoil_common as rows;
 use trefoil_document::{
     Collation, Path, changes, collection, index, is_operator, layout, namespace, path, staging,
@@ -57,8 +61,9 @@ use trefoil_document::{
 pub use trefoil_document::{
     Doc, Error, Options, Receipt, Result, Text, Value, bail, code, doc, ensure, error, value,
 };
-pub use typed::CollectionRef;
+pub use typed::{CollectionRef, Query, collection_names};
 use update::Update;
+pub use write::{Action, Change, Outcome, Returning, WriteOptions};
 
 /// The release of MongoDB whose behaviour this crate follows.
 pub const MONGODB_VERSION: [i32; 3] = [8, 0, 0];

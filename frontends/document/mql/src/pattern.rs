@@ -13,7 +13,7 @@ const CACHED_PATTERNS: usize = 32;
 
 /// A compiled regular expression.
 #[derive(Clone, Debug)]
-pub struct Pattern {
+pub(crate) struct Pattern {
     source: Arc<(Text, Text)>,
     regex: Arc<Regex>,
     /// For text beyond ASCII, if the pattern has word boundaries. Spelling out PCRE's makes matching slower.
@@ -84,12 +84,12 @@ impl Pattern {
     }
 
     /// The pattern as a BSON value.
-    pub fn to_value(&self) -> Value {
+    pub(crate) fn to_value(&self) -> Value {
         Value::Regex(self.source.clone())
     }
 
     /// Text that every match starts with, which bounds an index scan. It may be empty.
-    pub fn prefix(&self) -> &str {
+    pub(crate) fn prefix(&self) -> &str {
         let (pattern, options) = &*self.source;
         let anchored = pattern.strip_prefix('^').or_else(|| pattern.strip_prefix("\\A"));
         let Some(rest) =

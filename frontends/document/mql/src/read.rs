@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use trefoil_engine::Transaction;
@@ -15,8 +16,8 @@ use crate::namespace::Namespace;
 use crate::pipeline::{Collections, Pipeline, Rows, Stage, rows_needed, rows_of};
 use crate::plan::{Hints, Plan};
 use crate::rows::{self, Condition, RowSource};
-use crate::scan::{Examined, Source};
-use crate::{Collation, Doc, Path, Result, Text, code, doc, ensure};
+use crate::scan::{self, Examined, Source};
+use crate::{Collation, Doc, Path, Result, Text, Value, code, doc, ensure};
 
 /// How deep views and lookups may be built on one another.
 const MAX_NESTING: usize = 20;
@@ -36,6 +37,35 @@ pub(crate) struct Trace {
     /// The plan of the outermost query.
     pub(crate) plan: Mutex<Option<Doc>>,
     pub(crate) examined: Arc<Examined>,
+}
+
+/// MongoDB's report on the query that `open` starts. If it `executes`, the rows are read to count their cost.
+pub(crate) fn explain(
+    namespace: Option<String>,
+    executes: bool,
+    open: impl FnOnce(Arc<Trace>) -> Result<Rows>,
+) -> Result<Doc> {
+    let (trace, started) = (Arc::new(Trace::default()), Instant::now());
+    let mut rows = open(trace.clone())?;
+    let plan = trace.plan.lock().take().unwrap_or_else(|| doc! { "stage": "EOF" });
+    let planner =
+        doc! { "namespace": namespace, "winningPlan": plan.clone(), "rejectedPlans": Vec::new() };
+    let mut reply = doc! { "explainVersion": "1", "queryPlanner": planner };
+    if executes {
+        let returned = Value::count(rows.try_fold(0_u64, |count, row| row.map(|_| count + 1))?);
+        reply = reply.with(
+            "executionStats",
+            doc! {
+                "executionSuccess": true,
+                "nReturned": returned.clone(),
+                "executionTimeMillis": Value::count(started.elapsed().as_millis()),
+                "totalKeysExamined": Value::count(trace.examined.keys.load(Relaxed)),
+                "totalDocsExamined": Value::count(trace.examined.documents.load(Relaxed)),
+                "executionStages": plan.with("nReturned", returned),
+            },
+        );
+    }
+    Ok(reply)
 }
 
 impl Reader {
@@ -74,6 +104,23 @@ impl Reader {
         } else {
             Namespace::new(&self.database, name)?.find(&self.tx)
         }
+    }
+
+    /// The match of a filter that the planner can [answer unparsed](Plan::for_bare_id), under the collection's collation.
+    pub(crate) fn point_read(
+        &self,
+        collection: Option<&Collection>,
+        filter: &Doc,
+        hints: &Hints,
+    ) -> Result<Option<Rows>> {
+        let Some(collection) = collection else { return Ok(None) };
+        let Some(key) = Plan::for_bare_id(collection, filter, hints) else { return Ok(None) };
+        let examined = self.trace.as_ref().map(|trace| &*trace.examined);
+        let found = scan::fetch(&self.tx, collection, &key, examined)?;
+        if let Some(trace) = &self.trace {
+            trace.plan.lock().get_or_insert_with(|| Plan::ById(key).describe(collection));
+        }
+        Ok(Some(Box::new(found.map(|doc| Ok(doc.into())).into_iter())))
     }
 
     /// A collection that does not exist reads as empty.
@@ -174,12 +221,8 @@ impl Reader {
 fn describe(scan: Doc, stages: &[Stage]) -> Doc {
     let shown = stages.iter().map_while(|stage| match stage {
         Stage::Sort(_) => Some(doc! { "stage": "SORT" }),
-        Stage::Skip(skip) => {
-            Some(doc! { "stage": "SKIP", "skipAmount": crate::Value::count(*skip) })
-        }
-        Stage::Limit(limit) => {
-            Some(doc! { "stage": "LIMIT", "limitAmount": crate::Value::count(*limit) })
-        }
+        Stage::Skip(skip) => Some(doc! { "stage": "SKIP", "skipAmount": Value::count(*skip) }),
+        Stage::Limit(limit) => Some(doc! { "stage": "LIMIT", "limitAmount": Value::count(*limit) }),
         Stage::Project(_) => Some(doc! { "stage": "PROJECTION_DEFAULT" }),
         Stage::Group(_) => Some(doc! { "stage": "GROUP" }),
         _ => None,

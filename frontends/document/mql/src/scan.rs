@@ -1,19 +1,17 @@
 //! Running a plan: from ranges of keys to the documents that match.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use trefoil_engine::index::Entry;
-use trefoil_engine::{
-    Cursor, Direction, Error as EngineError, KeyRange, Reservation, Transaction, key,
-};
+use trefoil_engine::{Cursor, Direction, Error as EngineError, KeyRange, Transaction, key};
 
 use crate::collection::{self, Collection};
 use crate::pipeline::{self, Row, Rows, rows_of};
 use crate::plan::{Candidate, Plan};
 use crate::search::Matcher;
-use crate::{Doc, Filter, Result, SortOrder, layout};
+use crate::seen::Seen;
+use crate::{Doc, Filter, Result, SortOrder, layout, store};
 
 /// What `explain` reports of a query's work.
 #[derive(Default)]
@@ -36,11 +34,10 @@ impl Source {
         let order = order.filter(|_| plan.is_sorted());
         let (mut candidates, matcher) = match plan {
             Plan::ById(key) => {
-                let Some(doc) = crate::store::get(&self.tx, &self.collection, &key)? else {
+                let examined = self.examined.as_deref();
+                let Some(doc) = fetch(&self.tx, &self.collection, &key, examined)? else {
                     return Ok(rows_of(Vec::new()));
                 };
-                self.count(|examined| &examined.keys);
-                self.count(|examined| &examined.documents);
                 return Ok(Box::new(
                     self.filter.matches(&doc)?.then(|| Ok(doc.into())).into_iter(),
                 ));
@@ -50,7 +47,7 @@ impl Source {
         };
         candidates.reverse();
         let seen = (candidates.len() > 1 || candidates.iter().any(|candidate| candidate.repeats))
-            .then(|| Seen { keys: HashSet::new(), memory: self.tx.request().reservation() });
+            .then(|| Seen::new(self.tx.request()));
         for candidate in
             candidates.iter_mut().filter(|candidate| candidate.direction == Direction::Ascending)
         {
@@ -73,11 +70,12 @@ impl Source {
         }
     }
 
-    pub(crate) fn accept(&self, doc: Doc) -> Result<Option<Row>> {
-        self.count(|examined| &examined.documents);
-        let passes =
-            collection::is_live(&self.tx, &self.collection, &doc)? && self.filter.matches(&doc)?;
-        Ok(passes.then(|| doc.into()))
+    /// The document that an index entry points to.
+    fn indexed(&self, record: &[u8]) -> Result<Doc> {
+        let stored = self.tx.get(record)?;
+        Ok(layout::document(
+            stored.ok_or_else(|| EngineError::damaged("an index entry has no document"))?,
+        ))
     }
 }
 
@@ -94,18 +92,19 @@ struct Scan {
     order: Option<SortOrder>,
 }
 
-struct Seen {
-    keys: HashSet<Vec<u8>>,
-    memory: Reservation,
-}
-
-impl Seen {
-    /// Returns whether the key is new. A scan is not refused for its length, but others make room for it.
-    fn insert(&mut self, key: &[u8]) -> bool {
-        let is_new = self.keys.insert(key.to_vec());
-        self.memory.record(if is_new { key.len() + 2 * size_of::<Vec<u8>>() } else { 0 });
-        is_new
+/// The document under a record's key.
+pub(crate) fn fetch(
+    tx: &Transaction,
+    collection: &Collection,
+    key: &[u8],
+    examined: Option<&Examined>,
+) -> Result<Option<Doc>> {
+    let found = store::get(tx, collection, key)?;
+    if let Some(examined) = examined.filter(|_| found.is_some()) {
+        examined.keys.fetch_add(1, Relaxed);
+        examined.documents.fetch_add(1, Relaxed);
     }
+    Ok(found)
 }
 
 impl Iterator for Scan {
@@ -124,7 +123,7 @@ impl Scan {
                 return row.map(Some);
             }
             self.run = None;
-            let Some(candidate) = self.candidates.last_mut() else { return Ok(None) };
+            let Some(candidate) = self.candidates.last_mut() else { return self.next_deferred() };
             let Some((range, cursor)) = &mut self.open else {
                 match candidate.ranges.pop() {
                     Some(range) => {
@@ -161,31 +160,48 @@ impl Scan {
             if !candidate.is_natural() {
                 self.source.count(|examined| &examined.keys);
             }
-            if !passes_checks(candidate, entry.values)?
-                || self.seen.as_mut().is_some_and(|seen| !seen.insert(entry.record))
+            if !passes_checks(candidate, entry.values)? {
+                continue;
+            }
+            if let Some(seen) = &mut self.seen
+                && !seen.is_due(entry.record)?
             {
                 continue;
             }
             let doc = match candidate.index {
                 None => layout::document(value.to_vec()),
-                Some(_) => layout::document(
-                    self.source
-                        .tx
-                        .get(entry.record)?
-                        .ok_or_else(|| EngineError::damaged("an index entry has no document"))?,
-                ),
+                Some(_) => self.source.indexed(entry.record)?,
             };
-            let Some(mut row) = self.source.accept(doc)? else { continue };
-            if let Some(matcher) = &self.matcher {
-                row.score = matcher.score(&row.doc)?;
-                if row.score.is_none() && self.source.filter.matches_unsearched(&row.doc)? {
-                    row.score = Some(0.0);
-                }
-            }
-            if self.matcher.is_none() || row.score.is_some() {
+            if let Some(row) = self.row(doc)? {
                 return Ok(Some(row));
             }
         }
+    }
+
+    /// The next match among the records that were put off until the ranges had been read.
+    fn next_deferred(&mut self) -> Result<Option<Row>> {
+        while let Some(record) = self.seen.as_mut().map_or(Ok(None), Seen::next_deferred)? {
+            self.source.filter.context().step()?;
+            if let Some(row) = self.row(self.source.indexed(&record)?)? {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The document with its score, if it matches.
+    fn row(&self, doc: Doc) -> Result<Option<Row>> {
+        let Source { tx, collection, filter, .. } = &*self.source;
+        self.source.count(|examined| &examined.documents);
+        if !collection::is_live(tx, collection, &doc)? || !filter.matches(&doc)? {
+            return Ok(None);
+        }
+        let Some(matcher) = &self.matcher else { return Ok(Some(doc.into())) };
+        let score = match matcher.score(&doc)? {
+            None if filter.matches_unsearched(&doc)? => Some(0.0),
+            score => score,
+        };
+        Ok(score.map(|_| Row { doc, score }))
     }
 
     /// A plan that is sorted meets no document twice.

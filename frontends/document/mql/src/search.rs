@@ -8,18 +8,18 @@ use crate::{Doc, Options, Result, Text, Value};
 
 /// A parsed `$text` condition.
 #[derive(Clone)]
-pub struct Search {
+pub(crate) struct Search {
     query: Text,
     language: Option<Language>,
     folding: Folding,
 }
 
 /// A search, read in the language of an index.
-pub struct Matcher {
+pub(crate) struct Matcher {
     fields: TextFields,
     folding: Folding,
     /// The wanted terms as the index holds them.
-    pub index_terms: BTreeSet<String>,
+    pub(crate) index_terms: BTreeSet<String>,
     /// Each of these is a pair: what is wanted, then what is excluded.
     terms: [BTreeSet<String>; 2],
     phrases: [Vec<String>; 2],
@@ -40,7 +40,7 @@ impl Search {
     }
 
     /// Splits the query into words and "phrases". A minus sign before either excludes it.
-    pub fn matcher(&self, fields: &TextFields) -> Matcher {
+    pub(crate) fn matcher(&self, fields: &TextFields) -> Matcher {
         let language = self.language.unwrap_or(fields.language);
         let mut matcher = Matcher {
             fields: fields.clone(),
@@ -73,7 +73,7 @@ impl Search {
 
 impl Matcher {
     /// The score of a document, if it has a wanted term, every wanted phrase and nothing excluded.
-    pub fn score(&self, doc: &Doc) -> Result<Option<f64>> {
+    pub(crate) fn score(&self, doc: &Doc) -> Result<Option<f64>> {
         let passages = self.fields.passages(doc)?;
         let present = terms(&passages, self.folding);
         let has_phrase = |phrase: &String| {

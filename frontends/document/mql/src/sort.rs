@@ -8,7 +8,7 @@ use crate::{Collation, Doc, Path, Result, Value, bail, code, ensure, error, tupl
 
 /// A parsed `{field: 1, other: -1}`.
 #[derive(Clone)]
-pub struct SortOrder {
+pub(crate) struct SortOrder {
     /// Each term's path, or none for the text score, and whether it descends.
     terms: Vec<(Option<Path>, bool)>,
     collation: Collation,
@@ -16,7 +16,7 @@ pub struct SortOrder {
 
 impl SortOrder {
     /// Parses a sort specification with at least one term.
-    pub fn parse(spec: &Doc, collation: &Collation) -> Result<Self> {
+    pub(crate) fn parse(spec: &Doc, collation: &Collation) -> Result<Self> {
         ensure!(!spec.is_empty(), 15976, "a sort must have at least one key");
         ensure!(spec.len() <= 32, 13103, "a sort may have at most 32 keys");
         let terms =
@@ -37,7 +37,7 @@ impl SortOrder {
     }
 
     /// Each path and whether it descends, unless the order involves the text score.
-    pub fn paths(&self) -> Option<Vec<(&Path, bool)>> {
+    pub(crate) fn paths(&self) -> Option<Vec<(&Path, bool)>> {
         self.terms.iter().map(|(path, descending)| Some((path.as_ref()?, *descending))).collect()
     }
 

@@ -6,7 +6,7 @@ use trefoil_common::{
     Condition, Error, Kind, Result, Row, RowSource, Rows, Test, Value as Neutral,
 };
 use trefoil_engine::{Scope, Transaction};
-use trefoil_mql::{self as mql, Doc, Request, Text, Value, code, doc, execute};
+use trefoil_mql::{self as mql, CollectionRef, Doc, Text, Value, code, doc};
 
 struct Collection {
     scope: Scope,
@@ -18,9 +18,8 @@ struct Collection {
 
 pub(super) fn open(tx: &Transaction, database: &str, name: &str) -> Result<Arc<dyn RowSource>> {
     let (scope, database) = (tx.scope(), Text::from(database));
-    let listing = doc! { "listCollections": 1, "filter": doc! { "name": name } };
-    let entry = run(&scope, &database, &listing)?.next().transpose().map_err(failure)?;
-    let options = entry.unwrap_or_default().doc.get("options");
+    let options = CollectionRef::new(&scope, &database, name).and_then(|it| it.options());
+    let options = options.map_err(failure)?.unwrap_or_default();
     Ok(Arc::new(Collection {
         scope,
         database,
@@ -28,10 +27,6 @@ pub(super) fn open(tx: &Transaction, database: &str, name: &str) -> Result<Arc<d
         is_view: !options.get("viewOn").is_missing(),
         is_capped: options.get("capped").is_truthy(),
     }))
-}
-
-fn run(scope: &Scope, database: &Text, command: &Doc) -> Result<mql::pipeline::Rows> {
-    Ok(execute(Request { scope, database, command, receipt: None }).map_err(failure)?.into_rows())
 }
 
 fn failure(error: mql::Error) -> Error {
@@ -56,10 +51,10 @@ impl RowSource for Collection {
                 stages.push(doc! { "$sort": doc! { "_id": 1 } });
             }
         }
-        let pipeline: Value = stages.into_iter().collect();
-        let command =
-            doc! { "aggregate": self.name.clone(), "pipeline": pipeline, "cursor": Doc::new() };
-        Ok(Box::new(run(&self.scope, &self.database, &command)?.map(|found| {
+        let stages = Vec::from_iter(stages.into_iter().map(Value::Doc));
+        let collection = CollectionRef::new(&self.scope, &self.database, self.name.clone());
+        let rows = collection.and_then(|it| it.aggregate(&stages)).map_err(failure)?;
+        Ok(Box::new(rows.map(|found| {
             let mut row = Row::new();
             found.and_then(|found| flatten("", &found.doc, &mut row)).map_err(failure)?;
             Ok(row)

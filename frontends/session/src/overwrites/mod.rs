@@ -20,7 +20,8 @@ use trefoil_common::sort::Sorter;
 use trefoil_engine::Request;
 use xxhash_rust::xxh3::xxh3_128;
 
-const MEMORY_BYTES: usize = 16 << 20;
+/// The sorter spills at this size, which leaves the rest of the pool to other requests.
+const RUN_BYTES: usize = 16 << 20;
 /// In place of a value's hash: the row leaves that column alone.
 const UNWRITTEN: u64 = 0;
 
@@ -55,8 +56,8 @@ pub struct Points(Records);
 #[cfg(feature = "series")]
 impl Points {
     /// For points that have some of `fields`, in this order.
-    pub fn new(fields: impl IntoIterator<Item = String>) -> Self {
-        Self(Records::new(fields.into_iter().map(|name| (name, Holds::Other)).collect()))
+    pub fn new(request: &Request, fields: impl IntoIterator<Item = String>) -> Self {
+        Self(Records::new(request, fields.into_iter().map(|name| (name, Holds::Other)).collect()))
     }
 
     /// Takes in the point at `position`. All points must give their tags in one order.
@@ -97,7 +98,7 @@ pub struct Rows {
 #[cfg(feature = "wide")]
 impl Rows {
     /// For rows that have these columns, in this order.
-    pub fn new(columns: &[&trefoil_wide::schema::Column]) -> Self {
+    pub fn new(request: &Request, columns: &[&trefoil_wide::schema::Column]) -> Self {
         use trefoil_wide::Type;
         use trefoil_wide::schema::Role;
         let holds = |ty: &Type| match ty {
@@ -108,7 +109,10 @@ impl Rows {
         let records = |role: Role| {
             // A counter is added to, so nothing of it is lost.
             let own = columns.iter().filter(|it| it.role == role && it.ty != Type::Counter);
-            Records::new(own.map(|column| (column.name.clone(), holds(&column.ty))).collect())
+            Records::new(
+                request,
+                own.map(|column| (column.name.clone(), holds(&column.ty))).collect(),
+            )
         };
         Self {
             roles: columns.iter().map(|column| column.role).collect(),
@@ -151,8 +155,8 @@ struct Records {
 }
 
 impl Records {
-    fn new(columns: Vec<(String, Holds)>) -> Self {
-        let sorter = Sorter::new(&Request::with_own_memory(MEMORY_BYTES));
+    fn new(request: &Request, columns: Vec<(String, Holds)>) -> Self {
+        let sorter = Sorter::new(request).run_bytes(RUN_BYTES);
         Self { columns, hasher: WideHasher::default(), sorter }
     }
 
@@ -236,6 +240,7 @@ mod tests {
     /// Every sequence of four rows, with two keys and two columns that each hold one of two values or none.
     #[test]
     fn the_first_row_that_would_change_a_written_value_is_found() {
+        let request = Request::with_own_memory(RUN_BYTES);
         for number in 0..18_u64.pow(4) {
             let row = |at| number / 18_u64.pow(at) % 18;
             let rows = [0, 1, 2, 3].map(|at| (row(at) / 9, [row(at) / 3 % 3, row(at) % 3]));
@@ -245,7 +250,7 @@ mod tests {
             };
             let expected = (0..4).find(|&later| (0..later).any(|earlier| clash(earlier, later)));
 
-            let mut records = Records::new(vec![(String::new(), Holds::Other); 2]);
+            let mut records = Records::new(&request, vec![(String::new(), Holds::Other); 2]);
             (0..).zip(rows).for_each(|(at, (key, values))| records.add(key, at, &values).unwrap());
             let found = records.first_overwrite().unwrap();
             assert_eq!(found.as_ref().map(|it| it.later as usize), expected, "{rows:?}");

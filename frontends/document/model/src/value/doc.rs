@@ -34,6 +34,11 @@ impl Doc {
         Self(Form::Raw(Bytes::from_static(&[5, 0, 0, 0, 0])))
     }
 
+    /// The document, unless it has no fields.
+    pub fn non_empty(&self) -> Option<&Self> {
+        (!self.is_empty()).then_some(self)
+    }
+
     /// Checks bytes from outside: their structure, their text and their depth.
     pub fn from_bytes(bytes: Bytes) -> Result<Self> {
         raw::validate(&bytes)?;

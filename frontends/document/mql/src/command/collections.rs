@@ -5,15 +5,15 @@ use std::sync::Arc;
 use trefoil_engine::rights::Right;
 use trefoil_engine::{Transaction, catalog};
 
-use super::query::non_empty;
+use super::query::doc_or_empty;
 use super::{Call, Reply, indexes};
 use crate::code::{self, INVALID_OPTIONS};
 use crate::collection::{self, Collection};
-use crate::namespace::{Namespace, check_database_name, check_right};
+use crate::namespace::{Namespace, check_right};
 use crate::pipeline::Pipeline;
+use crate::typed::all_in;
 use crate::{
-    Collation, Context, Doc, Error, Filter, Options, Result, Value, bail, changes, doc, ensure,
-    error, index_spec,
+    Collation, Context, Doc, Filter, Options, Result, Value, bail, changes, doc, ensure, error,
 };
 
 pub(super) const CREATE_OPTIONS: &str = "capped size max validator validationLevel validationAction collation viewOn pipeline \
@@ -92,10 +92,8 @@ pub(super) fn create(call: &Call<'_>) -> Result<Reply> {
         "size": size.map(Value::count),
         "max": max.map(Value::count),
     };
-    let collation = non_empty(options, "collation")?
-        .map(|spec| Collation::parse(&spec))
-        .transpose()?
-        .unwrap_or_default();
+    let collation =
+        call.context.clone().collated(&doc_or_empty(options, "collation")?, None)?.collation;
     let mut wanted: Doc = cap.iter().chain(settings(options, &call.context)?.iter()).collect();
     let is_view = wanted.contains("viewOn");
     ensure!(is_view || !wanted.contains("pipeline"), INVALID_OPTIONS, "'pipeline' needs 'viewOn'");
@@ -194,18 +192,9 @@ pub(super) fn modify(call: &Call<'_>) -> Result<Reply> {
 }
 
 pub(super) fn drop(call: &Call<'_>) -> Result<Reply> {
-    let namespace = call.namespace()?;
-    let reply = call.request.scope.write(|tx| {
-        let Some(collection) = namespace.find(tx)? else { return Ok::<_, Error>(Doc::new()) };
-        collection::remove(tx, &collection)?;
-        Ok(doc! { "nIndexesWas": Value::count(index_spec::listing(&collection, false).len()), "ns": namespace.to_string() })
-    })?;
-    Ok(reply.into())
-}
-
-pub(super) fn all_in(tx: &Transaction, database: &str) -> Result<Vec<Arc<Collection>>> {
-    check_database_name(database)?;
-    Ok(catalog::list(tx, &[database])?)
+    let collection = call.collection()?;
+    let Some(indexes) = collection.drop()? else { return Ok(Doc::new().into()) };
+    Ok(doc! { "nIndexesWas": Value::count(indexes), "ns": collection.namespace.to_string() }.into())
 }
 
 pub(super) fn drop_database(call: &Call<'_>) -> Result<Reply> {

@@ -38,12 +38,10 @@ pub fn command_context(scope: &Scope, name: &str, command: &Doc) -> Result<Conte
     if let Some(cursor) = options.doc("cursor")? {
         Options::new("cursor", &cursor).allow("batchSize")?.count("batchSize")?;
     }
-    let request = match options.count("maxTimeMS")? {
-        None | Some(0) => scope.request().clone(),
-        Some(millis) => scope.request().within(Duration::from_millis(millis)),
-    };
-    let now = scope.transaction().map_or_else(|| scope.engine().now(), |tx| tx.now());
-    let mut context = Context::new(now.millis(), request);
+    let mut context = Context::of(scope);
+    if let Some(millis @ 1..) = options.count("maxTimeMS")? {
+        context.request = context.request.within(Duration::from_millis(millis));
+    }
     context.allow_disk_use = options.flag("allowDiskUse")?.unwrap_or(true);
     options.doc("let")?.iter().try_for_each(|variables| context.bind(variables))?;
     Ok(context)

@@ -23,7 +23,10 @@ pub use self::table::command_names;
 use crate::namespace::{Namespace, check_right};
 use crate::pipeline::{Rows, rows_of};
 use crate::read::Trace;
-use crate::{ChangeStream, Context, Doc, Options, Receipt, Result, Text, Value, bail, code, error};
+use crate::{
+    ChangeStream, CollectionRef, Context, Doc, Options, Receipt, Result, Text, Value, bail, code,
+    error,
+};
 
 /// A command, and where to run it.
 #[derive(Clone, Copy)]
@@ -75,7 +78,7 @@ struct Call<'a> {
 pub fn execute(request: Request<'_>) -> Result<Reply> {
     let concern = WriteConcern::of(request.command)?;
     let scope = concern.durability().map(|durability| request.scope.with_durability(durability));
-    let outcome = run(Request { scope: scope.as_ref().unwrap_or(request.scope), ..request }, None);
+    let outcome = run(Request { scope: scope.as_ref().unwrap_or(request.scope), ..request });
     let Some(unmet) = concern.unmet() else { return outcome };
     let noted = |doc: Doc| doc.with("writeConcernError", unmet);
     match outcome {
@@ -90,20 +93,20 @@ pub fn execute(request: Request<'_>) -> Result<Reply> {
     }
 }
 
-fn run(request: Request<'_>, trace: Option<Arc<Trace>>) -> Result<Reply> {
-    let call = Call::new(request, trace)?;
+fn run(request: Request<'_>) -> Result<Reply> {
+    let call = Call::new(request)?;
     (call.command()?.run)(&call)
 }
 
 impl<'a> Call<'a> {
-    fn new(request: Request<'a>, trace: Option<Arc<Trace>>) -> Result<Self> {
+    fn new(request: Request<'a>) -> Result<Self> {
         let name = request
             .command
             .first()
             .ok_or_else(|| error!(code::COMMAND_NOT_FOUND, "the command is empty"))?
             .0;
         let context = command_context(request.scope, &name, request.command)?;
-        Ok(Self { request, name, context, trace })
+        Ok(Self { request, name, context, trace: None })
     }
 
     /// The command's entry in the table, if the caller may run it and all of the options are its own.
@@ -137,6 +140,16 @@ impl<'a> Call<'a> {
                 self.name
             ),
         }
+    }
+
+    /// The collection that the command's first field names, in the command's setting.
+    fn collection(&self) -> Result<CollectionRef<'a>> {
+        Ok(self.on(self.namespace()?))
+    }
+
+    fn on(&self, namespace: Namespace) -> CollectionRef<'a> {
+        let (context, trace) = (Some(self.context.clone()), self.trace.clone());
+        CollectionRef { scope: self.request.scope, namespace, context, trace }
     }
 
     fn cursor(&self, collection: &str, rows: Rows) -> Cursor {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use trefoil_engine::{Direction, KeyRange, Transaction, catalog};
 
-use super::collections::{all_in, filtered};
+use super::collections::filtered;
 use super::{Call, Reply};
 use crate::collection::{Collection, Definition};
 use crate::index::{self, ID_INDEX};
+use crate::typed::all_in;
 use crate::{Doc, Options, Result, Value, doc, index_spec, layout, store};
 
 #[derive(Default)]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use trefoil_engine::Scope;
 
+use super::{Call, Cursor};
 use crate::collection::Collection;
-use crate::pipeline::{Row, Rows, rows_of};
+use crate::pipeline::{Pipeline, Row, rows_of};
 use crate::store::{self, Records};
-use crate::{Filter, Projection, Result, code, ensure, index};
+use crate::{CollectionRef, Filter, Projection, Query, Result, Value, code, ensure, index};
 
 /// Gives `None` at the end of a snapshot, and takes a new one when it is asked again.
 struct Tail {
@@ -19,22 +20,30 @@ struct Tail {
     last_key: Option<Vec<u8>>,
 }
 
-pub(super) fn follow(
-    scope: &Scope,
-    collection: Option<&Arc<Collection>>,
-    filter: Filter,
-    projection: Option<Projection>,
-) -> Result<Rows> {
-    let Some(collection) = collection.cloned() else { return Ok(rows_of(Vec::new())) };
-    let fits = collection.definition.cap.is_some() && filter.search().is_none();
-    ensure!(
-        fits,
-        code::BAD_VALUE,
-        "a tailable cursor needs a capped collection, and cannot use $text"
-    );
-    let mut tail =
-        Tail { scope: scope.clone(), collection, filter, projection, open: None, last_key: None };
-    Ok(Box::new(std::iter::from_fn(move || tail.advance().transpose())))
+pub(super) fn follow(call: &Call<'_>, source: &CollectionRef<'_>, query: &Query) -> Result<Cursor> {
+    let opened = source.open()?;
+    let mut context = source.context_in(&opened, &query.collation)?;
+    context.request = call.endless_request();
+    let filter = Filter::parse_with_search(&query.filter, &context)?;
+    let projection = query.projection(&filter)?;
+    let order = query.sort.non_empty().cloned().map(Value::Doc).or(query.hints.index.clone());
+    let forwards = order.is_none_or(|order| order.get("$natural").as_whole() == Some(1));
+    ensure!(forwards, code::BAD_VALUE, "a tailable cursor takes no sort or hint");
+    let tailable = opened.collection.is_some() && query.limit == 0;
+    let mut rows = rows_of(Vec::new());
+    if let Some(collection) = opened.collection {
+        ensure!(
+            collection.definition.cap.is_some() && filter.search().is_none(),
+            code::BAD_VALUE,
+            "a tailable cursor needs a capped collection, and cannot use $text"
+        );
+        let scope = source.scope.clone();
+        let mut tail = Tail { scope, collection, filter, projection, open: None, last_key: None };
+        rows = Box::new(std::iter::from_fn(move || tail.advance().transpose()));
+    }
+    let rows = opened.reader.chain(rows, Pipeline::of(query.page().collect(), &context))?;
+    let cursor = call.cursor(&source.namespace.collection, rows);
+    Ok(Cursor { tailable, request: context.request, ..cursor })
 }
 
 impl Tail {

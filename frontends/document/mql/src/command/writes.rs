@@ -2,14 +2,12 @@
 
 use trefoil_engine::rights::Right;
 
-use super::query::{hints, non_empty};
+use super::query::{doc_or_empty, hints};
 use super::{Call, Cursor, Reply};
 use crate::code::{self, FAILED_TO_PARSE};
 use crate::namespace::{Namespace, check_right};
-use crate::pipeline::{Pipeline, Rows, rows_of};
-use crate::read::Reader;
-use crate::write::change::{Change, Returning};
-use crate::write::{self, Action, Outcome, Settings, Statement};
+use crate::pipeline::{Rows, rows_of};
+use crate::write::{self, Action, Change, Outcome, Returning, Statement, WriteOptions};
 use crate::{Doc, Error, MAX_WRITE_BATCH, Options, Result, Value, bail, doc, ensure, error};
 
 /// Past this many bytes of write errors, the rest carry only their codes, so that the reply fits.
@@ -28,15 +26,11 @@ fn items(call: &Call<'_>, name: &str) -> Result<Vec<Doc>> {
 
 /// What every kind of change may say beside its filter and its update.
 fn change(options: Options<'_>, filter: Doc, update: Option<Value>) -> Result<Change> {
-    let valid =
-        update.as_ref().is_none_or(|update| matches!(update, Value::Doc(_) | Value::Array(_)));
-    ensure!(valid, FAILED_TO_PARSE, "an update must be an object or an array");
     ensure!(
         update.is_some() || options.get("arrayFilters").is_nullish(),
         FAILED_TO_PARSE,
         "arrayFilters need an update"
     );
-    update.iter().filter_map(Value::as_array).try_for_each(Pipeline::check_outline)?;
     Ok(Change {
         filter,
         update,
@@ -44,16 +38,16 @@ fn change(options: Options<'_>, filter: Doc, update: Option<Value>) -> Result<Ch
         constants: options.doc("c")?.or(options.doc("constants")?).unwrap_or_default(),
         multi: options.is_set("multi")?,
         upsert: options.is_set("upsert")?,
-        sort: non_empty(options, "sort")?,
-        collation: non_empty(options, "collation")?,
+        sort: doc_or_empty(options, "sort")?,
+        collation: doc_or_empty(options, "collation")?,
         hints: hints(options)?,
         returning: None,
     })
 }
 
-/// The changes of an `update`, a `delete` or a `findAndModify`.
-fn changes(call: &Call<'_>) -> Result<Vec<Change>> {
-    let update = |spec: &Doc| {
+impl Change {
+    /// Reads one update in MongoDB's form, `{q, u, ...}`, which pymongo's operations have too.
+    pub fn of_update(spec: &Doc) -> Result<Self> {
         let options = Options::new("update.updates", spec)
             .allow("q u c multi upsert arrayFilters collation hint sort")?;
         change(
@@ -61,21 +55,24 @@ fn changes(call: &Call<'_>) -> Result<Vec<Change>> {
             options.required("q", Options::doc)?,
             Some(options.required("u", Options::any)?),
         )
-    };
-    let delete = |spec: &Doc| {
+    }
+
+    /// Reads one delete in MongoDB's form, `{q, limit, ...}`.
+    pub fn of_delete(spec: &Doc) -> Result<Self> {
         let options = Options::new("delete.deletes", spec).allow("q limit collation hint")?;
-        let limit = options
-            .required("limit", Options::any)?
-            .as_whole()
-            .filter(|limit| matches!(limit, 0 | 1));
-        let multi = limit
-            .ok_or_else(|| error!(FAILED_TO_PARSE, "the limit of a delete must be 0 or 1"))?
-            == 0;
-        Ok(Change { multi, ..change(options, options.required("q", Options::doc)?, None)? })
-    };
+        let multi = match options.required("limit", Options::any)?.as_whole() {
+            Some(limit @ (0 | 1)) => limit == 0,
+            _ => bail!(FAILED_TO_PARSE, "the limit of a delete must be 0 or 1"),
+        };
+        Ok(Self { multi, ..change(options, options.required("q", Options::doc)?, None)? })
+    }
+}
+
+/// The changes of an `update`, a `delete` or a `findAndModify`.
+fn changes(call: &Call<'_>) -> Result<Vec<Change>> {
     match &*call.name {
-        "update" => items(call, "updates")?.iter().map(update).collect(),
-        "delete" => items(call, "deletes")?.iter().map(delete).collect(),
+        "update" => items(call, "updates")?.iter().map(Change::of_update).collect(),
+        "delete" => items(call, "deletes")?.iter().map(Change::of_delete).collect(),
         _ => {
             let options = call.options();
             let (update, remove, new) =
@@ -90,43 +87,29 @@ fn changes(call: &Call<'_>) -> Result<Vec<Change>> {
                 FAILED_TO_PARSE,
                 "remove: true cannot go with new or upsert"
             );
-            let returning = Some(Returning { new, fields: non_empty(options, "fields")? });
+            let returning = Some(Returning { new, fields: doc_or_empty(options, "fields")? });
             Ok(vec![Change {
                 returning,
-                ..change(options, options.doc("query")?.unwrap_or_default(), update)?
+                ..change(options, doc_or_empty(options, "query")?, update)?
             }])
         }
     }
 }
 
-fn run(call: &Call<'_>, statements: &[Statement]) -> Result<Vec<Outcome>> {
+fn write_options<'a>(call: &Call<'a>) -> Result<WriteOptions<'a>> {
     let options = call.options();
-    // A driver's transaction is aborted by the first error, so nothing after it may run.
-    let ordered =
-        options.flag("ordered")?.unwrap_or(true) || call.request.command.contains("autocommit");
-    let settings = Settings {
-        context: call.context.clone(),
-        ordered,
+    Ok(WriteOptions {
+        // A driver's transaction is aborted by the first error, so nothing after it may run.
+        unordered: options.flag("ordered")? == Some(false)
+            && !call.request.command.contains("autocommit"),
         bypass_validation: options.is_set("bypassDocumentValidation")?,
-    };
-    write::run(call.request.scope, statements, &settings, call.request.receipt)
-}
-
-fn run_actions(call: &Call<'_>, actions: impl Iterator<Item = Action>) -> Result<Vec<Outcome>> {
-    let namespace = call.namespace()?;
-    run(
-        call,
-        &actions
-            .map(|action| Statement { namespace: namespace.clone(), action })
-            .collect::<Vec<_>>(),
-    )
+        receipt: call.request.receipt,
+    })
 }
 
 fn run_changes(call: &Call<'_>) -> Result<Vec<Outcome>> {
-    let mut outcomes = run_actions(
-        call,
-        changes(call)?.into_iter().map(|change| Action::Change(Box::new(change))),
-    )?;
+    let actions = changes(call)?.into_iter().map(Action::from);
+    let mut outcomes = call.collection()?.write(actions, write_options(call)?)?;
     // MongoDB reports nothing of a statement that failed halfway, though its changes stay.
     for outcome in outcomes.iter_mut().filter(|outcome| outcome.error.is_some()) {
         (outcome.count, outcome.modified) = (0, 0);
@@ -139,10 +122,7 @@ pub(super) fn targets(call: &Call<'_>) -> Result<Rows> {
     let [change] = &changes(call)?[..] else {
         bail!(code::INVALID_LENGTH, "explain takes a write of one statement")
     };
-    let mut reader = Reader::new(call.request.scope.read()?, call.request.database);
-    reader.trace = call.trace.clone();
-    let collection = call.namespace()?.find_stored(&reader.tx)?;
-    change.parse(collection.as_deref(), &call.context)?.targets(&reader, collection)
+    call.collection()?.targets(change)
 }
 
 fn total<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>, count: fn(&Outcome) -> u64) -> Value {
@@ -183,8 +163,8 @@ fn summary(outcomes: &[Outcome]) -> Doc {
 }
 
 pub(super) fn insert(call: &Call<'_>) -> Result<Reply> {
-    Ok(summary(&run_actions(call, items(call, "documents")?.into_iter().map(Action::Insert))?)
-        .into())
+    let actions = items(call, "documents")?.into_iter().map(Action::Insert);
+    Ok(summary(&call.collection()?.write(actions, write_options(call)?)?).into())
 }
 
 pub(super) fn update(call: &Call<'_>) -> Result<Reply> {
@@ -197,8 +177,7 @@ pub(super) fn delete(call: &Call<'_>) -> Result<Reply> {
 }
 
 pub(super) fn find_and_modify(call: &Call<'_>) -> Result<Reply> {
-    let outcome = run_changes(call)?.pop().unwrap_or_default();
-    outcome.error.map_or(Ok(()), Err)?;
+    let outcome = run_changes(call)?.pop().unwrap_or_default().into_result()?;
     let updated = call
         .request
         .command
@@ -254,7 +233,8 @@ pub(super) fn bulk_write(call: &Call<'_>) -> Result<Reply> {
         .iter()
         .map(|spec| bulk_statement(spec, &namespaces))
         .collect::<Result<Vec<_>>>()?;
-    let outcomes = run(call, &statements)?;
+    let outcomes =
+        write::run(call.request.scope, &statements, call.context.clone(), write_options(call)?)?;
 
     let errors_only = call.options().is_set("errorsOnly")?;
     let (mut inserts, mut updates, mut deletes, mut results) =

@@ -10,7 +10,7 @@ pub(super) const MANY: usize = usize::MAX;
 type Body = fn(&Args<'_>) -> Result<Value>;
 
 /// An operator that evaluates all of its arguments first.
-pub struct Function {
+pub(crate) struct Function {
     pub(super) name: &'static str,
     pub(super) shape: Shape,
     /// After a null among this many leading arguments the rest are not evaluated, and cannot fail.

@@ -35,8 +35,7 @@ const REDUCE_CHECK_INTERVAL: usize = 16;
 
 /// A parsed expression.
 #[derive(Clone)]
-#[allow(missing_docs, reason = "the variants are named for their operators")]
-pub enum Expr {
+pub(crate) enum Expr {
     Literal(Value),
     /// `$path`.
     Field(Path),
@@ -67,7 +66,7 @@ pub enum Expr {
 
 /// An operator that evaluates its body for each element of an array.
 #[derive(Clone)]
-pub struct Loop {
+pub(crate) struct Loop {
     input: Expr,
     variable: Text,
     body: Expr,
@@ -108,7 +107,7 @@ impl<'a> Scope<'a> {
 
 impl Expr {
     /// The expression's value for one document.
-    pub fn evaluate(&self, doc: &Doc, context: &Context) -> Result<Value> {
+    pub(crate) fn evaluate(&self, doc: &Doc, context: &Context) -> Result<Value> {
         self.value(&Scope { doc, score: None, context, meter: &Meter::new(context), local: None })
     }
 

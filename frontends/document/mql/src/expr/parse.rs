@@ -14,7 +14,7 @@ const MAX_VARIABLES: usize = 1000;
 
 impl Expr {
     /// Parses an expression. The context's variables become constants in it.
-    pub fn parse(spec: &Value, context: &Context) -> Result<Self> {
+    pub(crate) fn parse(spec: &Value, context: &Context) -> Result<Self> {
         Parser { context, locals: Vec::new(), variables_read: 0 }.any(spec)
     }
 

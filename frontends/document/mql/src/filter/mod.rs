@@ -21,7 +21,7 @@ use crate::{Context, Doc, Path, Result, Value};
 
 /// A parsed query filter.
 #[derive(Clone)]
-pub struct Filter {
+pub(crate) struct Filter {
     root: Node,
     search: Option<Search>,
     /// What a document that the search does not find must pass, if `$text` is inside an `$or`.
@@ -31,7 +31,7 @@ pub struct Filter {
 
 /// A condition on a document.
 #[derive(Clone)]
-pub enum Node {
+pub(crate) enum Node {
     /// All hold. With no children it is always true.
     And(Vec<Node>),
     /// At least one holds. With no children it is always false.
@@ -50,7 +50,7 @@ pub enum Node {
 
 /// A condition on one value.
 #[derive(Clone)]
-pub enum Test {
+pub(crate) enum Test {
     /// `$eq`, `$lt`, `$lte`, `$gt` or `$gte`.
     Compare(Comparison, Value),
     /// `$in`: values by their keys, and regular expressions.
@@ -64,7 +64,6 @@ pub enum Test {
     /// `$mod`: divisor and remainder.
     Mod(i64, i64),
     /// `$bitsAllSet` and its kin: whether all or any of the positions must be set or clear.
-    #[allow(missing_docs)]
     Bits { all: bool, set: bool, positions: Vec<u32> },
     /// `$size`.
     Size(usize),
@@ -76,8 +75,7 @@ pub enum Test {
 
 /// The comparisons of filters and expressions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Comparison {
+pub(crate) enum Comparison {
     Eq,
     Lt,
     Lte,
@@ -98,7 +96,7 @@ impl Comparison {
     }
 
     /// The comparison that says the same with its sides swapped.
-    pub fn flipped(self) -> Self {
+    pub(crate) fn flipped(self) -> Self {
         match self {
             Self::Eq => Self::Eq,
             Self::Lt => Self::Gt,
@@ -109,7 +107,7 @@ impl Comparison {
     }
 
     /// Whether a value that is in `order` to the operand passes.
-    pub fn accepts(self, order: Ordering) -> bool {
+    pub(crate) fn accepts(self, order: Ordering) -> bool {
         match self {
             Self::Eq => order.is_eq(),
             Self::Lt => order.is_lt(),
@@ -122,7 +120,7 @@ impl Comparison {
 
 impl Filter {
     /// Parses a filter that has no text index to turn to.
-    pub fn parse(spec: &Doc, context: &Context) -> Result<Self> {
+    pub(crate) fn parse(spec: &Doc, context: &Context) -> Result<Self> {
         let filter = Self::parse_with_search(spec, context)?;
         crate::ensure!(
             filter.search.is_none(),
@@ -133,7 +131,7 @@ impl Filter {
     }
 
     /// Parses a filter on a collection. The caller must apply its [`search`](Self::search).
-    pub fn parse_with_search(spec: &Doc, context: &Context) -> Result<Self> {
+    pub(crate) fn parse_with_search(spec: &Doc, context: &Context) -> Result<Self> {
         let mut parser = parse::Parser::new(context, true);
         let root = parser.document(spec, parse::Level::Top)?;
         let without_search =
@@ -144,7 +142,7 @@ impl Filter {
     }
 
     /// The filter that both pass. Only the first may have a `$text`.
-    pub fn and(mut self, other: Self) -> Self {
+    pub(crate) fn and(mut self, other: Self) -> Self {
         self.unsearched =
             self.unsearched.map(|node| Box::new(Node::all(vec![*node, other.root.clone()])));
         self.root = Node::all(vec![self.root, other.root]);
@@ -152,38 +150,38 @@ impl Filter {
     }
 
     /// Whether the document passes, taking any `$text` to hold.
-    pub fn matches(&self, doc: &Doc) -> Result<bool> {
+    pub(crate) fn matches(&self, doc: &Doc) -> Result<bool> {
         self.root.matches(doc, &self.context, &mut None)
     }
 
     /// Whether the document passes although the `$text` does not hold.
-    pub fn matches_unsearched(&self, doc: &Doc) -> Result<bool> {
+    pub(crate) fn matches_unsearched(&self, doc: &Doc) -> Result<bool> {
         self.unsearched().map_or(Ok(false), |node| node.matches(doc, &self.context, &mut None))
     }
 
     /// The conditions under which a document passes although the `$text` does not hold.
-    pub fn unsearched(&self) -> Option<&Node> {
+    pub(crate) fn unsearched(&self) -> Option<&Node> {
         self.unsearched.as_deref()
     }
 
     /// The array position through which the document passes: what `$` stands for.
-    pub fn matched_position(&self, doc: &Doc) -> Result<Option<usize>> {
+    pub(crate) fn matched_position(&self, doc: &Doc) -> Result<Option<usize>> {
         let mut position = None;
         Ok(self.root.matches(doc, &self.context, &mut position)?.then_some(position).flatten())
     }
 
     /// The tree of conditions.
-    pub fn root(&self) -> &Node {
+    pub(crate) fn root(&self) -> &Node {
         &self.root
     }
 
     /// The `$text` condition.
-    pub fn search(&self) -> Option<&Search> {
+    pub(crate) fn search(&self) -> Option<&Search> {
         self.search.as_ref()
     }
 
     /// The context that the filter was parsed in.
-    pub fn context(&self) -> &Context {
+    pub(crate) fn context(&self) -> &Context {
         &self.context
     }
 }
@@ -210,12 +208,12 @@ impl Node {
     }
 
     /// The conditions that must all hold for this one to hold.
-    pub fn conjuncts(&self) -> &[Node] {
+    pub(crate) fn conjuncts(&self) -> &[Node] {
         if let Self::And(children) = self { children } else { std::slice::from_ref(self) }
     }
 
     /// Whether this node or one below it, outside any `$elemMatch`, passes a test.
-    pub fn any(&self, test: &mut impl FnMut(&Node) -> bool) -> bool {
+    pub(crate) fn any(&self, test: &mut impl FnMut(&Node) -> bool) -> bool {
         test(self)
             || match self {
                 Self::And(children) | Self::Or(children) => {

@@ -13,7 +13,7 @@ use crate::{Collation, Doc, Result, Text, Value, bail, doc, ensure, error, numbe
 
 /// A parsed schema.
 #[derive(Clone)]
-pub struct Schema(Vec<Keyword>);
+pub(crate) struct Schema(Vec<Keyword>);
 
 #[derive(Clone)]
 struct Keyword {
@@ -81,7 +81,7 @@ impl Schema {
     }
 
     /// Describes each keyword that the value breaks, for a validation error's `errInfo`.
-    pub fn violations(&self, value: &Value) -> Result<Vec<Value>> {
+    pub(crate) fn violations(&self, value: &Value) -> Result<Vec<Value>> {
         let mut found = Vec::new();
         for keyword in &self.0 {
             if !keyword.accepts(value)? {

@@ -65,7 +65,7 @@ pub(super) fn expand(operand: &Value, context: &Context) -> Result<Vec<Doc>> {
 
 /// A parsed `$bucketAuto`.
 #[derive(Clone)]
-pub struct BucketAuto {
+pub(crate) struct BucketAuto {
     subject: Expr,
     buckets: usize,
     outputs: Outputs,

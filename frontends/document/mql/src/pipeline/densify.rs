@@ -15,7 +15,7 @@ const MAX_GENERATED: usize = 500_000;
 
 /// A parsed `$densify`.
 #[derive(Clone)]
-pub struct Densify {
+pub(crate) struct Densify {
     field: Path,
     partition: Vec<Path>,
     step: Value,

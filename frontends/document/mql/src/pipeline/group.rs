@@ -17,7 +17,7 @@ use crate::{Context, Doc, Result, Text, Value, ensure, error};
 
 /// A parsed `$group`.
 #[derive(Clone)]
-pub struct Group {
+pub(crate) struct Group {
     id: Expr,
     outputs: Outputs,
 }

@@ -41,7 +41,7 @@ fn equal_to_any(path: &Path, values: &[Value], context: &Context) -> Result<Filt
 
 /// A parsed `$lookup`.
 #[derive(Clone)]
-pub struct Lookup {
+pub(crate) struct Lookup {
     from: Target,
     /// The local and the foreign field.
     fields: Option<(Path, Path)>,
@@ -262,7 +262,7 @@ impl HashTable {
 
 /// A parsed `$graphLookup`.
 #[derive(Clone)]
-pub struct GraphLookup {
+pub(crate) struct GraphLookup {
     from: Text,
     start: Expr,
     connect_from: Path,

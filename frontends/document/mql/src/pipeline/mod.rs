@@ -2,7 +2,7 @@
 //!
 //! A stage that must see all of its input, such as a sort or a group, does nothing until its first
 //! row is asked for. Stages reach other collections through [`Collections`]. Reading the first
-//! collection and writing an [`Output`] are left to the caller, who has the storage.
+//! collection and writing an [`Output`] are left to the caller.
 
 mod bucket;
 mod densify;
@@ -16,12 +16,11 @@ mod window;
 
 use std::sync::Arc;
 
-pub use output::{Merge, Output, WhenMatched, WhenNotMatched};
+pub(crate) use output::{Merge, Output, WhenMatched, WhenNotMatched};
 use trefoil_common::{RowSource, Source};
 use trefoil_engine::Reservation;
 
 use crate::expr::Expr;
-pub use crate::spill::Spool;
 use crate::spill::{Sorted, Sorter, holding};
 use crate::{
     Collation, Context, Doc, Filter, Path, Projection, Result, SortOrder, Text, Value, bail, error,
@@ -33,14 +32,14 @@ pub struct Row {
     /// The document.
     pub doc: Doc,
     /// Its relevance, if `$text` found it.
-    pub score: Option<f64>,
+    pub(crate) score: Option<f64>,
 }
 
 /// A stream of rows.
 pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 
 /// The collections of one database, under one snapshot.
-pub trait Collections: Send + Sync {
+pub(crate) trait Collections: Send + Sync {
     /// Runs a pipeline on a collection or a view.
     fn aggregate(&self, collection: &str, pipeline: Pipeline) -> Result<Rows>;
 
@@ -53,19 +52,18 @@ pub trait Collections: Send + Sync {
 
 /// A parsed pipeline.
 #[derive(Clone)]
-pub struct Pipeline {
+pub(crate) struct Pipeline {
     /// The stages in order.
-    pub stages: Vec<Stage>,
+    pub(crate) stages: Vec<Stage>,
     /// A final `$out` or `$merge`.
-    pub output: Option<Output>,
+    pub(crate) output: Option<Output>,
     /// The setting that the stages run in.
-    pub context: Context,
+    pub(crate) context: Context,
 }
 
 /// One stage. Those that MongoDB defines in terms of others are parsed into those others.
 #[derive(Clone)]
-#[allow(missing_docs, reason = "the variants are named for their stages")]
-pub enum Stage {
+pub(crate) enum Stage {
     Match(Filter),
     Sort(SortOrder),
     Skip(u64),
@@ -105,7 +103,7 @@ impl Row {
 }
 
 /// A stream of the given documents.
-pub fn rows_of(docs: Vec<Doc>) -> Rows {
+pub(crate) fn rows_of(docs: Vec<Doc>) -> Rows {
     Box::new(docs.into_iter().map(|doc| Ok(doc.into())))
 }
 
@@ -130,17 +128,17 @@ fn map_rows(
 
 impl Pipeline {
     /// A pipeline of stages that are already parsed.
-    pub fn of(stages: Vec<Stage>, context: &Context) -> Self {
+    pub(crate) fn of(stages: Vec<Stage>, context: &Context) -> Self {
         Self { stages, output: None, context: context.clone() }
     }
 
     /// Whether it starts with `$documents` or `$from`, and so reads no collection.
-    pub fn has_own_source(&self) -> bool {
+    pub(crate) fn has_own_source(&self) -> bool {
         matches!(self.stages.first(), Some(Stage::Documents(_) | Stage::From(_)))
     }
 
     /// Removes the filter at the head, so that the caller can answer it from an index.
-    pub fn take_filter(&mut self) -> Result<Filter> {
+    pub(crate) fn take_filter(&mut self) -> Result<Filter> {
         // A filter gives the same result before a sort as after it.
         if let [Stage::Sort(_), Stage::Match(filter), ..] = &self.stages[..]
             && filter.search().is_none()
@@ -161,7 +159,11 @@ impl Pipeline {
     }
 
     /// Chains the stages onto `input`.
-    pub fn run(mut self, mut input: Rows, collections: &Arc<dyn Collections>) -> Result<Rows> {
+    pub(crate) fn run(
+        mut self,
+        mut input: Rows,
+        collections: &Arc<dyn Collections>,
+    ) -> Result<Rows> {
         if let Some(Stage::From(source)) = self.stages.first() {
             let source = collections.open(source)?;
             self.stages.remove(0);
@@ -190,7 +192,7 @@ impl Pipeline {
 }
 
 /// How many rows these stages read at most.
-pub fn rows_needed(stages: &[Stage]) -> u64 {
+pub(crate) fn rows_needed(stages: &[Stage]) -> u64 {
     let mut skipped: u64 = 0;
     for stage in stages {
         match stage {
@@ -285,7 +287,7 @@ impl Stage {
 }
 
 /// Sorts rows, spilling to disk if need be.
-pub fn sort(input: Rows, order: SortOrder, context: &Context) -> Rows {
+pub(crate) fn sort(input: Rows, order: SortOrder, context: &Context) -> Rows {
     sorted(input, u64::MAX, context.clone(), move |row| order.key(row))
 }
 

@@ -7,31 +7,30 @@ use crate::{Context, Doc, Options, Path, Result, Text, Update, Value, bail, doc,
 
 /// Where a pipeline's rows are written.
 #[derive(Clone)]
-pub struct Output {
+pub(crate) struct Output {
     /// The database, if it is not the pipeline's own.
-    pub database: Option<Text>,
+    pub(crate) database: Option<Text>,
     /// The collection.
-    pub collection: Text,
+    pub(crate) collection: Text,
     /// How rows join the documents that are there. Without it they replace them all.
-    pub merge: Option<Merge>,
+    pub(crate) merge: Option<Merge>,
 }
 
 /// The options of `$merge`.
 #[derive(Clone)]
-pub struct Merge {
+pub(crate) struct Merge {
     /// The fields that identify a document.
-    pub on: Vec<Path>,
+    pub(crate) on: Vec<Path>,
     /// What happens to a document that a row matches.
-    pub when_matched: WhenMatched,
+    pub(crate) when_matched: WhenMatched,
     /// What happens to a row that matches nothing.
-    pub when_not_matched: WhenNotMatched,
+    pub(crate) when_not_matched: WhenNotMatched,
     variables: Vec<(Text, Expr)>,
 }
 
 /// The choices for `whenMatched`.
 #[derive(Clone, PartialEq)]
-#[allow(missing_docs)]
-pub enum WhenMatched {
+pub(crate) enum WhenMatched {
     Replace,
     KeepExisting,
     Merge,
@@ -41,8 +40,7 @@ pub enum WhenMatched {
 
 /// The choices for `whenNotMatched`.
 #[derive(Clone, Copy, PartialEq)]
-#[allow(missing_docs)]
-pub enum WhenNotMatched {
+pub(crate) enum WhenNotMatched {
     Insert,
     Discard,
     Fail,
@@ -139,7 +137,7 @@ impl Merge {
     }
 
     /// The update that a row makes to the document it matches; `None` leaves that as it is.
-    pub fn update(&self, row: &Doc, context: &Context) -> Result<Option<Update>> {
+    pub(crate) fn update(&self, row: &Doc, context: &Context) -> Result<Option<Update>> {
         let mut context = context.clone();
         for (name, expr) in &self.variables {
             let value = expr.evaluate(row, &context)?;

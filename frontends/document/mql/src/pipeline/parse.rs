@@ -25,7 +25,7 @@ fn name_and_operand(spec: &Value) -> Result<(crate::Text, Value)> {
 
 impl Pipeline {
     /// Parses the stages of an `aggregate`.
-    pub fn parse(specs: &[Value], context: &Context) -> Result<Self> {
+    pub(crate) fn parse(specs: &[Value], context: &Context) -> Result<Self> {
         ensure!(
             specs.len() <= MAX_STAGES,
             7749501,
@@ -45,7 +45,7 @@ impl Pipeline {
     }
 
     /// Parses a pipeline inside a stage or a view, which may not write.
-    pub fn parse_nested(specs: &[Value], context: &Context) -> Result<Self> {
+    pub(crate) fn parse_nested(specs: &[Value], context: &Context) -> Result<Self> {
         let pipeline = Self::parse(specs, context)?;
         ensure!(
             pipeline.output.is_none(),
@@ -56,7 +56,7 @@ impl Pipeline {
     }
 
     /// Refuses a list that holds anything but stages, without looking into them.
-    pub fn check_outline(specs: &[Value]) -> Result<()> {
+    pub(crate) fn check_outline(specs: &[Value]) -> Result<()> {
         specs.iter().try_for_each(|spec| {
             let name = name_and_operand(spec)?.0;
             let mut known =

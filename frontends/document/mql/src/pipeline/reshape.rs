@@ -6,7 +6,7 @@ use crate::{Context, Doc, Options, Path, Result, Value, bail, doc, error};
 
 /// A parsed `$unwind`.
 #[derive(Clone)]
-pub struct Unwind {
+pub(crate) struct Unwind {
     path: Path,
     index: Option<Path>,
     keep_empty: bool,

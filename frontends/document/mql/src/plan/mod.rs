@@ -25,13 +25,30 @@ use crate::{Doc, Filter, Result, SortOrder, Value, bail, doc, ensure, error, ind
 const RACE_KEYS: std::ops::RangeInclusive<u64> = 100..=20_000;
 
 /// What the caller asks of the planner beside the filter.
-#[derive(Clone, Default)]
-pub(crate) struct Hints {
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
     /// An index's name or key pattern, or `{$natural: 1 or -1}`.
     pub(crate) index: Option<Value>,
-    /// The least and the first excluded key of the hinted index.
-    pub(crate) min: Option<Doc>,
-    pub(crate) max: Option<Doc>,
+    /// The least and the first excluded key of the hinted index, unless they are empty.
+    pub(crate) min: Doc,
+    pub(crate) max: Doc,
+}
+
+impl Hints {
+    /// Insists on an index, given by its name or its key pattern.
+    pub fn index(hint: Value) -> Result<Self> {
+        let index = match hint {
+            Value::Doc(empty) if empty.is_empty() => None,
+            Value::Doc(_) | Value::String(_) => Some(hint),
+            Value::Missing => None,
+            other => bail!(code::FAILED_TO_PARSE, "a hint is a name or a key pattern, not {other}"),
+        };
+        Ok(Self { index, ..Self::default() })
+    }
+
+    fn has_bounds(&self) -> bool {
+        !self.min.is_empty() || !self.max.is_empty()
+    }
 }
 
 pub(crate) enum Plan {
@@ -44,6 +61,17 @@ pub(crate) enum Plan {
 }
 
 impl Plan {
+    /// The first case, which needs no parsed filter: the key of the one record that `filter` matches, if
+    /// that is nothing but an `_id` which can be no operator or pattern.
+    pub(crate) fn for_bare_id(collection: &Collection, filter: &Doc, hints: &Hints) -> Option<Key> {
+        let (name, id) = filter.only()?;
+        let is_plain = !matches!(id, Value::Doc(_) | Value::Regex(_) | Value::Undefined);
+        let is_free = hints.index.is_none() && !hints.has_bounds();
+        (name == "_id" && is_plain && is_free && collection.definition.is_keyed_by_id())
+            .then(|| layout::record(collection, &id))
+    }
+
+    /// Every other case.
     pub(crate) fn choose(
         tx: &Transaction,
         collection: &Collection,
@@ -76,7 +104,7 @@ impl Plan {
         if let Some(hint) = &hints.index {
             return Ok(Self::Scans(vec![hinted(&planner, conditions, hint, hints)?]));
         }
-        ensure!(hints.min.is_none() && hints.max.is_none(), 51173, "min and max need a hint");
+        ensure!(!hints.has_bounds(), 51173, "min and max need a hint");
         if let Some(id) = conditions.iter().find_map(|condition| planner.exact_id(condition)) {
             return Ok(Self::ById(layout::record(collection, id)));
         }
@@ -112,14 +140,6 @@ impl Plan {
             Self::Scans(scans) => union(scans),
         }
     }
-}
-
-/// The key of the one record that `filter` matches, if it is nothing but an `_id` that can be no operator or pattern.
-pub(crate) fn only_key(collection: &Collection, filter: &Doc) -> Option<Key> {
-    let (name, id) = filter.only()?;
-    let is_plain = !matches!(id, Value::Doc(_) | Value::Regex(_) | Value::Undefined);
-    (name == "_id" && is_plain && collection.definition.is_keyed_by_id())
-        .then(|| layout::record(collection, &id))
 }
 
 impl Planner<'_> {
@@ -178,8 +198,8 @@ fn hinted(
     let usable =
         place.is_none_or(|place| indexes[place].ready && !indexes[place].definition.hidden);
     ensure!(usable, BAD_VALUE, "hint provided does not correspond to an existing index");
-    if hints.min.is_some() || hints.max.is_some() {
-        return planner.between(place, hints.min.as_ref(), hints.max.as_ref());
+    if hints.has_bounds() {
+        return planner.between(place, hints.min.non_empty(), hints.max.non_empty());
     }
     planner.on(place, conditions).into_iter().next().ok_or_else(|| {
         error!(code::NO_QUERY_EXECUTION_PLANS, "the hinted index cannot answer this query")

@@ -14,7 +14,7 @@ use crate::{Context, Doc, Filter, Path, Result, Text, Value, error};
 
 /// A parsed projection.
 #[derive(Clone)]
-pub struct Projection {
+pub(crate) struct Projection {
     root: Level,
     /// Whether fields that the specification does not name are dropped.
     inclusive: bool,
@@ -48,7 +48,7 @@ type Fields = Vec<(Text, Value)>;
 
 impl Projection {
     /// Reshapes one document.
-    pub fn apply(&self, row: &Row) -> Result<Doc> {
+    pub(crate) fn apply(&self, row: &Row) -> Result<Doc> {
         let mut doc = self.document(&self.root, &row.doc, row, &Meter::new(&self.context))?;
         if let Some((path, query)) = &self.positional {
             let position = query.matched_position(&row.doc)?;

@@ -18,7 +18,7 @@ struct Parser<'a> {
 
 impl Projection {
     /// The projection of a `find` with the given query.
-    pub fn for_find(spec: &Doc, query: &Filter) -> Result<Self> {
+    pub(crate) fn for_find(spec: &Doc, query: &Filter) -> Result<Self> {
         Parser::new(query.context(), Some(query), false).finish(spec)
     }
 

@@ -112,3 +112,40 @@ fn an_expression_is_limited_by_what_it_holds_at_once() {
         project(&fields).unwrap_or_else(|error| panic!("{fields}: {error}"));
     }
 }
+
+#[test]
+fn distinct_is_refused_past_its_share_and_counts_each_value_once() {
+    let db = cramped();
+    db.run(&numbered(
+        3000,
+        &format!("same: '{0}', own: {{n: '$n', text: '{0}'}}", "x".repeat(1000)),
+    ));
+    assert_eq!(db.run("db.c.distinct('same')").len(), 1);
+    assert_eq!(db.try_run("db.c.distinct('own')").unwrap_err().code(), 146);
+    assert_eq!(reserved_bytes(&db), 0);
+}
+
+#[test]
+fn a_scan_that_meets_documents_twice_gives_each_once_within_its_share() {
+    const COUNT: usize = 9000;
+    let db = cramped();
+    let long_id = format!("{{$concat: ['{}', {{$toString: '$n'}}]}}", "x".repeat(400));
+    db.run(&format!(
+        "db.c.createIndex({{tags: 1}}); db.c.createIndex({{n: 1}})
+         db.aggregate([{{$documents: [{{n: {{$range: [0, {COUNT}]}}}}]}}, {{$unwind: '$n'}},
+                       {{$set: {{_id: {long_id}, tags: [1, 2]}}}}, {{$merge: 'c'}}])"
+    ));
+    let in_two_indexes: Value =
+        [doc! { "tags": 2 }, doc! { "n": doc! { "$gte": 0 } }].into_iter().collect();
+    for filter in [doc! { "tags": doc! { "$gte": 1 } }, doc! { "$or": in_two_indexes }] {
+        let (mut found, mut peak_bytes) = (Vec::new(), 0);
+        for row in open(&db, doc! { "$match": filter.clone() }).rows {
+            found.push(row.unwrap().doc.get("n").as_whole().unwrap());
+            peak_bytes = peak_bytes.max(reserved_bytes(&db));
+        }
+        found.sort_unstable();
+        assert!(found.into_iter().eq(0..COUNT as i64), "{filter}");
+        // The keys alone are 3.5 MiB.
+        assert!((MIB / 2..2 * MIB).contains(&peak_bytes), "{filter}: {peak_bytes}");
+    }
+}

@@ -3,7 +3,7 @@ use std::time::Duration;
 use trefoil_engine::Scope;
 
 use super::{Database, run_in};
-use crate::{CollectionRef, Text, Value, code, doc};
+use crate::{CollectionRef, Query, Text, Value, code, doc};
 
 fn with_documents() -> Database {
     let db = Database::new();
@@ -20,18 +20,22 @@ fn collection<'a>(scope: &'a Scope, name: &str) -> CollectionRef<'a> {
     CollectionRef::new(scope, &Text::from_static("test"), name).unwrap()
 }
 
-/// Whether anything matches, once the typed calls have agreed with the command.
+/// Whether anything matches, once the typed calls have agreed with a scan of the whole collection.
 #[track_caller]
 fn finds(scope: &Scope, name: &str, filter: &str) -> bool {
-    let expected = run_in(scope, &format!("db.{name}.find({filter})")).unwrap();
+    let expected =
+        run_in(scope, &format!("db.{name}.find({filter}).hint({{$natural: 1}})")).unwrap();
     let parsed =
         run_in(scope, &format!("db.aggregate([{{$documents: [{{$literal: {filter}}}]}}])"));
     let (collection, spec) =
         (collection(scope, name), parsed.unwrap()[0].as_doc().unwrap().clone());
-    let all = collection.find(&spec).unwrap().map(|row| Value::Doc(row.unwrap().doc));
+    let all = collection
+        .find(&Query::matching(spec.clone()))
+        .unwrap()
+        .map(|row| Value::Doc(row.unwrap().doc));
     assert_eq!(all.collect::<Vec<_>>(), expected, "{filter}");
     assert_eq!(
-        collection.find_one(&spec).unwrap().map(Value::Doc).as_ref(),
+        collection.find_one(spec).unwrap().map(Value::Doc).as_ref(),
         expected.first(),
         "{filter}"
     );
@@ -100,10 +104,41 @@ fn a_typed_insert_stops_at_the_first_refusal_and_gives_it_whole() {
     let db = Database::new();
     let scope = db.engine.scope();
     let collection = collection(&scope, "c");
-    assert!(!collection.exists().unwrap());
+    assert!(collection.options().unwrap().is_none());
     let error = collection.insert([1, 2, 1, 3].map(|id| doc! { "_id": id })).unwrap_err();
     assert_eq!(error.code(), code::DUPLICATE_KEY);
     assert_eq!(error.details().get("keyValue"), doc! { "_id": 1 }.into());
     assert_eq!(db.show("db.c.distinct('_id')"), "1 2");
-    assert!(collection.exists().unwrap());
+    assert!(collection.options().unwrap().is_some());
+}
+
+#[test]
+fn a_bare_id_is_one_lookup_for_every_command_unless_an_option_says_otherwise() {
+    let db = with_documents();
+    let plan = |command: &str| {
+        let report = &db.run(&format!("db.runCommand({{explain: {{{command}}}}})"))[0];
+        let stats = report.get("executionStats");
+        let stage = stats.get("executionStages").get("stage");
+        format!("{stage} {} {}", stats.get("totalDocsExamined"), stats.get("nReturned"))
+    };
+    for command in [
+        "find: 'c', filter: {_id: 'aB'}, limit: 1",
+        "count: 'c', query: {_id: 'aB'}",
+        "update: 'c', updates: [{q: {_id: 'aB'}, u: {$set: {n: 1}}}]",
+        "delete: 'c', deletes: [{q: {_id: 'aB'}, limit: 1}]",
+    ] {
+        assert_eq!(plan(command), r#""IDHACK" 1 1"#, "{command}");
+    }
+    assert_eq!(plan("find: 'c', filter: {_id: 'aB'}, hint: {$natural: 1}"), r#""COLLSCAN" 6 1"#);
+    let simple = "collation: {locale: 'simple'}";
+    assert_eq!(
+        db.show(&format!("db.runCommand({{find: 'c', filter: {{_id: 'aB'}}, {simple}}})")),
+        ""
+    );
+    let delete = format!(
+        "db.runCommand({{delete: 'c', deletes: [{{q: {{_id: 'aB'}}, limit: 1, {simple}}}]}})"
+    );
+    assert_eq!(db.run(&delete)[0].get("n"), 0.into());
+    assert_eq!(db.show("db.c.find({_id: 'aB'}).skip(1)"), "");
+    assert_eq!(db.show("db.c.find({_id: 'aB'}, {_id: 0, k: 'v'})"), r#"{ k: "v" }"#);
 }

@@ -21,7 +21,7 @@ use crate::{Collation, Context, Doc, Filter, Path, Result, Text, Value, bail, co
 
 /// A parsed update.
 #[derive(Clone)]
-pub struct Update {
+pub(crate) struct Update {
     kind: Kind,
     context: Context,
 }
@@ -41,13 +41,13 @@ struct Operators {
 
 impl Update {
     /// Whether this replaces the whole document.
-    pub fn is_replacement(&self) -> bool {
+    pub(crate) fn is_replacement(&self) -> bool {
         matches!(self.kind, Kind::Replacement(_))
     }
 
     /// The new form of a document that `query` matched, and whether MongoDB counts it as modified
     /// even if its bytes are the same.
-    pub fn apply(&self, doc: &Doc, query: &Filter) -> Result<(Doc, bool)> {
+    pub(crate) fn apply(&self, doc: &Doc, query: &Filter) -> Result<(Doc, bool)> {
         let pass = Pass::new(&self.context);
         let new = self.transform(doc, Some(query), &pass)?;
         Ok((
@@ -57,7 +57,7 @@ impl Update {
     }
 
     /// The document to insert when `query` matched nothing. It may lack an `_id`.
-    pub fn upsert(&self, query: &Filter) -> Result<Doc> {
+    pub(crate) fn upsert(&self, query: &Filter) -> Result<Doc> {
         let has_expr = query.root().any(&mut |node| matches!(node, Node::Expr(_)));
         ensure!(
             !has_expr,

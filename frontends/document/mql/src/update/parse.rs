@@ -13,7 +13,7 @@ use crate::{Context, Doc, Filter, Path, Result, Text, Value, bail, ensure, sugge
 
 impl Update {
     /// Parses an update document, a replacement or a pipeline.
-    pub fn parse(spec: &Value, array_filters: &[Doc], context: &Context) -> Result<Self> {
+    pub(crate) fn parse(spec: &Value, array_filters: &[Doc], context: &Context) -> Result<Self> {
         let kind = match spec {
             Value::Doc(spec) if spec.names().next().is_some_and(crate::path::is_operator) => {
                 Kind::Operators(Operators::parse(spec, array_filters, context)?)

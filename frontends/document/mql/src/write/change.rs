@@ -13,30 +13,41 @@ use crate::pipeline::{Pipeline, Rows, Stage};
 use crate::plan::Hints;
 use crate::read::Reader;
 use crate::{
-    Collation, Context, Doc, Filter, Projection, Result, SortOrder, Update, Value, code, ensure,
+    Context, Doc, Filter, Projection, Result, SortOrder, Update, Value, bail, code, ensure,
 };
 
 /// An update or a delete. Its parts are parsed only once the collection's collation is known.
-#[derive(Default)]
-pub(crate) struct Change {
-    pub(crate) filter: Doc,
-    /// Absent for a delete.
-    pub(crate) update: Option<Value>,
-    pub(crate) array_filters: Vec<Doc>,
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    /// What the documents must match.
+    pub filter: Doc,
+    /// Operators, a pipeline or a replacement. Absent for a delete.
+    pub update: Option<Value>,
+    /// Which elements each `$[name]` stands for.
+    pub array_filters: Vec<Doc>,
     /// Variables whose values are taken as they are.
-    pub(crate) constants: Doc,
-    pub(crate) multi: bool,
-    pub(crate) upsert: bool,
-    pub(crate) sort: Option<Doc>,
-    pub(crate) collation: Option<Doc>,
-    pub(crate) hints: Hints,
-    pub(crate) returning: Option<Returning>,
+    pub constants: Doc,
+    /// Whether it applies to every match, and not only to the first.
+    pub multi: bool,
+    /// Whether an update inserts a document if none matches.
+    pub upsert: bool,
+    /// Which match is the first, unless it is empty.
+    pub sort: Doc,
+    /// How strings compare; if it is empty, as in the collection.
+    pub collation: Doc,
+    /// The index to use.
+    pub hints: Hints,
+    /// Asks for the document in the outcome.
+    pub returning: Option<Returning>,
 }
 
-/// Which form of the document `findAndModify` returns.
-pub(crate) struct Returning {
-    pub(crate) new: bool,
-    pub(crate) fields: Option<Doc>,
+/// Which form of the document a change returns.
+#[derive(Clone, Debug)]
+pub struct Returning {
+    /// Whether it is the one after the change.
+    pub new: bool,
+    /// A projection, unless it is empty.
+    pub fields: Doc,
 }
 
 /// A change, parsed for one collection.
@@ -49,18 +60,21 @@ pub(crate) struct Parsed<'a> {
 }
 
 impl Change {
+    /// Refuses what is malformed whatever the collection, and so fails the whole list.
+    pub(crate) fn check(&self) -> Result<()> {
+        match &self.update {
+            Some(Value::Array(stages)) => Pipeline::check_outline(stages),
+            Some(Value::Doc(_)) | None => Ok(()),
+            Some(_) => bail!(code::FAILED_TO_PARSE, "an update must be an object or an array"),
+        }
+    }
+
     pub(crate) fn parse(
         &self,
         collection: Option<&Collection>,
         context: &Context,
     ) -> Result<Parsed<'_>> {
-        let mut context = context.clone();
-        context.collation = match &self.collation {
-            Some(spec) => Collation::parse(spec)?,
-            None => collection
-                .map(|collection| collection.definition.collation.clone())
-                .unwrap_or_default(),
-        };
+        let mut context = context.clone().collated(&self.collation, collection)?;
         self.constants.iter().for_each(|(name, value)| context.define(name, value));
         let update = self
             .update
@@ -74,17 +88,17 @@ impl Change {
             "a replacement cannot be applied to many documents"
         );
         ensure!(
-            !(self.multi && self.sort.is_some()),
+            !(self.multi && !self.sort.is_empty()),
             code::FAILED_TO_PARSE,
             "an update of many documents takes no sort"
         );
         let filter = Filter::parse_with_search(&self.filter, &context)?;
-        let fields = self.returning.as_ref().and_then(|returning| returning.fields.as_ref());
+        let fields = self.returning.as_ref().and_then(|returning| returning.fields.non_empty());
         Ok(Parsed {
             change: self,
             order: self
                 .sort
-                .as_ref()
+                .non_empty()
                 .map(|spec| SortOrder::parse(spec, &context.collation))
                 .transpose()?,
             projection: fields.map(|fields| Projection::for_find(fields, &filter)).transpose()?,
@@ -101,10 +115,16 @@ impl Parsed<'_> {
         reader: &Reader,
         collection: Option<Arc<Collection>>,
     ) -> Result<Rows> {
+        let Change { filter, collation, hints, .. } = self.change;
+        if collation.is_empty()
+            && let Some(rows) = reader.point_read(collection.as_deref(), filter, hints)?
+        {
+            return Ok(rows);
+        }
         let mut stages = vec![Stage::Match(self.filter.clone())];
         stages.extend(self.order.clone().map(Stage::Sort));
         stages.extend((!self.change.multi).then_some(Stage::Limit(1)));
-        reader.run(collection, Pipeline::of(stages, self.filter.context()), &self.change.hints)
+        reader.run(collection, Pipeline::of(stages, self.filter.context()), hints)
     }
 
     pub(super) fn apply(&self, writer: &Writer<'_>, key: &[u8], old: Doc) -> Result<Outcome> {

@@ -4,7 +4,7 @@
 //! one document each share a transaction, under savepoints, so a bulk write pays for few commits.
 //! A statement that touches many documents commits in batches of its own.
 
-pub(crate) mod change;
+mod change;
 mod description;
 pub(crate) mod output;
 mod statement;
@@ -13,25 +13,45 @@ mod writer;
 
 use trefoil_engine::{ErrorKind, Scope, Transaction};
 
-pub(crate) use self::statement::{Action, Settings, Statement};
+pub use self::change::{Change, Returning};
+pub use self::statement::Action;
+pub(crate) use self::statement::{Settings, Statement};
 use self::writer::Writer;
 use crate::store::{self, BATCH_BYTES, BATCH_ITEMS};
-use crate::{Doc, Error, Receipt, Result, Value, doc};
+use crate::{Context, Doc, Error, Receipt, Result, Value, doc};
+
+/// How a list of writes runs.
+#[derive(Clone, Copy, Default)]
+pub struct WriteOptions<'a> {
+    /// Whether the list goes on after a write that fails.
+    pub unordered: bool,
+    /// Whether the collection's validator is left out, which takes an administrator.
+    pub bypass_validation: bool,
+    /// Makes the list safe to send again.
+    pub receipt: Option<&'a Receipt>,
+}
 
 /// What one statement did.
 #[derive(Default)]
-pub(crate) struct Outcome {
+pub struct Outcome {
     /// Documents inserted, matched or deleted.
-    pub(crate) count: u64,
-    pub(crate) modified: u64,
+    pub count: u64,
+    /// Those among the matched that changed.
+    pub modified: u64,
     /// The `_id` of a document that an upsert made.
-    pub(crate) upserted: Option<Value>,
+    pub upserted: Option<Value>,
     /// The document that `findAndModify` returns.
-    pub(crate) value: Option<Doc>,
-    pub(crate) error: Option<Error>,
+    pub value: Option<Doc>,
+    /// Why it stopped. A statement on many documents may have changed some before.
+    pub error: Option<Error>,
 }
 
 impl Outcome {
+    /// Fails if the statement did.
+    pub fn into_result(mut self) -> Result<Self> {
+        self.error.take().map_or(Ok(self), Err)
+    }
+
     fn counting(count: u64) -> Self {
         Self { count, ..Self::default() }
     }
@@ -81,9 +101,16 @@ impl Outcome {
 pub(crate) fn run(
     scope: &Scope,
     statements: &[Statement],
-    settings: &Settings,
-    receipt: Option<&Receipt>,
+    context: Context,
+    options: WriteOptions<'_>,
 ) -> Result<Vec<Outcome>> {
+    for statement in statements {
+        if let Action::Change(change) = &statement.action {
+            change.check()?;
+        }
+    }
+    let WriteOptions { unordered, bypass_validation, receipt } = options;
+    let settings = &Settings { context, ordered: !unordered, bypass_validation };
     let mut outcomes: Vec<Outcome> = Vec::with_capacity(statements.len());
     let makes_room = scope.transaction().is_none() && statements.iter().all(Statement::is_delete);
     while let Some(next) = statements.get(outcomes.len()) {

@@ -21,9 +21,19 @@ pub(crate) struct Statement {
     pub(crate) action: Action,
 }
 
-pub(crate) enum Action {
+/// One write.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Inserts a document.
     Insert(Doc),
+    /// Updates or deletes what matches.
     Change(Box<Change>),
+}
+
+impl From<Change> for Action {
+    fn from(change: Change) -> Self {
+        Self::Change(Box::new(change))
+    }
 }
 
 impl Statement {

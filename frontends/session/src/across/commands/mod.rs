@@ -75,7 +75,7 @@ impl<'a> Call<'a> {
     }
 
     #[cfg_attr(not(any(feature = "series", feature = "wide")), allow(dead_code))]
-    fn cursor(self, rows: trefoil_mql::pipeline::Rows) -> Reply {
+    fn cursor(self, rows: trefoil_mql::Rows) -> Reply {
         Reply::Cursor(Cursor {
             namespace: format!("{}.$cmd.{}", self.database, self.name),
             rows,

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use trefoil_common::{self as rows, Row};
 use trefoil_flux as flux;
 use trefoil_mql::code::TYPE_MISMATCH;
-use trefoil_mql::pipeline::Spool;
-use trefoil_mql::{Doc, Error, Options, Reply, Result, Value, doc, error};
+use trefoil_mql::{Doc, Error, Options, Reply, Result, Spool, Value, doc, error};
 use trefoil_series::{Precision, parse_lines};
 
 use super::Call;
@@ -93,7 +92,7 @@ impl Results {
         self.refusal.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Other.into()))
     }
 
-    fn finish(self, outcome: rows::Result<()>) -> Result<trefoil_mql::pipeline::Rows> {
+    fn finish(self, outcome: rows::Result<()>) -> Result<trefoil_mql::Rows> {
         self.refusal.map_or(Ok(()), Err)?;
         outcome?;
         self.spool.finish()

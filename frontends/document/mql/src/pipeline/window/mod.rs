@@ -20,7 +20,7 @@ use crate::{Context, Doc, Options, Path, Result, SortOrder, Value, bail, doc, en
 
 /// A parsed `$setWindowFields`.
 #[derive(Clone)]
-pub struct Window {
+pub(crate) struct Window {
     partition: Expr,
     order: Option<SortOrder>,
     outputs: Vec<(Path, WindowFunction)>,

@@ -67,7 +67,7 @@ fn a_query_takes_each_of_its_options() {
     let by_name = || lamps.find(doc! {}).sort(doc! { "name": 1 });
     assert_eq!(ids(by_name().to_vec()), [2, 1, 3]);
     assert_eq!(ids(by_name().collation(doc! { "locale": "en" }).skip(1).limit(1).to_vec()), [2]);
-    assert_eq!(ids(by_name().skip(u64::MAX).limit(u64::MAX).to_vec()), []);
+    assert!(ids(by_name().skip(u64::MAX).limit(u64::MAX).to_vec()).is_empty());
     assert_eq!(ids(by_name().limit(u64::MAX).to_vec()), [2, 1, 3]);
     assert_eq!(lamps.distinct::<i32>("watts", doc! { "_id": { "$gt": 1 } }).unwrap(), [2, 3, 10]);
 

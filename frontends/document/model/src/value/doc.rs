@@ -28,10 +28,13 @@ macro_rules! doc {
     };
 }
 
+/// A length and the closing zero.
+const EMPTY: &[u8] = &[5, 0, 0, 0, 0];
+
 impl Doc {
     /// The empty document.
     pub const fn new() -> Self {
-        Self(Form::Raw(Bytes::from_static(&[5, 0, 0, 0, 0])))
+        Self(Form::Raw(Bytes::from_static(EMPTY)))
     }
 
     /// The document, unless it has no fields.
@@ -146,7 +149,10 @@ impl Doc {
 
     /// Whether there are no fields.
     pub fn is_empty(&self) -> bool {
-        self.names().next().is_none()
+        match &self.0 {
+            Form::Raw(bytes) => bytes.len() <= EMPTY.len(),
+            Form::Fields(fields) => fields.is_empty(),
+        }
     }
 
     /// Replaces a field in place or adds it at the end. A missing value removes it.

@@ -41,7 +41,7 @@ impl Value {
     }
 
     /// Converts from the `bson` crate's form.
-    pub fn from_bson(value: Bson) -> Result<Self> {
+    pub(crate) fn from_bson(value: Bson) -> Result<Self> {
         let bytes = bson::doc! { "value": value }.to_vec().map_err(unconvertible)?;
         Ok(Doc::from_bytes(bytes.into())?.get("value"))
     }

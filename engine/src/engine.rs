@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::backend::file::disk::RealDisk;
-use crate::backend::{self, Backend, Instance, Lease};
+use crate::backend::{self, Backend, Instance, Lease, Snapshot, Turn};
 use crate::catalog::{self, Catalog};
 use crate::clock::timekeeper::{self, Timekeeper};
 use crate::clock::{GuardedClock, SystemClock};
@@ -143,7 +143,26 @@ impl Engine {
 
     /// Begins a transaction that the caller commits. [`Scope::write`] also retries.
     pub fn begin(&self, options: TransactionOptions) -> Result<Transaction> {
-        Transaction::begin(self, options, self.core.request.clone(), None, options.deadline())
+        Transaction::open(self, options, self.core.request.clone())
+    }
+
+    pub(crate) fn snapshot(
+        &self,
+        options: TransactionOptions,
+        turn: Option<&Turn>,
+        waits_until: Option<Instant>,
+    ) -> Result<Box<dyn Snapshot>> {
+        let backend = &self.core.backend;
+        match (turn, options.asked_at.zip(backend.peers())) {
+            (None, Some((moment, peers))) => peers.begin_after(moment, waits_until),
+            _ => backend.begin(turn, waits_until),
+        }
+    }
+
+    /// A number that stays the same until a commit changes the catalog, and so until any definition, account or right
+    /// changes. `None` on a shared store, where only a transaction can tell.
+    pub fn catalog_version(&self) -> Option<u64> {
+        self.core.backend.catalog_version()
     }
 
     /// The registered front end of type `F`.
@@ -173,6 +192,11 @@ impl Engine {
     /// come back. Jobs are woken if it does.
     pub fn clock_unsteady_for(&self) -> Duration {
         self.core.clock.unsteady_for()
+    }
+
+    /// The [memory budget](Options::memory_budget), in bytes.
+    pub fn memory_budget(&self) -> usize {
+        self.core.memory.budget
     }
 
     /// The share of the memory budget, in bytes, left to front ends for their caches, sorts and groups.

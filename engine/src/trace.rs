@@ -67,6 +67,12 @@ pub(crate) fn change(key: &[u8], change: &Change) {
     });
 }
 
+/// Whether this thread records.
+#[inline]
+pub(crate) fn is_recording() -> bool {
+    RECORDINGS.load(Relaxed) > 0 && CURRENT.with_borrow(Option::is_some)
+}
+
 #[inline]
 fn note(key_read: Option<&[u8]>, access: impl FnOnce() -> Access) {
     if RECORDINGS.load(Relaxed) > 0 {

@@ -28,7 +28,7 @@ BENEATH = {
     "frontends/session": CORE | MODELS | LANGUAGES | {"frontends/series/tasks"},
     "bindings/files": SESSION,
     "bindings/server/net": SESSION,
-    "bindings/server/console": SESSION,
+    "bindings/server/console": NET,
     "bindings/server/mongo": NET | MQL,
     "bindings/server/influx": NET | {"bindings/server/console"},
     "bindings/server/cassandra": NET,

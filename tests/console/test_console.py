@@ -1,10 +1,14 @@
 """The web console in Chromium. `TREFOIL_SCREENSHOTS=FOLDER` keeps a picture of each view."""
 
+import base64
+import concurrent.futures
 import http.client
 import json
 import os
 
+import pytest
 from pymongo import MongoClient
+from pymongo.errors import OperationFailure
 
 MARKUP = "<img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
 
@@ -136,6 +140,39 @@ def test_logins_and_rights_hold(visit, trefoil, database):
     page.log_in("", token)
     page.wait(lambda: not page.all("#login[open]"))
     assert [it.text for it in page.all("#objects button")] == ["default.readings"]
+
+
+def test_a_live_request_is_shown_as_text_and_stopped_by_those_who_may(visit, trefoil, database):
+    for user in ("ann", "bob"):
+        trefoil("user", "add", database, user, "--read", "database:iot", stdin="word")
+    endless = [*[{"$set": {"n": {"$range": [0, 1000]}}}, {"$unwind": "$n"}] * 4, {"$count": "n"}]
+    page = visit()
+
+    def call_as_bob(name, **arguments):
+        connection = http.client.HTTPConnection("127.0.0.1", page.server.influx_port, timeout=60)
+        login = base64.b64encode(b"bob:word").decode()
+        connection.request("POST", f"/console/{name}", json.dumps(arguments), {"Authorization": f"Basic {login}"})
+        response = connection.getresponse()
+        return response.status, json.load(response)
+
+    page.log_in("ann", "word")
+    page.wait(lambda: not page.all("#login[open]"))
+    with (
+        concurrent.futures.ThreadPoolExecutor(1) as pool,
+        MongoClient(port=page.server.mongo_port, username="ann", password="word", timeoutMS=60_000) as client,
+    ):
+        query = pool.submit(client.iot.command, "aggregate", "devices", comment=MARKUP, pipeline=endless, cursor={})
+        page.press("Requests")
+        page.shows("#live", MARKUP)
+        number, protocol, user, *_ = next(row for row in page.rows("#live") if MARKUP in row[-1])
+        assert (protocol, user, page.all("main img, main script")) == ("mongo", "ann", [])
+        photograph(page, "requests")
+        assert call_as_bob("requests") == (200, [])
+        assert call_as_bob("stop", number=int(number))[0] == 403
+        page.browser.execute_script("document.getElementById(arguments[0]).click()", f"stop-{number}")
+        with pytest.raises(OperationFailure, match="stopped"):
+            query.result()
+    page.shows("#live", "No request is running")
 
 
 def test_without_a_login_only_the_consoles_own_page_may_call(serve):

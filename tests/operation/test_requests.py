@@ -166,8 +166,9 @@ def test_a_long_query_keeps_no_large_write_waiting(server, admin):
         assert post(server, "/write?db=b", "n v=1 1\n" + "#" * (30 * MIB)) == "204 "
 
 
+@pytest.mark.parametrize("own_bytes", [30_000, 2 * MIB])
 @pytest.mark.parametrize("waiting_bytes", [30_000, 8 * MIB])
-def test_a_transaction_goes_on_while_a_write_that_waits_for_it_holds_memory(serve, waiting_bytes):
+def test_a_transaction_goes_on_while_a_write_that_waits_for_it_holds_memory(serve, waiting_bytes, own_bytes):
     with (
         serve(":memory:", "--memory", "32") as server,
         MongoClient(port=server.mongo_port) as client,
@@ -182,9 +183,29 @@ def test_a_transaction_goes_on_while_a_write_that_waits_for_it_holds_memory(serv
             eventually(lambda: client.admin.command("currentOp", op="update")["inprog"])
             if waiting_bytes < MIB:
                 items.insert_one({"text": "x" * 8 * MIB})
-            items.insert_one({"text": "x" * 30_000}, session=session)
+            items.insert_one({"text": "x" * own_bytes}, session=session)
         waiting.result()
         assert items.find_one(1)["n"] == 2
+
+
+def test_a_cql_write_that_waits_for_a_transaction_leaves_its_connection_free(serve):
+    with (
+        serve(":memory:") as server,
+        cql(server) as client,
+        MongoClient(port=server.mongo_port) as mongo,
+        mongo.start_session() as session,
+    ):
+        for text in (KEYSPACE, "CREATE TABLE k.t (k int PRIMARY KEY, v text)"):
+            ask(client, query(text))
+        with session.start_transaction():
+            mongo.test.command("cql", "INSERT INTO k.t (k, v) VALUES (1, 'first')", session=session)
+            client.sendall(query("INSERT INTO k.t (k, v) VALUES (1, 'second')"))
+            eventually(lambda: mongo.admin.command("currentOp", desc="cql")["inprog"])
+            assert "CQL_VERSION" in ask(client, frame(0x05, b""))
+            # In the queue behind the first, it would keep its memory for as long as that waits, as for a client to read.
+            assert ask(client, query(f"INSERT INTO k.t (k, v) VALUES (2, '{'x' * MIB}')")) == "\0\0\0\1"
+        assert ask(client, b"") == "\0\0\0\1"
+        assert ask(client, query("SELECT v FROM k.t WHERE k = 1")).endswith("second")
 
 
 def test_idle_connections_take_no_thread_and_little_memory(serve):

@@ -33,6 +33,7 @@ use clap::Parser;
 use signal_hook::consts::SIGXFSZ;
 use trefoil_engine::location;
 
+pub use crate::allocator::Trimmer;
 use crate::local::Served;
 use crate::logging::Logging;
 

@@ -152,7 +152,6 @@ fn in_flags(error: Error) -> anyhow::Error {
 
 impl Serve {
     pub(crate) fn run(self) -> Result<()> {
-        crate::allocator::return_memory_promptly();
         let plan = Plan::new(self.options()?)?;
         if !self.database.path.exists() && !location::is_url(&self.database.path) {
             // A new file has no login stored, and a refusal should not leave one behind.
@@ -214,6 +213,7 @@ impl Serve {
 
     /// Returns on a signal, once the requests under way have been answered.
     fn serve(&self, plan: &Plan, session: &Session, mut signals: Signals) -> Result<()> {
+        let _trimmer = crate::Trimmer::start(session.scope().engine().memory_budget())?;
         let server = plan.start(session).map_err(in_flags)?;
         #[cfg(feature = "documents")]
         announce(format_args!("MongoDB clients: {}", server.mongo_address()));

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use trefoil::changes::History;
 use trefoil::{Durability, Isolation, Options, ServeOptions, TestClock, TransactionOptions};
+use trefoil_cli::Trimmer;
 use trefoil_engine::Timestamp;
 use trefoil_engine::feed::Start;
 
@@ -158,10 +159,12 @@ impl Database {
     fn serve(&self, py: Python<'_>, serving: Serving) -> Result<Server> {
         let options = serving.options()?;
         let server = self.run(py, |database| database.serve(options))?;
+        let budget = self.0.get()?.session().scope().engine().memory_budget();
+        let trimmer = Trimmer::start(budget).map_err(PyErr::from)?;
         let [mongo, influx, cql] =
             [server.mongo_address(), server.influx_address(), server.cql_address()];
         let ports = (mongo.port(), influx.port(), cql.port());
-        Ok(Server { ports, running: Owned::new(Mutex::new(Some(server))) })
+        Ok(Server { ports, running: Owned::new(Mutex::new(Some((server, trimmer)))) })
     }
 
     fn changes(
@@ -235,7 +238,7 @@ pub(crate) struct Server {
     /// MongoDB's, InfluxDB's and Cassandra's.
     #[pyo3(get)]
     ports: (u16, u16, u16),
-    running: Owned<Mutex<Option<trefoil::Server>>>,
+    running: Owned<Mutex<Option<(trefoil::Server, Trimmer)>>>,
 }
 
 #[pymethods]

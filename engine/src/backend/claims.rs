@@ -14,11 +14,12 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, MutexGuard};
 
 use super::{Commit, SharedKey, Turn};
-use crate::{Error, KeyRange, Result};
+use crate::request::Wait;
+use crate::{KeyRange, ObjectId, Result};
 
 /// How long claims last when their transaction has no time limit.
 const CLAIM_LIFETIME: Duration = Duration::from_secs(60);
-/// How often a waiter looks for claims that have lapsed.
+/// How often a waiter looks for claims that have lapsed, and whether its request has ended.
 const LAPSE_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,12 +38,29 @@ struct Waiter {
     granted: Arc<Condvar>,
 }
 
+/// A statement that runs while others' commits to its territory wait.
+struct Alone {
+    owner: Owner,
+    /// It may commit other transactions too, or leasing an object id would wait on itself.
+    thread: ThreadId,
+    territory: BTreeSet<KeyRange>,
+}
+
+impl Alone {
+    /// The engine's own keys do not count, since every writer guards some of the same.
+    fn shares_an_object_with(&self, territory: &BTreeSet<KeyRange>) -> bool {
+        let system = KeyRange::object(ObjectId::SYSTEM);
+        let mut objects = self.territory.iter().filter(|range| range.end() > system.end());
+        objects
+            .any(|own| territory.iter().any(|it| it.start() < own.end() && own.start() < it.end()))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Claims {
     owner_of: HashMap<SharedKey, Owner>,
     holdings: HashMap<Owner, Holding>,
-    /// Its thread may commit other transactions too, or leasing an object id would wait on itself.
-    alone: Option<(Owner, ThreadId, BTreeSet<KeyRange>)>,
+    alone: Vec<Alone>,
     no_longer_alone: Arc<Condvar>,
     line: VecDeque<Waiter>,
 }
@@ -69,7 +87,7 @@ impl Claims {
         for key in self.holdings.remove(&owner).into_iter().flat_map(|holding| holding.keys) {
             self.owner_of.remove(&key);
         }
-        if self.alone.take_if(|(holder, ..)| *holder == owner).is_some() {
+        if self.alone.extract_if(.., |alone| alone.owner == owner).count() > 0 {
             self.no_longer_alone.notify_all();
         }
         self.serve_line();
@@ -93,8 +111,9 @@ impl Claims {
 
     fn serve_line(&mut self) {
         for waiter in std::mem::take(&mut self.line) {
-            let Turn { keys, alone, .. } = &waiter.turn;
-            let must_wait = (*alone && self.alone.is_some())
+            let Turn { keys, alone, territory, .. } = &waiter.turn;
+            let must_wait = (*alone
+                && self.alone.iter().any(|it| it.shares_an_object_with(territory)))
                 || keys.iter().any(|key| self.owner_of.contains_key(key))
                 || self.line.iter().any(|earlier| {
                     keys.iter().any(|key| earlier.turn.keys.binary_search(key).is_ok())
@@ -106,7 +125,8 @@ impl Claims {
             self.holding(waiter.owner, waiter.deadline);
             keys.iter().for_each(|key| self.take(waiter.owner, key, waiter.deadline));
             if *alone {
-                self.alone = Some((waiter.owner, waiter.thread, waiter.turn.territory));
+                let Waiter { owner, thread, .. } = waiter;
+                self.alone.push(Alone { owner, thread, territory: waiter.turn.territory });
             }
             waiter.granted.notify_one();
         }
@@ -130,9 +150,11 @@ pub(super) fn wait_for_turn(
     });
     referee.as_mut().serve_line();
     let is_in_line = |claims: &Claims| claims.line.iter().any(|waiter| waiter.owner == owner);
-    wait_while(referee, &granted, deadline, is_in_line).inspect_err(|_| {
+    let wait = Wait::new(turn.request.as_ref(), deadline);
+    wait_while(referee, &granted, wait, is_in_line).inspect_err(|_| {
         referee.as_mut().line.retain(|waiter| waiter.owner != owner);
-        referee.as_mut().serve_line();
+        // Its turn may have come at the last moment.
+        referee.as_mut().release(owner);
     })
 }
 
@@ -142,31 +164,27 @@ pub(super) fn wait_while_another_is_alone(
     commit: &Commit,
     deadline: Option<Instant>,
 ) -> Result<()> {
-    if referee.as_mut().alone.is_none() {
+    if referee.as_mut().alone.is_empty() {
         return Ok(());
     }
     let signal = Arc::clone(&referee.as_mut().no_longer_alone);
     let this_thread = thread::current().id();
-    wait_while(referee, &signal, deadline, |claims| {
-        claims.alone.as_ref().is_some_and(|(holder, thread, territory)| {
-            *holder != owner
-                && *thread != this_thread
-                && territory.iter().any(|range| commit.changes_within(range))
-        })
+    wait_while(referee, &signal, Wait::new(commit.request.as_ref(), deadline), |claims| {
+        // Two that run alone never wait for each other, so they cannot deadlock.
+        claims.alone.iter().all(|it| it.owner != owner && it.thread != this_thread)
+            && claims.alone.iter().any(|it| commit.enters(&it.territory))
     })
 }
 
 fn wait_while(
     referee: &mut MutexGuard<'_, impl AsMut<Claims>>,
     signal: &Condvar,
-    deadline: Option<Instant>,
+    mut wait: Wait<'_>,
     is_blocked: impl Fn(&Claims) -> bool,
 ) -> Result<()> {
     while is_blocked(referee.as_mut()) {
-        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            return Err(Error::TimedOut);
-        }
-        if signal.wait_for(referee, LAPSE_CHECK).timed_out() {
+        let pause = MutexGuard::unlocked(referee, || wait.next_pause(LAPSE_CHECK))?;
+        if is_blocked(referee.as_mut()) && signal.wait_for(referee, pause).timed_out() {
             referee.as_mut().release_lapsed();
         }
     }

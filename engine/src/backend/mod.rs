@@ -56,6 +56,11 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
+    /// What a snapshot taken now would give as [its own](Snapshot::catalog_version), if that is known at no cost.
+    fn catalog_version(&self) -> Option<u64> {
+        None
+    }
+
     fn statistics(&self) -> Statistics;
 
     /// Returns unused space, if it has a file of its own.
@@ -91,6 +96,11 @@ pub(crate) trait Snapshot: Send + Sync {
             last_key = Some(key.to_vec());
         }
         Ok(last_key.map(|last_key| Digest { last_key, hash: hash.finalize().to_vec() }))
+    }
+
+    /// Snapshots that give the same number see the same catalog.
+    fn catalog_version(&self) -> Option<u64> {
+        None
     }
 
     /// Keeps other writers off `key` until release, or fails with `Conflict` if one came first.
@@ -138,10 +148,12 @@ pub(crate) struct Turn {
     pub(crate) keys: Vec<SharedKey>,
     /// Also holds back other commits, for work whose keys keep changing or whose reads conflict.
     pub(crate) alone: bool,
-    /// Only those that change something here need wait. A store that cannot tell holds back all.
+    /// Only those that change something here need wait.
     pub(crate) territory: BTreeSet<KeyRange>,
     /// How often it has conflicted.
     pub(crate) losses: u32,
+    /// The wait ends with this request.
+    pub(crate) request: Option<Request>,
 }
 
 #[derive(Debug, Clone)]
@@ -181,12 +193,17 @@ pub(crate) struct Commit {
     /// The term that a background job began under.
     #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     pub(crate) lease: Option<Lease>,
+    /// A wait for another's turn ends with this request.
+    pub(crate) request: Option<Request>,
 }
 
 impl Commit {
-    fn changes_within(&self, range: &KeyRange) -> bool {
-        let first = self.changes.partition_point(|(key, _)| **key < *range.start());
-        self.changes.get(first).is_some_and(|(key, _)| range.contains(key))
+    /// Whether it changes a key in `territory`.
+    fn enters(&self, territory: &BTreeSet<KeyRange>) -> bool {
+        territory.iter().any(|range| {
+            let first = self.changes.partition_point(|(key, _)| **key < *range.start());
+            self.changes.get(first).is_some_and(|(key, _)| range.contains(key))
+        })
     }
 
     /// The keys on which another writer could conflict with this one.

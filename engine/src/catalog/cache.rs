@@ -1,59 +1,51 @@
-//! Remembers reads of the catalog, which every statement makes and few commits change.
+//! Remembers what was read of the catalog, which every statement reads and few commits change.
 //!
-//! Nothing here is ever invalidated. A backend starts a new cache when a commit changes the catalog, so all the
-//! snapshots that share one see the same catalog. A decoded definition is used only for the bytes that it came from.
+//! Nothing here is ever invalidated. Each snapshot reports the version of the catalog that it sees, and an entry
+//! answers only for the version that it was read at.
 
-use std::borrow::Borrow;
-use std::collections::BTreeMap;
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::Result;
+use crate::backend::SharedKey;
+use crate::{Result, Transaction};
 
 /// Beyond this it starts again, so that lookups of names that do not exist cannot fill the memory.
 const MOST_ENTRIES: usize = 4096;
 
-pub(crate) struct Cache<K, V>(RwLock<BTreeMap<K, V>>);
+#[derive(Default)]
+pub(super) struct Cache(RwLock<HashMap<SharedKey, Entry, foldhash::fast::RandomState>>);
 
-impl<K, V> Default for Cache<K, V> {
-    fn default() -> Self {
-        Self(RwLock::default())
-    }
+struct Entry {
+    /// `None` if the transaction that read it had changed the catalog.
+    version: Option<u64>,
+    value: Arc<dyn Any + Send + Sync>,
 }
 
-impl<K: Ord, V> Cache<K, V> {
-    /// What `take` makes of the entry, if it is there.
-    pub(crate) fn get<Q: Ord + ?Sized, T>(
-        &self,
-        key: &Q,
-        take: impl FnOnce(&V) -> Option<T>,
-    ) -> Option<T>
-    where
-        K: Borrow<Q>,
-    {
-        self.0.read().get(key).and_then(take)
-    }
-
-    pub(crate) fn insert(&self, key: K, value: V) {
-        let mut entries = self.0.write();
-        if entries.len() >= MOST_ENTRIES {
-            entries.clear();
-        }
-        entries.insert(key, value);
-    }
-
-    pub(crate) fn get_or_read<'a, Q: Ord + ?Sized>(
-        &self,
-        key: &'a Q,
-        read: impl FnOnce() -> Result<V>,
-    ) -> Result<V>
-    where
-        K: Borrow<Q> + From<&'a Q>,
-        V: Clone,
-    {
-        match self.get(key, |value| Some(value.clone())) {
-            Some(value) => Ok(value),
-            None => read().inspect(|value| self.insert(key.into(), value.clone())),
+/// Gives what `take` makes of the value under `key`. If none is known for the catalog that `tx` sees, `read` makes
+/// it, with the help of any that was read at another version.
+pub(super) fn remembered<V: Any + Send + Sync, T>(
+    tx: &Transaction,
+    key: &[u8],
+    read: impl FnOnce(Option<&V>) -> Result<V>,
+    take: impl Fn(&V) -> T,
+) -> Result<T> {
+    let (cache, version) = (&tx.engine().core.catalog.cache.0, tx.catalog_version()?);
+    let mut other = None;
+    if let Some(entry) = cache.read().get(key) {
+        match entry.value.downcast_ref() {
+            Some(value) if version.is_some() && entry.version == version => return Ok(take(value)),
+            _ => other = Some(Arc::clone(&entry.value)),
         }
     }
+    let value = Arc::new(read(other.as_ref().and_then(|other| other.downcast_ref()))?);
+    let taken = take(&value);
+    let mut entries = cache.write();
+    if entries.len() >= MOST_ENTRIES {
+        entries.clear();
+    }
+    entries.insert(key.into(), Entry { version, value });
+    Ok(taken)
 }

@@ -21,16 +21,15 @@ mod object;
 mod reclaim;
 mod verify;
 
-use std::any::Any;
 use std::sync::Arc;
 
-pub(crate) use self::cache::Cache;
+use self::cache::{Cache, remembered};
 use self::ids::IdLease;
 pub(crate) use self::object::Outline;
 pub use self::object::{Definition, Object};
 pub(crate) use self::reclaim::Reclaimer;
 pub(crate) use self::verify::{verify, verify_id_counter};
-use crate::backend::SharedKey;
+use crate::backend::{Change, SharedKey};
 use crate::{Bytes, Direction, Error, Family, Key, KeyRange, ObjectId, Result, Transaction, key};
 
 /// The front end and the kind, and up to six parts of a name.
@@ -38,18 +37,23 @@ const KEY_PARTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    decoded: Cache<SharedKey, Decoded>,
+    cache: Cache,
     ids: IdLease,
 }
 
 /// Whether `key` is an object's entry, or leads from an id to one.
-#[cfg(feature = "postgres")]
 pub(crate) fn holds(key: &[u8]) -> bool {
     matches!(key, [0, family, ..] if [Family::CATALOG.0, Family::INDEX.0].contains(family))
 }
 
-/// A definition's stored bytes, and what they were decoded to.
-type Decoded = (Box<[u8]>, Arc<dyn Any + Send + Sync>);
+/// Whether a commit's `changes`, which are in key order, change the catalog.
+pub(crate) fn is_changed_by(changes: &[(SharedKey, Change)]) -> bool {
+    let keys = changes.iter().map(|(key, _)| &**key);
+    keys.take_while(|key| *key < &[0, Family::INDEX.0 + 1][..]).any(holds)
+}
+
+/// An entry's stored bytes and what they were decoded to, unless there is no such entry.
+type Decoded<D> = Option<(Box<[u8]>, Arc<Object<D>>)>;
 
 fn name_key<D: Definition>(name: &[impl AsRef<str>]) -> Key {
     key_of(D::FRONT_END, D::KIND, name)
@@ -67,19 +71,33 @@ fn id_key(id: ObjectId) -> Key {
 
 fn read<D: Definition>(tx: &Transaction, key: &[u8]) -> Result<Option<Arc<Object<D>>>> {
     tx.guard(key);
-    let found = tx.get(key)?.map(|stored| decode(tx, key, &stored));
-    Ok(found.transpose()?.filter(|object| is_visible(tx, object)))
+    Ok(decode(tx, key, || tx.get(key))?.filter(|object| is_visible(tx, object)))
 }
 
-fn decode<D: Definition>(tx: &Transaction, key: &[u8], stored: &[u8]) -> Result<Arc<Object<D>>> {
-    let cache = &tx.engine().core.catalog.decoded;
-    let known = cache.get(key, |(bytes, object)| (**bytes == *stored).then(|| Arc::clone(object)));
-    if let Some(object) = known.and_then(|object| object.downcast().ok()) {
-        return Ok(object);
+/// An entry whose bytes are as before gives the same object again, so that plans made for it stay valid.
+fn decode<D: Definition, B: AsRef<[u8]>>(
+    tx: &Transaction,
+    key: &[u8],
+    stored: impl FnOnce() -> Result<Option<B>>,
+) -> Result<Option<Arc<Object<D>>>> {
+    let read = |other: Option<&Decoded<D>>| {
+        let Some(stored) = stored()? else { return Ok(None) };
+        let object = match other {
+            Some(Some((bytes, object))) if **bytes == *stored.as_ref() => Arc::clone(object),
+            _ => Arc::new(Object::decode(stored.as_ref())?),
+        };
+        Ok(Some((stored.as_ref().into(), object)))
+    };
+    remembered(tx, key, read, |decoded| decoded.as_ref().map(|(_, object)| Arc::clone(object)))
+}
+
+/// The catalog key of the object that has this id, or has an index with it.
+fn owner_key(tx: &Transaction, id: ObjectId) -> Result<Option<Bytes>> {
+    let key = id_key(id);
+    if tx.is_serializable() {
+        tx.guard(&key);
     }
-    let object = Arc::new(Object::decode(stored)?);
-    cache.insert(key.into(), (stored.into(), object.clone()));
-    Ok(object)
+    remembered(tx, &key, |_| tx.get(&key), Option::clone)
 }
 
 fn is_visible<D: Definition>(tx: &Transaction, object: &Object<D>) -> bool {
@@ -102,7 +120,7 @@ pub fn get<D: Definition>(
 
 /// Finds the object that has this id, or has an index with it. `None` if it is of another kind.
 pub fn get_by_id<D: Definition>(tx: &Transaction, id: ObjectId) -> Result<Option<Arc<Object<D>>>> {
-    match tx.get(&id_key(id))? {
+    match owner_key(tx, id)? {
         Some(key) if key.starts_with(&name_key::<D>(&[""; 0])) => read(tx, &key),
         _ => Ok(None),
     }
@@ -112,14 +130,18 @@ pub fn get_by_id<D: Definition>(tx: &Transaction, id: ObjectId) -> Result<Option
 pub fn list<D: Definition>(tx: &Transaction, prefix: &[&str]) -> Result<Vec<Arc<Object<D>>>> {
     let range = KeyRange::prefix(&name_key::<D>(prefix));
     tx.guard_range(&range);
-    let mut entries = tx.scan(&range, Direction::Ascending)?;
-    let mut objects: Vec<Arc<Object<D>>> = Vec::new();
-    while let Some((key, stored)) = entries.next()? {
-        objects.push(decode(tx, key, stored)?);
-    }
+    let read = |_: Option<&Vec<Arc<Object<D>>>>| {
+        let (mut entries, mut objects) = (tx.scan(&range, Direction::Ascending)?, Vec::new());
+        while let Some((key, stored)) = entries.next()? {
+            objects.extend(decode::<D, _>(tx, key, || Ok(Some(stored)))?);
+        }
+        // Long names are shortened in keys, which loses their order.
+        objects.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(objects)
+    };
+    // The prefix may be an entry's own key, and no key goes on with this byte.
+    let mut objects = remembered(tx, &[range.start(), &[0xff]].concat(), read, Vec::clone)?;
     objects.retain(|object| is_visible(tx, object));
-    // Long names are shortened in keys, which loses their order.
-    objects.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(objects)
 }
 
@@ -194,7 +216,7 @@ pub(crate) fn stored<D: Definition>(tx: &Transaction, object: &Object<D>) -> Res
 
 /// The name of the front end that owns `id`, unless it was dropped.
 pub(crate) fn front_end_of(tx: &Transaction, id: ObjectId) -> Result<Option<String>> {
-    let Some(key) = tx.get(&id_key(id))? else { return Ok(None) };
+    let Some(key) = owner_key(tx, id)? else { return Ok(None) };
     Ok(key::decode(&key)?.parts.text()?.map(String::from))
 }
 
@@ -225,11 +247,12 @@ fn check_vacant<D: Definition>(tx: &Transaction, name: &[impl AsRef<str>]) -> Re
 fn store<D: Definition>(tx: &Transaction, object: Object<D>) -> Result<Arc<Object<D>>> {
     let key = name_key::<D>(&object.name);
     let stored = object.encode()?;
-    // Decoded afresh, so that nothing which a definition derived and kept outlives the change.
-    let decoded = decode(tx, &key, &stored)?;
-    tx.put(&key, stored)?;
+    // No entry is written that could not be read back.
+    Object::<D>::decode(&stored)?;
+    tx.put(&key, stored.clone())?;
     object.ids().try_for_each(|id| tx.put(&id_key(id), key.to_vec()))?;
-    Ok(decoded)
+    // Decoded afresh, so that nothing which a definition derived and kept outlives the change.
+    decode(tx, &key, || Ok(Some(stored)))?.ok_or_else(|| Error::damaged("a new catalog entry"))
 }
 
 fn discard(tx: &Transaction, id: ObjectId) -> Result<()> {

@@ -187,8 +187,3 @@ impl fmt::Debug for Key {
         f.write_str(&describe(self))
     }
 }
-
-/// Whether `key` is an object's entry in the catalog.
-pub(crate) fn is_in_catalog(key: &[u8]) -> bool {
-    key.starts_with(&[ObjectId::SYSTEM.0 as u8, Family::CATALOG.0])
-}

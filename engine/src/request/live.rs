@@ -1,5 +1,6 @@
 //! The requests that are being answered, for an operator to see and to stop.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -10,13 +11,18 @@ use parking_lot::Mutex;
 use super::Request;
 use crate::Engine;
 
+/// What a request asks. The way in that listed it can get its own type back, to show more.
+pub trait Text: Any + Display + Send + Sync {}
+
+impl<T: Any + Display + Send + Sync> Text for T {}
+
 /// How a request is shown.
 #[derive(Clone)]
 pub struct Listing {
     /// The way in that it came by.
     pub origin: &'static str,
     /// What it asks. It is formatted only when somebody looks, and must show no secret.
-    pub text: Arc<dyn Display + Send + Sync>,
+    pub text: Arc<dyn Text>,
 }
 
 /// A request that was being answered when the list was read.

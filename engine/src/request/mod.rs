@@ -8,6 +8,7 @@
 //! [resumed](Request::resume) by each request for more.
 
 mod activity;
+mod admission;
 mod live;
 mod memory;
 
@@ -15,10 +16,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::activity::Activity;
+pub use self::admission::Admission;
+pub(crate) use self::admission::Wait;
 pub(crate) use self::live::LiveRequests;
-pub use self::live::{Listed, Listing, LiveRequest};
-pub use self::memory::Reservation;
-pub(crate) use self::memory::{MemoryPool, UNCOUNTED_BYTES};
+pub use self::live::{Listed, Listing, LiveRequest, Text};
+pub(crate) use self::memory::MemoryPool;
+pub use self::memory::{Reservation, UNCOUNTED_BYTES};
 use crate::rights::Caller;
 use crate::{Error, Result};
 
@@ -57,6 +60,15 @@ impl Request {
         let mut terms = Terms::clone(&self.0);
         change(&mut terms);
         Self(Arc::new(terms))
+    }
+
+    /// Whether both handles are to one request that [`Self::until`] made, whatever their rights and deadlines.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0
+            .activity
+            .as_ref()
+            .zip(other.0.activity.as_ref())
+            .is_some_and(|(a, b)| Arc::ptr_eq(a, b))
     }
 
     /// Whose rights it has, unless the owner's.
@@ -130,12 +142,6 @@ impl Request {
     /// A reservation of nothing yet, for one sort, group, buffer or result.
     pub fn reservation(&self) -> Reservation {
         Reservation::new(&self.0.memory)
-    }
-
-    /// Reserves `bytes` before work begins, waiting its turn if the pool is short. Hold no other reservation
-    /// meanwhile. What is larger than the whole pool gets in once no other admitted work is left.
-    pub fn admit(&self, bytes: usize) -> Result<Reservation> {
-        self.0.memory.admit(bytes, || self.check())
     }
 }
 

@@ -138,18 +138,30 @@ fn a_transaction_whose_reads_always_conflict_still_finishes() {
 
 #[test]
 fn a_statement_that_runs_alone_holds_up_only_the_objects_that_it_uses() {
-    let engine = Engine::in_memory(small()).unwrap();
-    let hasty =
-        engine.scope().with_options(|it| it.time_limit(std::time::Duration::from_millis(200)));
-    let write_aside = |key: &Key| {
-        let put = || hasty.write(|tx| tx.put(key, vec![0]));
-        thread::scope(|threads| threads.spawn(put).join().unwrap())
+    on_each_backend(small, |engine| check_what_running_alone_holds_up(&engine, &engine));
+}
+
+/// A statement of `engine` loses until it runs alone, while `other` writes in its object and beside it.
+pub(super) fn check_what_running_alone_holds_up(engine: &Engine, other: &Engine) {
+    let aside = |scope: &crate::Scope, statement: &(dyn Fn(&Transaction) -> Result<()> + Sync)| {
+        thread::scope(|threads| threads.spawn(|| scope.write(statement)).join().unwrap())
     };
+    let hasty = other.scope().with_options(|it| it.time_limit(Duration::from_millis(300)));
+    let elsewhere = Key::new(ObjectId(1001), Family::RECORD);
     let mut outcomes = Vec::new();
-    write(&engine, |tx| {
+    write(engine, |tx| {
         tx.guard_range(&all_keys());
-        write_aside(&Key::new(ObjectId(1001), Family::RECORD)).unwrap();
-        outcomes.push(write_aside(&key(1)).is_ok());
+        // This one too loses until it runs alone.
+        let losses = std::sync::atomic::AtomicU32::new(0);
+        let unrelated = |tx: &Transaction| {
+            tx.guard(&elsewhere);
+            if losses.fetch_add(1, Ordering::Relaxed) < 3 {
+                other.scope().write(|tx| tx.put(&elsewhere, vec![0]))?;
+            }
+            tx.put(&elsewhere.clone().with(1_u64), vec![0])
+        };
+        aside(&other.scope(), &unrelated).unwrap();
+        outcomes.push(aside(&hasty, &|tx| set(tx, 1, 1)).is_ok());
         set(tx, 0, 0)
     });
     assert_eq!(outcomes, [true, true, true, false]);

@@ -78,13 +78,13 @@ fn reservations_share_one_pool_and_free_themselves() {
 fn large_work_waits_its_turn_and_small_work_does_not() {
     let request = engine().scope().request().clone();
     let oversized = request.admit(100 * MIB).unwrap();
-    request.admit(1000).unwrap();
+    assert!(request.admit(1000).unwrap().is_none());
     let hurried = request.within(Duration::from_millis(1)).admit(MIB);
     assert!(matches!(hurried, Err(Error::TimeLimit { .. })));
     thread::scope(|threads| {
-        let waiting = threads.spawn(|| request.admit(MIB).map(|admitted| admitted.bytes()));
+        let waiting = threads.spawn(|| request.admit(MIB).map(|admitted| admitted.is_some()));
         drop(oversized);
-        assert_eq!(waiting.join().unwrap().unwrap(), MIB);
+        assert!(waiting.join().unwrap().unwrap());
     });
 }
 
@@ -97,4 +97,45 @@ fn open_transactions_share_the_pool_and_a_stored_slice_lets_go_of_its_message() 
     first.rollback();
     second.put(&key(2), message.slice(..MIB)).and(second.commit()).unwrap();
     assert!(message.is_unique() && engine.statistics().reserved_memory_bytes == 0);
+}
+
+fn claim(engine: &Engine, number: i64) -> Transaction {
+    let holder = engine.begin(crate::TransactionOptions::new().claim_writes(true)).unwrap();
+    set(&holder, number, 1).unwrap();
+    holder
+}
+
+#[test]
+fn a_wait_for_a_claim_ends_with_its_request() {
+    on_each_backend(small, |engine| {
+        let (_holder, owner) = (claim(&engine, 1), engine.scope().request().clone());
+        let wait = |request| engine.scope().with_request(request).write(|tx| set(tx, 1, 2));
+        let hurried = owner.within(Duration::from_millis(30));
+        assert!(matches!(wait(hurried), Err(Error::TimeLimit { .. })));
+        assert!(matches!(wait(owner.until(|| true)), Err(Error::Abandoned)));
+    });
+}
+
+#[test]
+fn work_that_waits_for_a_claim_keeps_nobody_out_and_only_a_pools_worth_of_it_is_kept() {
+    let engine = engine();
+    let (holder, owner) = (claim(&engine, 1), engine.scope().request().clone());
+    let large_write = || {
+        let request = owner.until(|| false);
+        let _admitted = request.admit(20 * MIB)?;
+        engine.scope().with_request(request).write(|tx| set(tx, 1, 2))
+    };
+    let reserved_mib = || engine.statistics().reserved_memory_bytes.div_ceil(MIB as u64);
+    thread::scope(|threads| {
+        let first = threads.spawn(large_write);
+        eventually(|| reserved_mib() == 20);
+        let second = threads.spawn(large_write);
+        eventually(|| reserved_mib() == 40);
+        let holders_next_message = owner.admit(20 * MIB).unwrap();
+        assert!(matches!(second.join().unwrap(), Err(Error::MemoryBusy)));
+        holder.commit().unwrap();
+        drop(holders_next_message);
+        first.join().unwrap().unwrap();
+    });
+    assert_eq!((read(&begin(&engine), 1), reserved_mib()), (Some(2), 0));
 }

@@ -128,6 +128,13 @@ fn a_slow_statement_finishes_against_another_servers_stream_of_writes() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_statement_that_runs_alone_holds_up_only_its_own_objects_on_another_server() {
+    let [a, b] = Store::new().servers();
+    super::concurrency::check_what_running_alone_holds_up(&a, &b);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_reader_misses_nothing_of_a_queue_that_three_servers_append_to() {
     const QUEUE: ObjectId = ObjectId(1000);
     let servers: [Engine; 3] = Store::new().servers();

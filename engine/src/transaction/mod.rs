@@ -24,7 +24,7 @@ use parking_lot::{Mutex, MutexGuard};
 use self::buffer::Buffer;
 pub use self::cursor::Cursor;
 pub use self::scope::Scope;
-use crate::backend::{Change, Commit, SharedKey, Snapshot, Turn, layered};
+use crate::backend::{Change, Commit, SharedKey, Snapshot, layered};
 use crate::clock::{Times, timekeeper};
 use crate::feed::{self, Event};
 use crate::key::{self, MAX_KEY_BYTES};
@@ -58,6 +58,7 @@ struct State {
     guarded_ranges: BTreeSet<KeyRange>,
     jobs_to_wake: Vec<(&'static str, Timestamp)>,
     makes_room: bool,
+    has_changed_catalog: bool,
     /// The largest that the buffer has been, once that is worth counting.
     memory: Option<Reservation>,
     exemption: crate::index::Exemption,
@@ -68,24 +69,28 @@ struct State {
 pub struct Savepoint(Buffer);
 
 impl Transaction {
-    pub(crate) fn begin(
+    pub(crate) fn open(
         engine: &Engine,
         options: TransactionOptions,
         request: Request,
-        turn: Option<&Turn>,
-        deadline: Option<Instant>,
     ) -> Result<Self> {
-        let backend = &engine.core.backend;
-        let snapshot = match (turn, options.asked_at.zip(backend.peers())) {
-            (None, Some((moment, peers))) => peers.begin_after(moment, deadline)?,
-            _ => backend.begin(turn, deadline)?,
-        };
+        let deadline = options.deadline();
+        Ok(Self::new(engine, engine.snapshot(options, None, deadline)?, options, request, deadline))
+    }
+
+    fn new(
+        engine: &Engine,
+        snapshot: Box<dyn Snapshot>,
+        options: TransactionOptions,
+        request: Request,
+        deadline: Option<Instant>,
+    ) -> Self {
         let mut times = engine.core.clock.read();
         timekeeper::note_use(engine, times.now);
         if options.at_confirmed_time {
             times.now = times.confirmed;
         }
-        Ok(Self(
+        Self(
             Arc::new(Inner {
                 snapshot,
                 state: Mutex::default(),
@@ -96,7 +101,7 @@ impl Transaction {
                 engine: engine.clone(),
             }),
             request,
-        ))
+        )
     }
 
     /// The database that this transaction belongs to.
@@ -179,7 +184,7 @@ impl Transaction {
         if let Some(value) = state.buffer.get(key) {
             return Ok(value);
         }
-        if self.0.options.isolation == Isolation::Serializable {
+        if self.is_serializable() {
             state.guard(key);
         }
         drop(state);
@@ -189,7 +194,7 @@ impl Transaction {
     /// Reads a range as it is now: writes made while the cursor is open do not show in it.
     pub fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Cursor> {
         trace::scan(range);
-        if self.0.options.isolation == Isolation::Serializable {
+        if self.is_serializable() {
             self.guard_range(range);
         }
         let buffer = self.open_state()?.buffer.clone();
@@ -296,6 +301,7 @@ impl Transaction {
             guarded_ranges: state.guarded_ranges.iter().cloned().collect(),
             durability,
             lease: self.engine().lease,
+            request: Some(self.1.clone()),
         };
         let jobs_to_wake = std::mem::take(&mut state.jobs_to_wake);
         drop(state);
@@ -330,8 +336,19 @@ impl Transaction {
         if self.0.options.claim_writes && !matches!(change, Change::Append(_)) {
             self.0.snapshot.claim(&key)?;
         }
+        state.has_changed_catalog |= crate::catalog::holds(&key);
         state.buffer.record(key, change);
         Ok(())
+    }
+
+    /// The version of the catalog that it sees, if a cache may answer in place of a read.
+    pub(crate) fn catalog_version(&self) -> Result<Option<u64>> {
+        let must_read = self.open_state()?.has_changed_catalog || trace::is_recording();
+        Ok(self.0.snapshot.catalog_version().filter(|_| !must_read))
+    }
+
+    pub(crate) fn is_serializable(&self) -> bool {
+        self.0.options.isolation == Isolation::Serializable
     }
 
     /// Makes room for deleting the index entries under `keys`, which belong to `record`.

@@ -6,6 +6,7 @@
 //! objects that it uses wait.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::backend::Turn;
 use crate::rights::{Caller, Right};
@@ -118,7 +119,7 @@ impl Scope {
     pub fn read(&self) -> Result<Transaction> {
         match &self.0 {
             Place::Standalone(engine, options, request) => {
-                Transaction::begin(engine, *options, request.clone(), None, options.deadline())
+                Transaction::open(engine, *options, request.clone())
             }
             Place::Inside(transaction) => Ok(transaction.clone()),
         }
@@ -150,10 +151,18 @@ fn retry<T, E: From<Error>>(
     mut statement: impl FnMut(&Transaction) -> Result<T, E>,
 ) -> Result<T, E> {
     let deadline = options.deadline();
+    // No wait outlasts the request, which then gives the reason.
+    let due = request.time_left().and_then(|left| Instant::now().checked_add(left));
+    let waits_until = deadline.into_iter().chain(due).min();
+    let explained = |error| match error {
+        Error::TimedOut => request.check().err().unwrap_or(error),
+        other => other,
+    };
     let mut turn: Option<Turn> = None;
     loop {
+        let snapshot = engine.snapshot(options, turn.as_ref(), waits_until).map_err(explained)?;
         let attempt =
-            Attempt(Transaction::begin(engine, options, request.clone(), turn.as_ref(), deadline)?);
+            Attempt(Transaction::new(engine, snapshot, options, request.clone(), deadline));
         let answer = statement(&attempt.0);
         // A refusal, such as of a duplicate key, rests on what was read as much as a write does.
         let settled = match answer {
@@ -162,9 +171,10 @@ fn retry<T, E: From<Error>>(
         };
         match settled {
             Err(Error::Conflict) => {}
-            outcome => return outcome.map_err(E::from).and(answer),
+            outcome => return outcome.map_err(|error| explained(error).into()).and(answer),
         }
-        let turn = turn.get_or_insert_default();
+        let turn =
+            turn.get_or_insert_with(|| Turn { request: Some(request.clone()), ..Turn::default() });
         turn.keys.extend(attempt.0.0.state.lock().buffer.contested_keys());
         turn.keys.sort();
         turn.keys.dedup();

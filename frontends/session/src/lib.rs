@@ -95,18 +95,29 @@ impl Session {
     /// The same caller, running statements in `scope`. Whoever made a transaction there also ends it.
     #[must_use]
     pub fn within(&self, scope: Scope) -> Self {
-        Self {
-            scope: scope.with_request(self.scope.request().clone()),
-            outside: None,
-            ..self.clone()
-        }
+        self.with_scopes(scope.with_request(self.scope.request().clone()), None)
     }
 
     /// The same session, with its open transaction, working for `request`.
     #[must_use]
     pub fn with_request(&self, request: Request) -> Self {
         let outside = self.outside.clone().map(|scope| scope.with_request(request.clone()));
-        Self { scope: self.scope.clone().with_request(request), outside, ..self.clone() }
+        self.with_scopes(self.scope.clone().with_request(request), outside)
+    }
+
+    /// Every request comes through here, so it clones nothing that it replaces.
+    fn with_scopes(&self, scope: Scope, outside: Option<Scope>) -> Self {
+        Self {
+            identity: self.identity.clone(),
+            scope,
+            outside,
+            #[cfg(feature = "documents")]
+            documents: self.documents.clone(),
+            #[cfg(feature = "series")]
+            series: self.series.clone(),
+            #[cfg(feature = "wide")]
+            wide: self.wide.clone(),
+        }
     }
 
     /// Runs `work` as one transaction, with retries, or as one atomic step of the open transaction.

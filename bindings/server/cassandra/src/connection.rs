@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use trefoil_net::{Conversation, Input, Protocol, Redacted, Socket, Underway};
+use trefoil_engine::ErrorKind;
+use trefoil_net::{Conversation, Input, Protocol, Redacted, Rights, Socket, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
 use trefoil_session::wide::{Error as CqlError, Outcome};
@@ -30,6 +31,8 @@ const PARSED_PER_BYTE: usize = 32;
 const LONG_TEXT_BYTES: std::ops::Range<usize> = 64 << 10..3 << 20;
 /// With this many requests on other threads, the connection reads no more until one ends.
 const MAX_HANDED_OVER: usize = 64;
+/// A write in place keeps its connection from reading. One that must wait longer for others goes to the queue.
+const LONGEST_WAIT_IN_PLACE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -46,10 +49,13 @@ pub(crate) struct Connection {
     identity: Identity,
     /// It holds the keyspace and never a transaction. Each request gets a copy with the rights of that moment.
     session: Session,
+    rights: Rights,
     announced: Announced,
     listener: Option<Arc<Listener>>,
     handed_over: Arc<(Mutex<usize>, Condvar)>,
     writes: Arc<Writes>,
+    /// Whether another request came with the present one.
+    has_more_input: bool,
 }
 
 fn peak_bytes(header: &Header, size: usize) -> usize {
@@ -92,10 +98,12 @@ impl Connection {
             stage: Stage::Greeting,
             identity: Identity::Anonymous,
             session: server.host.session.clone(),
+            rights: Rights::default(),
             announced: Announced::default(),
             listener: None,
             handed_over: Arc::default(),
             writes: Arc::default(),
+            has_more_input: false,
         }
     }
 
@@ -109,23 +117,27 @@ impl Connection {
         let body = host.receive(input.take(header.length as u64))?;
         let size =
             header.check(body.bytes(), limit, self.outbox.compresses.load(Ordering::Relaxed))?;
+        // Before admission, since these may be waiting for the client to read.
+        let (count, has_room) = &*self.handed_over;
+        has_room.wait_while(&mut count.lock(), |count| *count == MAX_HANDED_OVER);
         let mut underway = host.begin(Protocol::Cql, &self.socket).ok_or(Error::Stopping)?;
         let peak_bytes = if is_in { peak_bytes(&header, size) } else { 0 };
         let body = underway.admit(body, peak_bytes).map_err(CqlError::Engine)?;
         let message = Message::decode(&header, header.unpack(body)?)?;
+        self.has_more_input = input.buffered_bytes() > 0;
         if let Some(response) = self.handle(header.stream, message, underway)? {
             self.outbox.hold(header.stream, &response);
         }
         Ok(())
     }
 
-    fn admitted(&self) -> Result<Option<Session>> {
-        Ok(self.server.host.admit(Protocol::Cql, &self.session, &self.identity)?)
+    fn admitted(&mut self) -> Result<Option<Arc<Session>>> {
+        Ok(self.rights.now(&self.server.host, Protocol::Cql, &self.session, &self.identity)?)
     }
 
     /// A session that works for `underway`, with the rights that the connection has now.
-    fn session_for(&self, underway: &Underway) -> Result<Session> {
-        Ok(underway.carry(&self.admitted()?.ok_or(Error::LoggedOut)?))
+    fn session_for(&mut self, underway: &Underway) -> Result<Session> {
+        Ok(underway.carry(&*self.admitted()?.ok_or(Error::LoggedOut)?))
     }
 
     /// Gives the response, unless another thread will send it.
@@ -224,11 +236,10 @@ impl Connection {
         })?;
         let prepared = bound.prepared.clone();
         let text = std::fmt::from_fn(move |out| out.write_str(prepared.opening()));
-        if bound.prepared.is_write() {
+        // The queue stands still while its client reads no replies, so a large write has a thread of its own.
+        if bound.prepared.is_write() && !underway.holds_others_out() {
             underway.list(&session, Arc::new(Redacted(text)));
-            let write = Write { stream, bound, session, underway };
-            self.writes.add(write, &self.server.host, &self.outbox);
-            return Ok(None);
+            return self.write(Write { stream, bound, session, underway });
         }
         if bound.prepared.is_query() {
             underway.watch(true);
@@ -249,12 +260,38 @@ impl Connection {
         let response = bound.run(&session).and_then(|outcome| {
             if let Outcome::Keyspace(name) = &outcome {
                 self.session.use_keyspace(name);
+                self.rights = Rights::default();
                 self.announced.keyspace = Some(name.clone());
             }
             bound.respond(outcome)
         });
         underway.finish(&self.identity, response.is_ok(), bound.prepared.opening());
         response.map(Some)
+    }
+
+    fn write(&self, mut write: Write) -> Result<Option<Response>> {
+        let Write { bound, session, underway, .. } = &mut write;
+        if self.has_more_input {
+            self.writes.note_overlap();
+        }
+        // A shared store can be out of reach for longer than drivers wait for a heartbeat.
+        if self.writes.may_run_in_place() && !session.scope().engine().is_shared() {
+            let hurried = session.scope().request().within(LONGEST_WAIT_IN_PLACE);
+            match bound.run(&session.with_request(hurried)) {
+                Err(Error::Statement(CqlError::Engine(error)))
+                    if error.kind() == ErrorKind::TimeLimit => {}
+                outcome => {
+                    if self.socket.has_unread_input() {
+                        self.writes.note_overlap();
+                    }
+                    let response = outcome.and_then(|outcome| bound.respond(outcome));
+                    underway.finish(&self.identity, response.is_ok(), bound.prepared.opening());
+                    return response.map(Some);
+                }
+            }
+        }
+        self.writes.add(write, &self.server.host, &self.outbox);
+        Ok(None)
     }
 
     fn hand_over(
@@ -266,11 +303,7 @@ impl Connection {
     ) {
         let text = Arc::new(Redacted(text));
         underway.list(&session, text.clone());
-        let (count, has_room) = &*self.handed_over;
-        let mut count = count.lock();
-        has_room.wait_while(&mut count, |count| *count == MAX_HANDED_OVER);
-        *count += 1;
-        drop(count);
+        *self.handed_over.0.lock() += 1;
         let (server, outbox) = (self.server.clone(), self.outbox.clone());
         let handed_over = self.handed_over.clone();
         self.server.host.spawn(move || {

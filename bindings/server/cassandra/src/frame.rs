@@ -126,6 +126,7 @@ pub(crate) fn write(out: &mut Vec<u8>, stream: i16, opcode: u8, body: &[u8], com
     let packed = (compress && body.len() >= SMALLEST_COMPRESSED)
         .then(|| [&(body.len() as u32).to_be_bytes()[..], &lz4_flex::compress(body)].concat());
     let (flags, body) = packed.as_deref().map_or((0, body), |packed| (COMPRESSED, packed));
+    out.reserve(HEADER_BYTES + body.len());
     out.extend([RESPONSE | VERSION, flags]);
     out.extend(stream.to_be_bytes());
     out.push(opcode);

@@ -211,9 +211,11 @@ pub(crate) fn void() -> Response {
 }
 
 pub(crate) fn rows(columns: &[Spec], page: &Page, skip_metadata: bool) -> Response {
-    let response = Response::result(2)
+    let mut response = Response::result(2)
         .result_metadata(columns, page.paging_state.as_deref(), skip_metadata)
         .int(page.rows.len());
+    let sizes = page.rows.iter().flatten().map(|value| 4 + value.as_deref().map_or(0, <[u8]>::len));
+    response.body.reserve_exact(sizes.sum());
     response.each(page.rows.iter().flatten(), |response, value| response.bytes(value.as_deref()))
 }
 

@@ -3,6 +3,9 @@
 //! Drivers send many at once on one socket. One thread takes all that are waiting into one
 //! transaction, so they share its commit and its sync, and need no thread each. Each is still atomic,
 //! and fails alone.
+//!
+//! Waking that thread costs about as much as a small write. A client that sends one request at a time gains nothing
+//! by it, so its connection writes [in place](Writes::may_run_in_place).
 
 use std::sync::Arc;
 
@@ -19,6 +22,7 @@ use crate::statements::Bound;
 
 /// With this many waiting, the connection reads no more until they are taken.
 const MAX_WAITING: usize = 32;
+const QUEUED_AFTER_OVERLAP: usize = 1000;
 
 pub(crate) struct Write {
     pub stream: i16,
@@ -38,13 +42,27 @@ pub(crate) struct Writes {
 struct State {
     waiting: Vec<Write>,
     has_worker: bool,
+    /// So many more are queued before one is tried in place.
+    to_queue: usize,
 }
 
 impl Writes {
+    /// Whether the connection's own thread may run the next write.
+    pub(crate) fn may_run_in_place(&self) -> bool {
+        let state = self.state.lock();
+        state.to_queue == 0 && !state.has_worker
+    }
+
+    /// Notes that the client has sent a request without waiting for the answer to a write.
+    pub(crate) fn note_overlap(&self) {
+        self.state.lock().to_queue = QUEUED_AFTER_OVERLAP;
+    }
+
     pub(crate) fn add(self: &Arc<Self>, write: Write, host: &Host, outbox: &Arc<Outbox>) {
         let mut state = self.state.lock();
         self.has_room.wait_while(&mut state, |state| state.waiting.len() >= MAX_WAITING);
         state.waiting.push(write);
+        state.to_queue = state.to_queue.saturating_sub(1);
         if std::mem::replace(&mut state.has_worker, true) {
             return;
         }

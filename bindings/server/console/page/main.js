@@ -2,6 +2,7 @@
 
 import { byId, counted, element, failure, press, quiet } from "./dom.js";
 import { openRecord } from "./record.js";
+import { showRequests } from "./requests.js";
 import { showResult } from "./results.js";
 import { call, LoginNeeded, useLogin } from "./server.js";
 import { showStorage } from "./storage.js";
@@ -56,6 +57,7 @@ async function refresh(sizes = byId("storage").hidden || showsExactSizes ? null 
     byId("trouble").hidden = true;
     listObjects(overview.objects);
     showStorage(overview, sizes);
+    if (!byId("requests").hidden) await showRequests();
     return true;
   } catch (error) {
     const message = error instanceof TypeError ? "The server does not answer." : error.message;
@@ -130,16 +132,16 @@ function showLanguage() {
 }
 
 function showView(name) {
-  for (const view of ["query", "storage"]) byId(view).hidden = view !== name;
+  for (const view of ["query", "storage", "requests"]) byId(view).hidden = view !== name;
   press(byId(`show-${name}`));
   showsExactSizes = false;
-  if (name === "storage") refresh();
+  if (name !== "query") refresh();
 }
 
 async function logIn() {
   useLogin(byId("name").value, byId("secret").value);
   byId("secret").value = "";
-  byId("results").replaceChildren();
+  for (const id of ["results", "live", "not-stopped"]) byId(id).replaceChildren();
   const isIn = await refresh();
   byId("refusal").hidden = isIn;
   if (isIn) byId("login").close();
@@ -162,6 +164,7 @@ byId("text").onkeydown = (event) => {
 byId("language").onchange = showLanguage;
 byId("show-query").onclick = () => showView("query");
 byId("show-storage").onclick = () => showView("storage");
+byId("show-requests").onclick = () => showView("requests");
 byId("log-in").onclick = () => byId("login").showModal();
 byId("count").onclick = () => {
   showsExactSizes = !showsExactSizes;

@@ -1,4 +1,4 @@
-//! The web console: a page, and the three calls that it makes.
+//! The web console: a page, and the calls that it makes.
 //!
 //! This crate knows no HTTP. The server hands it a session that already has its sender's rights.
 //! The calls belong to the page and change with it, so they are no part of Trefoil's stable routes.
@@ -6,8 +6,10 @@
 mod keys;
 mod overview;
 mod query;
+mod requests;
 
 use serde_json::Value as Json;
+use trefoil_net::Host;
 use trefoil_session::{Session, browse};
 
 /// The page may reach only its own server, and no stored text can become a script.
@@ -42,17 +44,20 @@ pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/console/results.js" => (SCRIPT, include_str!("../page/results.js")),
         "/console/chart.js" => (SCRIPT, include_str!("../page/chart.js")),
         "/console/storage.js" => (SCRIPT, include_str!("../page/storage.js")),
+        "/console/requests.js" => (SCRIPT, include_str!("../page/requests.js")),
         "/console/record.js" => (SCRIPT, include_str!("../page/record.js")),
         _ => return None,
     })
 }
 
 /// Answers one of the page's calls.
-pub fn call(session: &Session, name: &str, arguments: Json) -> Result<Json, Failure> {
+pub fn call(host: &Host, session: &Session, name: &str, arguments: Json) -> Result<Json, Failure> {
     match name {
         "overview" => overview::describe(session, &serde_json::from_value(arguments)?),
         "query" => Ok(query::run(session, &serde_json::from_value(arguments)?)),
         "keys" => keys::explain(session, &serde_json::from_value(arguments)?),
+        "requests" => Ok(requests::list(host, session)),
+        "stop" => requests::stop(host, session, &serde_json::from_value(arguments)?),
         _ => Err(Failure::NoSuchCall(name.to_owned())),
     }
 }

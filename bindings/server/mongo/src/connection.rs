@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use trefoil_mql::{Doc, Error, Options, Receipt, Reply, Result, Text, Value, code, doc, error};
-use trefoil_net::{Conversation, Input, Protocol, Socket, Underway};
+use trefoil_net::{Conversation, Input, Protocol, Rights, Socket, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
 
@@ -28,6 +28,7 @@ pub(crate) struct Connection {
     pub(crate) id: i32,
     pub(crate) socket: Arc<Socket>,
     login: Login,
+    rights: Rights,
     /// Whether it was let in when last asked. Only the size of its messages depends on this.
     is_in: bool,
 }
@@ -125,7 +126,7 @@ fn failure(error: &Error) -> Doc {
 impl Connection {
     pub(crate) fn new(server: Arc<Shared>, socket: Arc<Socket>) -> Self {
         let id = server.connections_made.fetch_add(1, Relaxed);
-        Self { server, id, socket, login: Login::new(), is_in: false }
+        Self { server, id, socket, login: Login::new(), rights: Rights::default(), is_in: false }
     }
 
     fn begin(&self) -> Option<Underway> {
@@ -160,8 +161,10 @@ impl Connection {
     }
 
     /// A session with the rights that the connection has now.
-    fn admit(&mut self) -> Result<Option<Session>> {
-        let session = self.current_session()?;
+    fn admit(&mut self) -> Result<Option<Arc<Session>>> {
+        let host = &self.server.host;
+        let session =
+            self.rights.now(host, Protocol::Mongo, &host.session, &self.login.identity)?;
         self.is_in = session.is_some();
         Ok(session)
     }
@@ -179,7 +182,7 @@ impl Connection {
         let database = &Options::new(name, body).required("$db", Options::text)?;
         let session = self.admit()?;
         let host = &self.server.host;
-        let sender = session.as_ref().map_or(&Identity::Anonymous, Session::identity);
+        let sender = session.as_deref().map_or(&Identity::Anonymous, Session::identity);
         let command = Command { name, database, body, sender };
         stable_api::check(command)?;
         let session = match (name, &session) {
@@ -196,7 +199,7 @@ impl Connection {
                 self.login = Login::new();
                 return self.admit().map(|_| Doc::new());
             }
-            ("connectionStatus", _) => return login::status(session.as_ref()),
+            ("connectionStatus", _) => return login::status(session.as_deref()),
             (_, Some(session)) => session,
             // None of a stranger's options is looked at.
             ("ping" | "buildInfo" | "buildinfo", None) => {
@@ -208,7 +211,7 @@ impl Connection {
             }
         };
         let session = &underway.carry(session);
-        let _listed = self.server.operations.list(self, underway, session, body);
+        operations::list(self, underway, session, body);
         self.server.cursors.note_use(command);
         let only_reads = matches!(
             command.name,

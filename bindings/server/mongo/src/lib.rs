@@ -37,7 +37,6 @@ pub struct Server(Arc<Shared>);
 
 struct Shared {
     cursors: cursors::Cursors,
-    operations: operations::Operations,
     sessions: sessions::Sessions,
     snapshots: snapshots::Snapshots,
     started: Instant,
@@ -53,7 +52,6 @@ impl Server {
         Ok(Self(Arc::new(Shared {
             host,
             cursors: cursors::Cursors::default(),
-            operations: operations::Operations::default(),
             sessions: sessions::Sessions::default(),
             snapshots: snapshots::Snapshots::default(),
             started: Instant::now(),

@@ -1,11 +1,10 @@
 //! `currentOp`, `$currentOp` and `killOp`: the live requests of every port, as MongoDB shows them.
 
-use std::collections::HashMap;
+use std::any::Any;
 use std::fmt::{self, Display};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use trefoil_engine::request::LiveRequest;
 use trefoil_mql::{Doc, Options, Reply, Result, Value, bail, code, doc, ensure, is_generic_option};
 use trefoil_net::{Redacted, Underway, is_own, may_hold_secret};
@@ -22,23 +21,10 @@ const CLOSED_STAGES: &str =
 const MOST_SHOWN_BYTES: usize = 1024;
 const UNSHOWN: [&str; 5] = ["$db", "lsid", "$clusterTime", "$readPreference", "documents"];
 
-/// The engine's list has a request's text. This has the command behind that text, by the text's address.
-#[derive(Default)]
-pub(crate) struct Operations(Mutex<HashMap<usize, Arc<Redacted<Operation>>>>);
-
 struct Operation {
     command: Doc,
     connection: i32,
     client: SocketAddr,
-}
-
-/// Keeps an operation in the table.
-pub(crate) struct Listed<'a>(&'a Operations, usize);
-
-impl Drop for Listed<'_> {
-    fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
-    }
 }
 
 impl Display for Operation {
@@ -54,63 +40,56 @@ pub(crate) fn logged(command: &Doc) -> impl Display {
     })
 }
 
-impl Operations {
-    pub(crate) fn list(
-        &self,
-        connection: &Connection,
-        underway: &mut Underway,
-        session: &Session,
-        command: &Doc,
-    ) -> Listed<'_> {
-        let (client, connection) = (connection.socket.peer, connection.id);
-        let text = Arc::new(Redacted(Operation { command: command.clone(), connection, client }));
-        let address = Arc::as_ptr(&text).addr();
-        self.0.lock().insert(address, text.clone());
-        underway.list(session, text);
-        Listed(self, address)
-    }
+pub(crate) fn list(
+    connection: &Connection,
+    underway: &mut Underway,
+    session: &Session,
+    command: &Doc,
+) {
+    let (client, connection) = (connection.socket.peer, connection.id);
+    let operation = Operation { command: command.clone(), connection, client };
+    underway.list(session, Arc::new(Redacted(operation)));
+}
 
-    fn describe(&self, live: &LiveRequest) -> Doc {
-        let (text, time) = (live.listing.text.to_string(), live.running_time());
-        let user = live.request.caller();
-        let described = doc! {
-            "type": "op",
-            "opid": (live.number % IDS) as i32,
-            "active": true,
-            "desc": live.listing.origin,
-            "effectiveUsers": user.map(|user| vec![Value::from(doc! { "user": user.name.as_str() })]),
-            "secs_running": time.as_secs() as i64,
-            "microsecs_running": time.as_micros() as i64,
-            "op": "command",
-            "command": doc! { "$truncated": text.as_str() },
-        };
-        let found = self.0.lock().get(&Arc::as_ptr(&live.listing.text).addr()).cloned();
-        let Some(Redacted(operation)) = found.as_deref() else { return described };
-        let command = &operation.command;
-        let name = command.names().next().unwrap_or_default();
-        let collection = command.get(if name == "getMore" { "collection" } else { name });
-        let database = command.get("$db");
-        let namespace =
-            [database.as_str().unwrap_or_default(), collection.as_str().unwrap_or("$cmd")];
-        let kind = match name {
-            "find" => "query",
-            "getMore" => "getmore",
-            "delete" => "remove",
-            "insert" | "update" => name,
-            _ => "command",
-        };
-        // What is long, or may hold a secret, is shown only as far as the slow log would show it.
-        let whole = command.without(&UNSHOWN[1..]);
-        let shown = match is_showable(&whole) {
-            true => whole,
-            false => {
-                doc! { "$truncated": text, "comment": command.get("comment").as_str().map(|it| Redacted(it).to_string()) }
-            }
-        };
-        (described.with("op", kind).with("command", shown).with("ns", namespace.join(".")))
-            .with("connectionId", operation.connection)
-            .with("client", operation.client.to_string())
-    }
+fn describe(live: &LiveRequest) -> Doc {
+    let (text, time) = (live.listing.text.to_string(), live.running_time());
+    let user = live.request.caller();
+    let described = doc! {
+        "type": "op",
+        "opid": (live.number % IDS) as i32,
+        "active": true,
+        "desc": live.listing.origin,
+        "effectiveUsers": user.map(|user| vec![Value::from(doc! { "user": user.name.as_str() })]),
+        "secs_running": time.as_secs() as i64,
+        "microsecs_running": time.as_micros() as i64,
+        "op": "command",
+        "command": doc! { "$truncated": text.as_str() },
+    };
+    let found = (&*live.listing.text as &dyn Any).downcast_ref::<Redacted<Operation>>();
+    let Some(Redacted(operation)) = found else { return described };
+    let command = &operation.command;
+    let name = command.names().next().unwrap_or_default();
+    let collection = command.get(if name == "getMore" { "collection" } else { name });
+    let database = command.get("$db");
+    let namespace = [database.as_str().unwrap_or_default(), collection.as_str().unwrap_or("$cmd")];
+    let kind = match name {
+        "find" => "query",
+        "getMore" => "getmore",
+        "delete" => "remove",
+        "insert" | "update" => name,
+        _ => "command",
+    };
+    // What is long, or may hold a secret, is shown only as far as the slow log would show it.
+    let whole = command.without(&UNSHOWN[1..]);
+    let shown = match is_showable(&whole) {
+        true => whole,
+        false => {
+            doc! { "$truncated": text, "comment": command.get("comment").as_str().map(|it| Redacted(it).to_string()) }
+        }
+    };
+    (described.with("op", kind).with("command", shown).with("ns", namespace.join(".")))
+        .with("connectionId", operation.connection)
+        .with("client", operation.client.to_string())
 }
 
 /// It looks at the bytes, since a document's text leaves out the ends of long strings and lists.
@@ -148,7 +127,7 @@ impl Connection {
         }
         let live = self.server.host.live_requests(session);
         let shown = live.iter().filter(|live| of_all_users || is_own(session, live));
-        let rows: Value = shown.map(|live| self.server.operations.describe(live)).collect();
+        let rows: Value = shown.map(describe).collect();
         Ok(doc! { "$documents": doc! { "$literal": rows } }.into())
     }
 

@@ -13,13 +13,17 @@ pub struct Input(BufReader<Paced>);
 
 struct Paced {
     socket: Arc<Socket>,
-    /// That of the request being read, or `None` between requests.
+    is_in_request: bool,
+    /// It begins when the request first needs more bytes.
     pace: Option<Pace>,
 }
 
 impl Input {
     pub(crate) fn new(socket: Arc<Socket>) -> Self {
-        Self(BufReader::with_capacity(BUFFER_BYTES, Paced { socket, pace: None }))
+        Self(BufReader::with_capacity(
+            BUFFER_BYTES,
+            Paced { socket, is_in_request: false, pace: None },
+        ))
     }
 
     /// How much can be read without waiting.
@@ -30,7 +34,7 @@ impl Input {
     /// Gives the client its whole timeout again, after the server has kept it waiting.
     pub fn restart_clock(&mut self) {
         let paced = self.0.get_mut();
-        paced.pace = Some(paced.socket.pace());
+        (paced.is_in_request, paced.pace) = (true, None);
     }
 
     /// Whether there is input that the poller would not announce.
@@ -40,7 +44,7 @@ impl Input {
 
     /// Waits a moment for the start of a request. False if the client has left; `WouldBlock` if it is silent.
     pub(crate) fn await_request(&mut self) -> io::Result<bool> {
-        self.0.get_mut().pace = None;
+        self.0.get_mut().is_in_request = false;
         let has_begun = !self.0.fill_buf()?.is_empty();
         self.restart_clock();
         Ok(has_begun)
@@ -49,10 +53,10 @@ impl Input {
 
 impl Read for Paced {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.pace {
-            Some(pace) => self.socket.receive(buffer, pace),
-            None => self.socket.receive_soon(buffer),
+        if !self.is_in_request {
+            return self.socket.receive_soon(buffer);
         }
+        self.socket.receive(buffer, self.pace.get_or_insert_with(|| self.socket.pace()))
     }
 }
 

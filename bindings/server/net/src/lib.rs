@@ -9,6 +9,7 @@ mod metrics;
 mod poller;
 mod pool;
 mod requests;
+mod rights;
 mod socket;
 mod tls;
 
@@ -21,6 +22,7 @@ pub use input::Input;
 pub use live::is_own;
 pub use poller::{Conversation, Poller, Port};
 pub use requests::{Redacted, Underway, may_hold_secret};
+pub use rights::Rights;
 pub use socket::Socket;
 pub use tls::load_tls;
 use trefoil_session::Session;

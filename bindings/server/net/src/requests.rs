@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use trefoil_engine::request::{Listed, Listing};
+use trefoil_engine::request::{Admission, Listed, Listing, UNCOUNTED_BYTES};
 use trefoil_engine::{Error, Request, Reservation};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
@@ -47,7 +47,10 @@ pub struct Underway {
     started: Instant,
     request: Request,
     is_watched: Arc<AtomicBool>,
+    /// It has one of these two: a large message waits for admission, and the rest is only counted.
+    admission: Option<Admission>,
     memory: Option<Reservation>,
+    peak_bytes: usize,
     /// Its part of [`Traffic::passing_bytes`].
     passing_bytes: usize,
     listed: Option<Listed>,
@@ -81,7 +84,9 @@ impl Host {
             started: Instant::now(),
             request: self.session.scope().request().until(move || asks.load(Relaxed) && has_left()),
             is_watched,
+            admission: None,
             memory: None,
+            peak_bytes: 0,
             passing_bytes: 0,
             listed: None,
         };
@@ -110,15 +115,21 @@ impl Underway {
         message: Incoming,
         peak_bytes: usize,
     ) -> trefoil_engine::Result<Vec<u8>> {
-        if !self.pass(peak_bytes) {
-            self.memory = Some(self.request.admit(peak_bytes)?);
+        self.peak_bytes = peak_bytes;
+        if peak_bytes > UNCOUNTED_BYTES && !self.pass(peak_bytes) {
+            self.admission = self.request.admit(peak_bytes)?;
         }
         message
             .into_bytes()
             .map_err(|cause| Error::Io { path: std::env::temp_dir(), cause: cause.into() })
     }
 
-    /// Lets a modest message in out of turn. A large one may be waiting for the very transaction that this continues.
+    /// Whether it keeps large messages waiting until it is finished. Then it must wait for no client.
+    pub fn holds_others_out(&self) -> bool {
+        self.admission.is_some()
+    }
+
+    /// Lets a modest message in out of turn, so that it need not wait for large ones.
     fn pass(&mut self, bytes: usize) -> bool {
         if bytes > MODEST_BYTES {
             return false;
@@ -136,7 +147,7 @@ impl Underway {
     }
 
     fn release(&mut self) {
-        self.memory = None;
+        (self.admission, self.memory) = (None, None);
         if self.passing_bytes > 0 {
             self.host.traffic.passing_bytes.fetch_sub(take(&mut self.passing_bytes), Relaxed);
         }
@@ -163,16 +174,17 @@ impl Underway {
     pub fn watch(&mut self, only_reads: bool) {
         self.is_watched.store(only_reads, Relaxed);
         // A message that is larger than the pool waits for all admitted work, and a query may run for hours.
-        let bytes = self.memory.as_ref().map_or(0, Reservation::bytes);
-        if only_reads && bytes <= MODEST_BYTES {
-            self.hold(bytes);
+        if only_reads && self.peak_bytes <= MODEST_BYTES {
+            self.hold(self.peak_bytes);
         }
     }
 
     /// Counts `bytes` against the pool in place of the message: those of a reply, while its client reads it.
     pub fn hold(&mut self, bytes: usize) {
         self.release();
-        self.memory.insert(self.request.reservation()).record(bytes);
+        if bytes > UNCOUNTED_BYTES {
+            self.memory.insert(self.request.reservation()).record(bytes);
+        }
     }
 
     /// Records that the request has been answered. `text` is formatted only if that was slow.

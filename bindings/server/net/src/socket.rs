@@ -19,7 +19,7 @@ use crate::Settings;
 const SLOWEST_BYTES_PER_SECOND: u64 = 4096;
 
 /// How long one read waits. A connection that is silent for longer between requests goes back to the poller.
-const LINGER: Duration = Duration::from_millis(5);
+const LINGER: Duration = Duration::from_millis(20);
 /// Some systems take no longer timeout.
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
 
@@ -138,7 +138,7 @@ impl Socket {
 
     /// Sends all of `bytes`.
     pub fn send(&self, mut bytes: &[u8]) -> io::Result<()> {
-        let (mut pace, mut tls) = (self.pace(), self.tls.as_ref().map(|tls| tls.lock()));
+        let (mut pace, mut tls) = (None, self.tls.as_ref().map(|tls| tls.lock()));
         while !bytes.is_empty() {
             let taken = match &mut tls {
                 Some(tls) => {
@@ -150,7 +150,10 @@ impl Socket {
                 return Err(ErrorKind::WriteZero.into());
             }
             bytes = &bytes[taken..];
-            pace.moved(taken)?;
+            // Most replies leave in one call, and need no look at the clock.
+            if !bytes.is_empty() {
+                pace.get_or_insert_with(|| self.pace()).moved(taken)?;
+            }
         }
         Ok(())
     }
@@ -160,6 +163,11 @@ impl Socket {
         let Some(mut tls) = self.tls.as_ref().map(|tls| tls.lock()) else { return Ok(()) };
         tls.send_close_notify();
         self.flush(&mut tls)
+    }
+
+    /// Whether the client has sent bytes that the system still holds.
+    pub fn has_unread_input(&self) -> bool {
+        self.has_decrypted_input() || self.wait_for(PollFlags::IN, Duration::ZERO)
     }
 
     /// Whether the client has closed the connection, even behind bytes that are still unread.

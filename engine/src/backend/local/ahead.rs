@@ -14,7 +14,7 @@ use super::layers::Pin;
 use super::{Accepted, Shared};
 use crate::backend::Entries;
 use crate::backend::layered::{self, Layer, Page, take_page};
-use crate::{Direction, KeyRange, Result};
+use crate::{Direction, KeyRange, Result, catalog};
 
 /// The commits that a snapshot holds beyond what was published, oldest first.
 #[derive(Default)]
@@ -37,6 +37,10 @@ impl Ahead {
 
     pub(super) fn last_sequence(&self) -> Option<u64> {
         self.0.last().map(|commit| commit.sequence)
+    }
+
+    pub(super) fn changes_catalog(&self) -> bool {
+        self.0.iter().any(|commit| catalog::is_changed_by(&commit.changes))
     }
 
     /// `None` if the published layers decide; `Some(None)` if the key is deleted.

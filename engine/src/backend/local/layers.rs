@@ -17,10 +17,9 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Accepted;
 use super::overlay::{Overlay, OverlayAt};
+use crate::backend::Entries;
 use crate::backend::layered::{self, NoEntries};
-use crate::backend::{Entries, SharedKey};
-use crate::catalog::Cache;
-use crate::{Direction, KeyRange, Result, key};
+use crate::{Direction, KeyRange, Result, catalog};
 
 /// An unchanging set of entries beneath the overlays.
 pub(crate) trait Base: Send + Sync {
@@ -33,7 +32,8 @@ struct Stack {
     active: Arc<Overlay>,
     frozen: Option<Arc<Overlay>>,
     base: Option<Arc<dyn Base>>,
-    catalog: Arc<Cache<SharedKey, Option<Bytes>>>,
+    /// The last commit that changed the catalog.
+    catalog_version: u64,
 }
 
 struct State {
@@ -61,7 +61,7 @@ impl Layers {
             active: Arc::new(active),
             frozen: None,
             base,
-            catalog: Arc::default(),
+            catalog_version: published,
         });
         Self {
             state: Mutex::new(State {
@@ -76,6 +76,10 @@ impl Layers {
 
     pub(crate) fn published(&self) -> u64 {
         self.state.lock().published
+    }
+
+    pub(super) fn catalog_version(&self) -> u64 {
+        self.state.lock().stack.catalog_version
     }
 
     pub(crate) fn active_bytes(&self) -> usize {
@@ -127,11 +131,10 @@ impl Layers {
                 .iter()
                 .for_each(|(key, change)| active.apply(commit.sequence, key, change));
         }
-        let mut keys = group.iter().flat_map(|commit| &commit.changes).map(|(key, _)| key);
-        let changes_catalog = keys.any(|key| key::is_in_catalog(key));
+        let changes_catalog = group.iter().any(|commit| catalog::is_changed_by(&commit.changes));
         let mut state = self.state.lock();
         if changes_catalog {
-            Arc::make_mut(&mut state.stack).catalog = Arc::default();
+            Arc::make_mut(&mut state.stack).catalog_version = sequence;
         }
         state.published = sequence;
         let oldest_snapshot = state.oldest_snapshot();
@@ -178,14 +181,11 @@ impl Pin {
         std::iter::once(&self.stack.active).chain(&self.stack.frozen)
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        if key::is_in_catalog(key) {
-            return self.stack.catalog.get_or_read(key, || self.read(key));
-        }
-        self.read(key)
+    pub(super) fn catalog_version(&self) -> u64 {
+        self.stack.catalog_version
     }
 
-    fn read(&self, key: &[u8]) -> Result<Option<Bytes>> {
+    pub(super) fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         for overlay in self.overlays_newest_first() {
             if let Some(value) = overlay.get(key, self.sequence)? {
                 return Ok(value);

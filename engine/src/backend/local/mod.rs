@@ -155,6 +155,10 @@ impl Backend for Local {
         }))
     }
 
+    fn catalog_version(&self) -> Option<u64> {
+        Some(self.0.layers.catalog_version())
+    }
+
     fn statistics(&self) -> Statistics {
         let Referee { commits, conflicts, .. } = *self.0.referee.lock();
         let open_snapshots = self.0.layers.open_snapshots() as u64;

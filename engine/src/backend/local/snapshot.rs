@@ -52,6 +52,10 @@ impl Snapshot for LocalSnapshot {
         self.ahead.over(self.pin.scan(range, direction)?, range, direction)
     }
 
+    fn catalog_version(&self) -> Option<u64> {
+        (!self.ahead.changes_catalog()).then(|| self.pin.catalog_version())
+    }
+
     fn claim(&self, key: &SharedKey) -> Result<()> {
         self.shared.check_not_poisoned()?;
         let mut referee = self.shared.referee.lock();

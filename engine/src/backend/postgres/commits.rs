@@ -4,7 +4,7 @@
 //! against the store's history but not against the others, so the members must not meet: each claims
 //! its keys here first, and one that guards what an earlier member writes waits for the next group.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -18,11 +18,31 @@ use super::pool::{Failure, Parameters, Pool, column};
 use super::readings::{READ_LANES, Reading};
 use super::runtime::Reply;
 use super::turns::{self, Place};
-use crate::backend::claims::{self, Claims};
+use crate::backend::claims::{self, Claims, Owner};
 use crate::backend::{Change, Commit};
+use crate::request::Wait;
 use crate::{Error, KeyRange, Result, catalog, key, queue};
 
-const COMMIT: &str = "SELECT commit_group($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
+/// It gives the outcomes, and the members that are held up by [another server's territory](turns). Those are passed
+/// on with a rank that no snapshot has, so they write nothing. The function itself is as format 1 has it.
+const COMMIT: &str = r"
+    SELECT commit_group($1, $2, $3, $4, $5,
+        CASE WHEN held = '{}' THEN $6::bigint[] ELSE ARRAY(
+            SELECT CASE WHEN m = ANY (held) THEN -1 ELSE ($6::bigint[])[m] END
+            FROM generate_subscripts($6::bigint[], 1) AS m ORDER BY m
+        ) END,
+        $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18), held
+    FROM (
+        SELECT ARRAY(
+            SELECT DISTINCT c.member FROM turns t, unnest($14::integer[], $15::bytea[]) AS c (member, key)
+            WHERE get_byte(t.key || '\x00', 0) = 255 AND t.server <> $1::bytea AND t.until > micros()
+                AND substring(c.key FOR greatest(length(t.key) - 21, 0)) = substring(t.key FROM 22)
+        ) AS held OFFSET 0
+    ) AS territories";
+const COMMITTED: i32 = 0;
+const CONFLICT: i32 = 1;
+const MUST_WAIT: i32 = 2;
+const LEASE_LOST: i32 = 3;
 /// A group takes no more members once it holds this much.
 const GROUP_BYTES: usize = 4 << 20;
 /// PostgreSQL takes no message or array of a gigabyte.
@@ -34,8 +54,8 @@ pub(super) struct Referee {
     pub(super) claims: Claims,
     pub(super) commits: u64,
     pub(super) conflicts: u64,
-    under_way: usize,
-    none_under_way: Arc<Condvar>,
+    under_way: HashMap<Owner, Arc<Commit>>,
+    one_has_ended: Arc<Condvar>,
     closed: bool,
 }
 
@@ -45,15 +65,19 @@ impl AsMut<Claims> for Referee {
     }
 }
 
-pub(super) fn wait_for_those_under_way(referee: &mut MutexGuard<'_, Referee>) {
-    Arc::clone(&referee.none_under_way).wait_while(referee, |referee| referee.under_way > 0);
+pub(super) fn wait_for_those_under_way(
+    referee: &mut MutexGuard<'_, Referee>,
+    is_awaited: impl Fn(&Commit) -> bool,
+) {
+    let signal = Arc::clone(&referee.one_has_ended);
+    signal.wait_while(referee, |referee| referee.under_way.values().any(|it| is_awaited(it)));
 }
 
 pub(super) struct Request {
     commit: Arc<Commit>,
     bytes: usize,
     reading: Arc<Reading>,
-    /// `None` if another server is running a statement alone.
+    /// `None` if another server's statement runs alone where it writes.
     reply: Reply<Option<()>>,
 }
 
@@ -68,9 +92,9 @@ impl Store {
         let bytes =
             commit.changes.iter().map(|(key, change)| key.len() + change.value_bytes()).sum();
         Error::check_size("transaction", bytes, MAX_COMMIT_BYTES)?;
-        self.admit(place, &commit)?;
         let commit = Arc::new(commit);
-        let outcome = turns::poll(place.deadline, || {
+        self.admit(place, &commit)?;
+        let outcome = turns::poll(Wait::new(commit.request.as_ref(), place.deadline), || {
             let (commit, reading) = (Arc::clone(&commit), Arc::clone(reading));
             // Once it is sent, only the store's answer can tell what became of it.
             self.runtime.ask(None, |reply| {
@@ -85,14 +109,12 @@ impl Store {
         let mut referee = self.referee.lock();
         referee.commits += u64::from(outcome.is_ok());
         referee.conflicts += u64::from(matches!(outcome, Err(Error::Conflict)));
-        referee.under_way -= 1;
-        if referee.under_way == 0 {
-            referee.none_under_way.notify_all();
-        }
+        referee.under_way.remove(&place.owner);
+        referee.one_has_ended.notify_all();
         outcome
     }
 
-    fn admit(&self, place: &Place, commit: &Commit) -> Result<()> {
+    fn admit(&self, place: &Place, commit: &Arc<Commit>) -> Result<()> {
         let mut referee = self.referee.lock();
         claims::wait_while_another_is_alone(&mut referee, place.owner, commit, place.deadline)?;
         if referee.closed {
@@ -106,7 +128,7 @@ impl Store {
         commit
             .contested_keys()
             .for_each(|key| referee.claims.take(place.owner, key, place.deadline));
-        referee.under_way += 1;
+        referee.under_way.insert(place.owner, Arc::clone(commit));
         Ok(())
     }
 
@@ -114,7 +136,7 @@ impl Store {
     pub(super) fn refuse_commits(&self) -> bool {
         let mut referee = self.referee.lock();
         let was_open = !std::mem::replace(&mut referee.closed, true);
-        wait_for_those_under_way(&mut referee);
+        wait_for_those_under_way(&mut referee, |_| true);
         was_open
     }
 
@@ -127,10 +149,10 @@ impl Store {
             let outcomes = self.send(&pool, &group).await;
             for (place, request) in group.iter().enumerate() {
                 let _ = request.reply.send(match outcomes.as_ref().map(|all| all.get(place)) {
-                    Ok(Some(0)) => Ok(Some(())),
-                    Ok(Some(1)) => Err(Error::Conflict),
-                    Ok(Some(2)) => Ok(None),
-                    Ok(Some(3)) => Err(Error::LeaseLost),
+                    Ok(Some(&COMMITTED)) => Ok(Some(())),
+                    Ok(Some(&CONFLICT)) => Err(Error::Conflict),
+                    Ok(Some(&MUST_WAIT)) => Ok(None),
+                    Ok(Some(&LEASE_LOST)) => Err(Error::LeaseLost),
                     Ok(_) => Err(Error::damaged("the store's function that commits")),
                     Err(error) => Err(error.clone()),
                 });
@@ -155,7 +177,7 @@ impl Store {
         let mut patience = pool.patience();
         loop {
             match self.try_send(pool, parameters, has_company).await {
-                Ok(rows) => return column(rows?.first(), 0),
+                Ok(rows) => return outcomes(rows?.first()),
                 Err(failure) => patience.wait_after(failure).await?,
             }
         }
@@ -192,6 +214,15 @@ impl Store {
             Err(refusal) => Err(refusal),
         }
     }
+}
+
+fn outcomes(row: Option<&Row>) -> Result<Vec<i32>> {
+    let (outcomes, held): (Vec<i32>, Vec<i32>) = (column(row, 0)?, column(row, 1)?);
+    let told = |(outcome, member)| match outcome {
+        CONFLICT if held.contains(&member) => MUST_WAIT,
+        other => other,
+    };
+    Ok(outcomes.into_iter().zip(1..).map(told).collect())
 }
 
 /// How many of the first requests can be validated together.

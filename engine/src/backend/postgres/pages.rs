@@ -46,17 +46,10 @@ const DIGEST: &str = "
         SELECT true FROM history WHERE key >= $1 AND key <= last.key AND stamp > ($4::bigint[])[lane] LIMIT 1
     ) IS NULL";
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct PageRequest {
     pub(super) range: KeyRange,
     pub(super) is_descending: bool,
     pub(super) limit: usize,
-}
-
-impl From<&Self> for PageRequest {
-    fn from(request: &Self) -> Self {
-        request.clone()
-    }
 }
 
 pub(super) struct Page {

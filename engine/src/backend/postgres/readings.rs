@@ -7,14 +7,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio_postgres::Row;
 
-use super::pages::{Page, PageRequest};
 use super::pool::column;
-use crate::backend::SharedKey;
-use crate::catalog::Cache;
 use crate::{Clock, Error, Result, Timestamp, Uptime};
 
 /// A macro, so that another statement can include it.
@@ -34,16 +30,7 @@ const SIGHTING_LASTS: Duration = Duration::from_secs(1);
 pub(super) struct Reading {
     pub(super) stamps: Vec<i64>,
     pub(super) rank: i64,
-    /// Shared by all readings between two changes of the catalog.
-    pub(super) catalog: Arc<CatalogReads>,
-}
-
-/// What has been read of one version of the catalog.
-#[derive(Default)]
-pub(super) struct CatalogReads {
-    version: i64,
-    pub(super) values: Cache<SharedKey, Option<Bytes>>,
-    pub(super) pages: Cache<PageRequest, Arc<Page>>,
+    pub(super) catalog_version: i64,
 }
 
 #[derive(Default)]
@@ -71,7 +58,7 @@ struct Latest {
 impl Readings {
     /// Takes in an answer to [`READ_LANES`], and returns the latest reading.
     pub(super) fn note(&self, rows: &[Row], asked: Instant) -> Result<Arc<Reading>> {
-        let (stamps, version): (Vec<i64>, i64) =
+        let (stamps, catalog_version): (Vec<i64>, i64) =
             (column(rows.first(), 0)?, column(rows.first(), 1)?);
         if stamps.len() != super::LANES {
             return Err(Error::damaged("the store's table of lanes"));
@@ -79,7 +66,7 @@ impl Readings {
         self.clock.note(Timestamp::from_micros(column(rows.first(), 2)?));
         let rank = stamps.iter().sum();
         let state = &mut *self.state.lock();
-        let (mut asked, mut catalog) = (asked, None);
+        let mut asked = asked;
         if let Some(latest) = &mut state.latest {
             // Answers on two connections can overtake each other. Otherwise a lower rank is the truth:
             // the store has lost commits, as to a standby that lagged.
@@ -89,11 +76,8 @@ impl Readings {
                 latest.asked = asked;
                 return Ok(Arc::clone(&latest.reading));
             }
-            catalog = Some(Arc::clone(&latest.reading.catalog)).filter(|it| it.version == version);
         }
-        let catalog =
-            catalog.unwrap_or_else(|| Arc::new(CatalogReads { version, ..Default::default() }));
-        let reading = Arc::new(Reading { stamps, rank, catalog });
+        let reading = Arc::new(Reading { stamps, rank, catalog_version });
         state.in_use.push_back(Arc::downgrade(&reading));
         state.latest =
             Some(Latest { reading: Arc::clone(&reading), asked, answered: Instant::now() });

@@ -43,7 +43,8 @@ INSERT INTO lease VALUES (NULL, 0);
 -- When other servers want the holder to run a job.
 CREATE TABLE alarms (job text NOT NULL, due bigint NOT NULL);
 
--- Keys set aside for a statement that keeps losing. The empty key stands for all of them.
+-- Keys set aside for a statement that keeps losing. The empty key stands for all of them, and one that
+-- begins with ff for those with a prefix.
 CREATE TABLE turns (key bytea PRIMARY KEY, server bytea NOT NULL, ticket bigint NOT NULL, until bigint NOT NULL);
 
 -- Where a publication covers a table without a primary key, its rows cannot otherwise be changed.

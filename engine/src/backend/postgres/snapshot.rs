@@ -52,31 +52,16 @@ impl StoreSnapshot {
 
 impl View {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let fetch = || {
-            let found = self.noting_failure(self.store.get(&self.reading, key, self.deadline))?;
-            self.note_outdated(found.is_outdated.then(|| key.into()));
-            Ok(found.value)
-        };
-        if catalog::holds(key) {
-            self.reading.catalog.values.get_or_read(key, fetch)
-        } else {
-            fetch()
-        }
+        let found = self.noting_failure(self.store.get(&self.reading, key, self.deadline))?;
+        self.note_outdated(found.is_outdated.then(|| key.into()));
+        Ok(found.value)
     }
 
     fn page(&self, request: &PageRequest) -> Result<Arc<Page>> {
-        let fetch = || {
-            let mut page =
-                self.noting_failure(self.store.page(&self.reading, request, self.deadline))?;
-            self.note_outdated(std::mem::take(&mut page.outdated));
-            Ok(Arc::new(page))
-        };
-        let (start, end) = (request.range.start(), request.range.end());
-        if catalog::holds(start) && end.starts_with(&start[..2]) {
-            self.reading.catalog.pages.get_or_read(request, fetch)
-        } else {
-            fetch()
-        }
+        let mut page =
+            self.noting_failure(self.store.page(&self.reading, request, self.deadline))?;
+        self.note_outdated(std::mem::take(&mut page.outdated));
+        Ok(Arc::new(page))
     }
 
     fn note_outdated(&self, keys: impl IntoIterator<Item = SharedKey>) {
@@ -119,6 +104,10 @@ impl Snapshot for StoreSnapshot {
 
     fn digest(&self, range: &KeyRange, limit: usize) -> Result<Option<Digest>> {
         self.view.store.digest(&self.view.reading, range, limit)
+    }
+
+    fn catalog_version(&self) -> Option<u64> {
+        Some(self.view.reading.catalog_version.cast_unsigned())
     }
 
     fn claim(&self, key: &SharedKey) -> Result<()> {

@@ -4,7 +4,18 @@
 //! that loses again although it had its turn has lost to another server, so its next turn is stored
 //! where every commit sees it. A stored turn lapses, so a server that stops with one delays the others
 //! only briefly; and it lasts twice as long after each loss, so a slow statement finishes too.
+//!
+//! A statement that runs alone also stores its territory, as prefixes of keys, and other servers' commits wait if they
+//! change a key that has one. Such a row of `turns` has a key that no data can have:
+//!
+//! ```text
+//!  ff | holder (20 bytes) | prefix
+//! ```
+//!
+//! For an object the holder is zeros, so two servers cannot both have it. The engine's own keys, some of which every
+//! writer guards, have a row for each holder.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -14,12 +25,15 @@ use super::locks::{Locks, Mode};
 use super::pool::column;
 use crate::backend::claims::{self, Owner};
 use crate::backend::{SharedKey, Turn};
-use crate::{Error, Result};
+use crate::request::Wait;
+use crate::{Error, KeyRange, ObjectId, Result};
 
 const LOSSES_BEFORE_STORING: u32 = 2;
 const SHORTEST_TURN: Duration = Duration::from_millis(500);
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 const MOST_STORED_KEYS: usize = 64;
+const TERRITORY_MARK: u8 = 0xff;
+const HOLDER_BYTES: usize = 20;
 const FIRST_PAUSE: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
@@ -53,12 +67,18 @@ impl Place {
         let mut referee = store.referee.lock();
         claims::wait_for_turn(&mut referee, place.owner, turn, deadline)?;
         if turn.alone {
-            super::commits::wait_for_those_under_way(&mut referee);
+            super::commits::wait_for_those_under_way(&mut referee, |commit| {
+                commit.enters(&turn.territory)
+            });
         }
         drop(referee);
         if is_stored(turn) {
             place.has_stored_turn.store(true, Relaxed);
-            poll(deadline, || Ok(place.store_turn(turn)?.then_some(())))?;
+            // A commit looks for territories before it has its locks. The second call waits for those that looked too soon.
+            for _ in 0..if turn.alone { 2 } else { 1 } {
+                let wait = Wait::new(turn.request.as_ref(), deadline);
+                poll(wait, || Ok(place.store_turn(turn)?.then_some(())))?;
+            }
         }
         Ok(place)
     }
@@ -67,10 +87,14 @@ impl Place {
         const TAKE: &str = "SELECT take_turn($1, $2, $3, $4, $5, $6)";
         let mut keys: Vec<_> =
             turn.keys.iter().take(MOST_STORED_KEYS).map(|key| key.to_vec()).collect();
-        keys.extend(turn.alone.then(Vec::new));
+        if turn.alone {
+            keys.extend(self.territory_rows(&turn.territory));
+        }
         let mut locks = Locks::default();
-        // The empty key is in no zone, so it locks everything.
         keys.iter().for_each(|key| locks.key(key, Mode::Exclusive));
+        if turn.alone {
+            locks.everything();
+        }
         let (numbers, are_shared) = locks.numbers(self.store.locks);
         let doubling = 2_u32.saturating_pow(turn.losses - LOSSES_BEFORE_STORING);
         let lasts = SHORTEST_TURN.saturating_mul(doubling).min(LONGEST_TURN).as_micros() as i64;
@@ -83,6 +107,17 @@ impl Place {
                 .await?;
             column(rows.first(), 0)
         })
+    }
+
+    fn territory_rows(&self, territory: &BTreeSet<KeyRange>) -> BTreeSet<Vec<u8>> {
+        let system = KeyRange::object(ObjectId::SYSTEM);
+        let (own_keys, objects): (Vec<_>, Vec<_>) =
+            territory.iter().partition(|range| range.end() <= system.end());
+        let holder = [&self.store.instance[..], &self.owner.0.to_be_bytes()].concat();
+        let row =
+            |holder: &[u8], range| [&[TERRITORY_MARK], holder, covering_prefix(range)].concat();
+        let own_keys = own_keys.into_iter().take(MOST_STORED_KEYS).map(|range| row(&holder, range));
+        own_keys.chain(objects.into_iter().map(|range| row(&[0; HOLDER_BYTES], range))).collect()
     }
 
     pub(super) fn claim(&self, key: &SharedKey, is_outdated: bool) -> Result<()> {
@@ -119,9 +154,16 @@ impl Drop for Place {
     }
 }
 
+/// A prefix that every key in `range` has.
+fn covering_prefix(range: &KeyRange) -> &[u8] {
+    let start = range.start();
+    let mut longest_first = (0..=start.len()).rev().map(|length| &start[..length]);
+    longest_first.find(|prefix| range.end() <= KeyRange::prefix(prefix).end()).unwrap_or_default()
+}
+
 /// Waits for another server, which has no way to call this one.
 pub(super) fn poll<T>(
-    deadline: Option<Instant>,
+    mut wait: Wait<'_>,
     mut attempt: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
     let mut pause = FIRST_PAUSE;
@@ -129,10 +171,7 @@ pub(super) fn poll<T>(
         if let Some(outcome) = attempt()? {
             return Ok(outcome);
         }
-        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            return Err(Error::TimedOut);
-        }
-        std::thread::sleep(pause);
+        std::thread::sleep(wait.next_pause(pause)?);
         pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }

@@ -22,11 +22,14 @@ pub(super) fn file(path: &str) -> Option<Response> {
 }
 
 pub(super) fn call(request: &Request, name: &str) -> Result<Json> {
-    trefoil_console::call(&request.session, name, request.json()?).map_err(|failure| {
-        let status = match failure {
-            Failure::NoSuchCall(_) => StatusCode::NOT_FOUND,
-            _ => StatusCode::BAD_REQUEST,
-        };
-        ApiError::new(status, failure.to_string())
-    })
+    trefoil_console::call(&request.host, &request.session, name, request.json()?).map_err(
+        |failure| {
+            let status = match failure {
+                Failure::NoSuchCall(_) => StatusCode::NOT_FOUND,
+                Failure::Engine(trefoil_engine::Error::Denied { .. }) => StatusCode::FORBIDDEN,
+                _ => StatusCode::BAD_REQUEST,
+            };
+            ApiError::new(status, failure.to_string())
+        },
+    )
 }

@@ -39,7 +39,8 @@ pub(super) fn version_1(request: &Request) -> Result<()> {
 }
 
 fn parse(request: &Request) -> Result<Parsed> {
-    Ok(model::parse_lines(&request.body, request.parameter("precision").unwrap_or("ns").parse()?))
+    let lines = std::mem::take(&mut *request.lines.lock());
+    Ok(model::parse_lines(&lines, request.parameter("precision").unwrap_or("ns").parse()?))
 }
 
 fn describe_bad_lines(parsed: &Parsed) -> String {

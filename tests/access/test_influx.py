@@ -102,6 +102,9 @@ def test_no_call_of_the_console_shows_or_changes_anything_without_the_right(site
     }
     calls = {
         "overview": [{"sizes": "exact"}],
+        # These two need another's live request, and the console's own tests have one.
+        "requests": [],
+        "stop": [],
         "query": [{"language": it, "text": text, "database": "theirs"} for it in statements for text in statements[it]],
         "keys": [
             {"model": "documents", "name": ["theirs", "c"], "record": {"_id": 1}},

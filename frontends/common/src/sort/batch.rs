@@ -1,5 +1,8 @@
 //! The entries that a sort holds in memory, packed into blocks so that their size is known.
 
+use std::cmp::Ordering;
+
+const HEAD_BYTES: usize = size_of::<u128>();
 const FIRST_BLOCK_BYTES: usize = 1 << 10;
 const LARGEST_BLOCK_BYTES: usize = 1 << 20;
 /// A slot, its vector's room to grow, and the scratch space of a stable sort.
@@ -12,18 +15,32 @@ pub(super) struct Batch {
     slots: Vec<Slot>,
 }
 
-/// Where an entry is. Its value follows its key. Only an entry with a block of its own can end far in.
+/// Where an entry is. Its value follows its key.
 #[derive(Clone, Copy)]
 struct Slot {
+    /// The start of the key, padded with zeros. It settles most comparisons without a visit to the block.
+    head: u128,
     block: u32,
     start: u32,
-    key_end: usize,
-    end: usize,
+    key_length: u32,
+    value_length: u32,
 }
 
 impl Slot {
-    fn key(self, blocks: &[Vec<u8>]) -> &[u8] {
-        &blocks[self.block as usize][self.start as usize..self.key_end]
+    fn entry(self, blocks: &[Vec<u8>]) -> (&[u8], &[u8]) {
+        let bytes = &blocks[self.block as usize][self.start as usize..];
+        let (key, rest) = bytes.split_at(self.key_length as usize);
+        (key, &rest[..self.value_length as usize])
+    }
+
+    fn compare(&self, other: &Self, blocks: &[Vec<u8>]) -> Ordering {
+        if self.head != other.head {
+            self.head.cmp(&other.head)
+        } else if self.key_length.min(other.key_length) as usize <= HEAD_BYTES {
+            self.key_length.cmp(&other.key_length)
+        } else {
+            self.entry(blocks).0.cmp(other.entry(blocks).0)
+        }
     }
 }
 
@@ -36,6 +53,7 @@ impl Batch {
         self.block_bytes + self.slots.len() * SLOT_BYTES
     }
 
+    /// The key and the value must each be shorter than 4 GiB.
     pub(super) fn push(&mut self, key: &[u8], value: &[u8]) {
         let size = key.len() + value.len();
         if self.blocks.last().is_none_or(|block| block.capacity() - block.len() < size.max(1)) {
@@ -48,13 +66,21 @@ impl Batch {
         let start = block.len();
         block.extend_from_slice(key);
         block.extend_from_slice(value);
-        let (key_end, end) = (start + key.len(), block.len());
-        self.slots.push(Slot { block: number as u32, start: start as u32, key_end, end });
+        let mut head = [0; HEAD_BYTES];
+        let shown = key.len().min(HEAD_BYTES);
+        head[..shown].copy_from_slice(&key[..shown]);
+        self.slots.push(Slot {
+            head: u128::from_be_bytes(head),
+            block: number as u32,
+            start: start as u32,
+            key_length: key.len() as u32,
+            value_length: value.len() as u32,
+        });
     }
 
     /// Orders the entries, and keeps the first `limit`.
     pub(super) fn sort(&mut self, limit: usize) {
-        self.slots.sort_by_key(|slot| slot.key(&self.blocks));
+        self.slots.sort_by(|left, right| left.compare(right, &self.blocks));
         self.slots.truncate(limit);
     }
 
@@ -66,8 +92,7 @@ impl Batch {
     }
 
     pub(super) fn get(&self, position: usize) -> (&[u8], &[u8]) {
-        let slot = self.slots[position];
-        (slot.key(&self.blocks), &self.blocks[slot.block as usize][slot.key_end..slot.end])
+        self.slots[position].entry(&self.blocks)
     }
 
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {

@@ -11,6 +11,7 @@
 //! may be held by a cursor that nobody reads, so all but a small one wait on disk.
 
 mod batch;
+mod cursor;
 mod runs;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use trefoil_engine::{Error, Request, Reservation, Result};
 
 use self::batch::Batch;
+pub use self::cursor::Cursor;
 use self::runs::{Level, Merge};
 
 /// Up to this many bytes are not worth a file.
@@ -89,6 +91,9 @@ impl Sorter {
         if !self.wants(key) {
             return Ok(());
         }
+        if u32::try_from(key.len().max(value.len())).is_err() {
+            return Err(Error::MemoryLimit { limit_bytes: u32::MAX as usize });
+        }
         self.batch.push(key, value);
         if self.batch.len() / 2 > self.limit {
             self.batch.sort(self.limit);
@@ -120,6 +125,15 @@ impl Sorter {
             // Where no file can be made, what fits in memory may stay there.
             self.levels.extend(Level::new().ok());
         }
+        self.sorted()
+    }
+
+    /// Sorts what has been added, for a caller that reads it to the end now. What has fitted memory stays there.
+    pub fn drain(self) -> Result<Cursor> {
+        Cursor::new(&self.sorted()?.0)
+    }
+
+    fn sorted(mut self) -> Result<Sorted> {
         if self.levels.is_empty() {
             self.batch.sort(self.limit);
             return Ok(Sorted(Storage::Memory(Arc::new((self.batch, self.memory)))));
@@ -164,16 +178,7 @@ enum Storage {
 impl Sorted {
     /// Reads it from the start.
     pub fn entries(&self) -> Result<Entries> {
-        Ok(match &self.0 {
-            Storage::Memory(held) => {
-                let held = Arc::clone(held);
-                Box::new((0..held.0.len()).map(move |position| {
-                    let (key, value) = held.0.get(position);
-                    Ok((key.to_vec(), value.to_vec()))
-                }))
-            }
-            Storage::Files(levels, limit) => Box::new(Merge::new(levels)?.take(*limit)),
-        })
+        Ok(Box::new(Cursor::new(&self.0)?))
     }
 }
 

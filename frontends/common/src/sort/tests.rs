@@ -33,6 +33,27 @@ fn any_memory_and_limit_give_the_order_of_a_plain_stable_sort() {
 }
 
 #[test]
+fn keys_that_differ_only_late_or_by_trailing_zeros_are_told_apart() {
+    let key = |number: usize| {
+        let mut key = vec![0; number * 7 % 20];
+        key.extend(number.is_multiple_of(3).then_some((number % 5) as u8));
+        key
+    };
+    for memory in [0, MIB] {
+        let mut keys: Vec<_> = (0..300).map(key).collect();
+        let mut sorter = Sorter::new(&Request::with_own_memory(memory));
+        keys.iter().for_each(|key| sorter.push(key, key).unwrap());
+        keys.sort();
+        let mut cursor = sorter.drain().unwrap();
+        for key in keys {
+            assert_eq!(cursor.next_under(&[9]).unwrap(), None);
+            assert_eq!(cursor.next_under(&key).unwrap(), Some(&key[..]));
+        }
+        assert_eq!(cursor.key().unwrap(), None);
+    }
+}
+
+#[test]
 fn a_finished_sort_gives_its_memory_back() {
     let request = Request::with_own_memory(8 * MIB);
     let mut sorter = Sorter::new(&request);

@@ -167,7 +167,14 @@ impl Column {
 
     /// Adds nulls up to `length`.
     pub(crate) fn pad(&mut self, length: usize) {
-        self.push_repeated(Cell::Null, length.saturating_sub(self.len()));
+        self.pad_with(&Cell::Null, length);
+    }
+
+    /// `cell` must be null or of the column's type.
+    pub(super) fn pad_with(&mut self, cell: &Cell, length: usize) {
+        if self.len() < length {
+            self.push_repeated(cell.clone(), length - self.len());
+        }
     }
 
     /// `cell` must be null or of the column's type.

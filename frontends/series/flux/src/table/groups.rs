@@ -55,9 +55,11 @@ impl<'a> Groups<'a> {
             }
             Entry::Occupied(entry) => {
                 let group = entry.into_mut();
-                let before = group.size_bytes();
+                let (before, heading_before) = (group.size_bytes(), group.heading_bytes());
                 group.append(&table)?;
-                group.size_bytes().saturating_sub(before)
+                let new_columns = group.heading_bytes().saturating_sub(heading_before);
+                self.headings.grow(new_columns)?;
+                group.size_bytes().saturating_sub(before + new_columns)
             }
         };
         // Spilling visits every table, so it is not done for a few rows.
@@ -71,10 +73,11 @@ impl<'a> Groups<'a> {
         let sorter = self.spilled.get_or_insert_with(|| self.context.sorter());
         let mut rows = Vec::new();
         for (key, table) in self.tables.iter_mut().filter(|(_, table)| !table.is_empty()) {
-            let (key, heading) = (encode_key(key), table.heading());
+            let (key, mut heading) = (encode_key(key), table.heading());
+            let encoder = heading.encoder(table)?;
             for row in 0..table.len() {
                 self.context.tick()?;
-                heading.encode_row(table, row, &mut rows);
+                encoder.encode(row, &mut rows);
                 if rows.len() >= PART_BYTES / 4 || row + 1 == table.len() {
                     sorter.push(&key, &rows)?;
                     rows.clear();

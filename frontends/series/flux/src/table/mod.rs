@@ -2,13 +2,15 @@
 
 mod cell;
 mod column;
+mod encoding;
 mod groups;
 mod spill;
 
 pub use cell::{Cell, Kind};
 pub use column::Column;
+pub(crate) use encoding::encode_key;
 pub(crate) use groups::Groups;
-pub(crate) use spill::{PART_BYTES, SortedRows, encode_key, end_row, put_cell, take_number};
+pub(crate) use spill::{PART_BYTES, RowDecoder, SortedRows, end_row, put_cell, take_number};
 
 use crate::Result;
 use crate::error::{bail, invalid};
@@ -144,6 +146,11 @@ impl Table {
 
     /// The column `name`, which is probably at `hint`, and is added if it is new.
     fn column_for(&mut self, name: &Name, hint: usize) -> &mut Column {
+        let place = self.place_for(name, hint);
+        &mut self.columns[place]
+    }
+
+    fn place_for(&mut self, name: &Name, hint: usize) -> usize {
         let is_wanted = |column: &Column| column.name == *name;
         let place = match self.columns.get(hint).is_some_and(is_wanted) {
             true => hint,
@@ -152,7 +159,7 @@ impl Table {
         if place == self.columns.len() {
             self.columns.push(Column::nulls(name.clone(), Kind::Null, self.length));
         }
-        &mut self.columns[place]
+        place
     }
 
     fn grow(&mut self, rows: usize) {

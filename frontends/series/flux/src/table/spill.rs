@@ -1,84 +1,27 @@
 //! Rows as bytes, for the external sorter that `sort`, `pivot`, `join` and regrouping share.
 //!
-//! A table's *heading* (its columns and key, with no rows) stays in memory, and only grows at its end. A row on disk
-//! is the cells that differ from their column's usual one, each after the place of that column. A cell's bytes sort as
-//! the cell does and begin no other's, so cells in a row make a sort key.
+//! A table's *heading* (its columns and key, with no rows) stays in memory, and only grows at its end. A row
+//! is the cells that differ from their column's usual one, each after the place of that column.
 
-use trefoil_common::sort::{Entries, Sorter};
+use foldhash::HashMap;
+use trefoil_common::sort::{Cursor, Sorter};
 
-use super::{Cell, Column, GroupKey, Kind, Table};
+use super::{Cell, Column, Kind, Table};
 use crate::Result;
 use crate::runtime::{Context, Record, Sink};
 
 /// Rows are handed on in parts of about this size when encoded.
 pub(crate) const PART_BYTES: usize = 64 << 10;
 const END_OF_ROW: u32 = u32::MAX;
-const SIGN: u64 = 1 << 63;
-const KINDS: [Kind; 7] =
-    [Kind::Null, Kind::Bool, Kind::Int, Kind::UInt, Kind::Float, Kind::String, Kind::Time];
+/// A part shares up to this many strings among its rows, if they are as short as tags are.
+const SHARED_TEXTS: usize = 256;
+const SHARED_TEXT_BYTES: usize = 64;
 
 impl Context {
     /// A script may fill several sorters at once, so each takes only a part of its memory.
     pub(crate) fn sorter(&self) -> Sorter {
-        Sorter::new(&self.request).run_bytes(self.request.reservation().spare_bytes() / 8)
+        Sorter::new(&self.request).run_bytes(self.request.reservation().spare_bytes() / 4)
     }
-}
-
-impl Cell {
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        out.push(self.kind() as u8);
-        let word = self.word();
-        let ordered = match self {
-            Self::Null => return,
-            Self::String(text) => {
-                // UTF-8 never has the byte 255, so each byte can be raised above the 0 that ends the string.
-                return out.extend(text.bytes().map(|byte| byte + 1).chain([0]));
-            }
-            Self::Bool(_) | Self::UInt(_) => word,
-            Self::Float(_) if word & SIGN != 0 => !word,
-            Self::Float(_) | Self::Int(_) | Self::Time(_) => word ^ SIGN,
-        };
-        out.extend_from_slice(&ordered.to_be_bytes());
-    }
-
-    /// Greater cells come first, but after null.
-    pub(crate) fn encode_descending(&self, out: &mut Vec<u8>) {
-        let start = out.len();
-        self.encode(out);
-        if !self.is_null() {
-            out[start..].iter_mut().for_each(|byte| *byte = !*byte);
-        }
-    }
-
-    fn decode(bytes: &mut &[u8]) -> Option<Self> {
-        let kind = *KINDS.get(usize::from(*bytes.split_off_first()?))?;
-        if kind == Kind::Null {
-            return Some(Self::Null);
-        }
-        if kind == Kind::String {
-            let text = bytes.split_off(..=bytes.iter().position(|&byte| byte == 0)?)?;
-            let text = text.split_last()?.1.iter().map(|byte| byte - 1).collect();
-            return Some(Self::String(String::from_utf8(text).ok()?.into()));
-        }
-        let ordered = u64::from_be_bytes(bytes.split_off(..8)?.try_into().ok()?);
-        let word = match kind {
-            Kind::Bool | Kind::UInt => ordered,
-            Kind::Float if ordered & SIGN == 0 => !ordered,
-            _ => ordered ^ SIGN,
-        };
-        Some(Self::from_word(kind, word))
-    }
-}
-
-/// Bytes that sort as the key does, and begin no other key's.
-pub(crate) fn encode_key(key: &GroupKey) -> Vec<u8> {
-    let mut out = Vec::new();
-    for (name, cell) in key {
-        Cell::String(name.clone()).encode(&mut out);
-        cell.encode(&mut out);
-    }
-    Cell::Null.encode(&mut out);
-    out
 }
 
 /// Adds a cell to a row. Of two for one place, the later counts.
@@ -121,141 +64,176 @@ impl Table {
         heading
     }
 
-    /// Adds the columns of `part` to this heading, and returns its rows with the heading's columns.
-    pub(crate) fn conform(&mut self, part: &Self) -> Result<Self> {
-        let mut rows = self.clone();
-        rows.append(part)?;
-        for (place, column) in rows.columns.iter().enumerate() {
-            self.column_for(&column.name, place).adopt(column.kind())?;
+    /// Adds the columns of `part` to this heading, and prepares to encode its rows.
+    pub(crate) fn encoder<'a>(&mut self, part: &'a Self) -> Result<RowEncoder<'a>> {
+        let mut sources = vec![None; self.columns.len() + part.columns.len()];
+        for (hint, column) in part.columns.iter().enumerate() {
+            let place = self.place_for(&column.name, hint);
+            self.columns[place].adopt(column.kind())?;
+            sources[place] = Some(column);
         }
-        Ok(rows)
+        let mut varying = Vec::new();
+        for (place, (heading, source)) in self.columns.iter().zip(sources).enumerate() {
+            let constant = source.map_or(Some(&Cell::Null), Column::constant);
+            if !heading.in_key && constant != Some(heading.usual()) {
+                varying.push((place, source, heading.usual().clone()));
+            }
+        }
+        Ok(RowEncoder { varying })
     }
 
-    /// Encodes a row of `part`, which has the columns of this heading.
-    pub(crate) fn encode_row(&self, part: &Self, row: usize, out: &mut Vec<u8>) {
-        for (place, (heading, column)) in self.columns.iter().zip(&part.columns).enumerate() {
-            if heading.in_key {
-                continue;
-            }
-            let cell = column.get(row);
-            if heading.constant() != Some(&cell) {
-                put_cell(place, &cell, out);
+    /// A row that an [encoder](Table::encoder) of this heading made.
+    pub(crate) fn decode_record(&self, mut row: &[u8]) -> Result<Record> {
+        let mut cells = Vec::new();
+        while let Some(place) = take_place(&mut row)? {
+            cells.push((place, Cell::decode(&mut row).ok_or_else(damaged)?));
+        }
+        let mut cells = cells.into_iter().peekable();
+        Ok(Record::of_cells(self.columns.iter().enumerate().map(|(place, column)| {
+            let own = cells.next_if(|(at, _)| *at == place);
+            (column.name.clone(), own.map_or_else(|| column.usual().clone(), |(_, cell)| cell))
+        })))
+    }
+}
+
+impl Column {
+    fn usual(&self) -> &Cell {
+        self.constant().unwrap_or(&Cell::Null)
+    }
+}
+
+/// The place of a row's next cell, or `None` at its end.
+fn take_place(bytes: &mut &[u8]) -> Result<Option<usize>> {
+    let (place, rest) = bytes.split_first_chunk().ok_or_else(damaged)?;
+    *bytes = rest;
+    let place = u32::from_be_bytes(*place);
+    Ok((place != END_OF_ROW).then_some(place as usize))
+}
+
+/// Encodes the rows of one part.
+pub(crate) struct RowEncoder<'a> {
+    /// The place, the part's column and the usual cell, wherever those two may differ.
+    varying: Vec<(usize, Option<&'a Column>, Cell)>,
+}
+
+impl RowEncoder<'_> {
+    pub(crate) fn encode(&self, row: usize, out: &mut Vec<u8>) {
+        for (place, column, usual) in &self.varying {
+            let cell = column.map_or(Cell::Null, |column| column.get(row));
+            if cell != *usual {
+                put_cell(*place, &cell, out);
             }
         }
         end_row(out);
     }
+}
 
-    /// Adds to `part` the rows in `bytes`, which were encoded under this heading or an earlier state of it.
-    pub(crate) fn decode_rows(&self, mut bytes: &[u8], part: &mut Self) -> Result<()> {
-        while !bytes.is_empty() {
-            let cells = self.decode_cells(&mut bytes).ok_or_else(damaged)?;
-            part.columns.iter_mut().zip(cells).try_for_each(|(column, cell)| column.push(cell))?;
-            part.length += 1;
+/// Makes a part of rows that were encoded under one heading, or an earlier state of it.
+/// A column gets its usual cells only when another cell follows, so one that never varies costs nothing per row.
+pub(crate) struct RowDecoder<'a> {
+    heading: &'a Table,
+    part: Table,
+    /// The cells of the current row.
+    cells: Vec<(usize, Cell)>,
+    /// Strings by their encoding.
+    texts: HashMap<Vec<u8>, Cell>,
+    encoded_bytes: usize,
+}
+
+impl<'a> RowDecoder<'a> {
+    pub(crate) fn new(heading: &'a Table) -> Self {
+        let part = heading.clone();
+        Self { heading, part, cells: Vec::new(), texts: HashMap::default(), encoded_bytes: 0 }
+    }
+
+    /// Whether the part is large enough to hand on. A sparse row is short when encoded, but has a cell in every column.
+    pub(crate) fn is_full(&self) -> bool {
+        self.encoded_bytes + self.part.length * self.part.columns.len() * size_of::<u64>()
+            >= PART_BYTES
+    }
+
+    /// Adds the row at the start of `bytes`.
+    pub(crate) fn take_row(&mut self, bytes: &mut &[u8]) -> Result<()> {
+        let before = bytes.len();
+        while let Some(place) = take_place(bytes)? {
+            let cell = self.take_cell(bytes).ok_or_else(damaged)?;
+            self.cells.push((place, cell));
         }
+        let row = self.part.length;
+        while let Some((place, cell)) = self.cells.pop() {
+            let column = self.part.columns.get_mut(place).ok_or_else(damaged)?;
+            if column.len() <= row {
+                column.pad_with(self.heading.columns[place].usual(), row);
+                column.push(cell)?;
+            }
+        }
+        self.part.length += 1;
+        self.encoded_bytes += before - bytes.len();
         Ok(())
     }
 
-    pub(crate) fn decode_record(&self, mut row: &[u8]) -> Result<Record> {
-        let cells = self.decode_cells(&mut row).ok_or_else(damaged)?;
-        Ok(Record::of_cells(self.columns.iter().map(|column| column.name.clone()).zip(cells)))
+    fn take_cell(&mut self, bytes: &mut &[u8]) -> Option<Cell> {
+        if bytes.first() != Some(&(Kind::String as u8)) {
+            return Cell::decode(bytes);
+        }
+        let Some(end) = bytes.iter().take(SHARED_TEXT_BYTES).position(|&byte| byte == 0) else {
+            return Cell::decode(bytes);
+        };
+        let encoded = bytes.split_off(..=end)?;
+        if let Some(known) = self.texts.get(encoded) {
+            return Some(known.clone());
+        }
+        let cell = Cell::decode(&mut { encoded })?;
+        if self.texts.len() < SHARED_TEXTS {
+            self.texts.insert(encoded.to_vec(), cell.clone());
+        }
+        Some(cell)
     }
 
-    fn decode_cells(&self, bytes: &mut &[u8]) -> Option<Vec<Cell>> {
-        let usual = |column: &Column| column.constant().cloned().unwrap_or(Cell::Null);
-        let mut cells: Vec<Cell> = self.columns.iter().map(usual).collect();
-        loop {
-            match u32::from_be_bytes(bytes.split_off(..size_of::<u32>())?.try_into().ok()?) {
-                END_OF_ROW => return Some(cells),
-                place => *cells.get_mut(place as usize)? = Cell::decode(bytes)?,
-            }
+    /// The rows so far. It starts again with none.
+    pub(crate) fn take_part(&mut self) -> Table {
+        let mut part = std::mem::replace(&mut self.part, self.heading.clone());
+        for (column, heading) in part.columns.iter_mut().zip(&self.heading.columns) {
+            column.pad_with(heading.usual(), part.length);
         }
+        self.encoded_bytes = 0;
+        part
     }
 }
 
 /// A finished sort whose values are rows.
 pub(crate) struct SortedRows<'a> {
     context: &'a Context,
-    entries: std::iter::Peekable<Entries>,
+    cursor: Cursor,
 }
 
 impl<'a> SortedRows<'a> {
     pub(crate) fn new(context: &'a Context, sorter: Sorter) -> Result<Self> {
-        Ok(Self { context, entries: sorter.finish()?.entries()?.peekable() })
+        Ok(Self { context, cursor: sorter.drain()? })
     }
 
     /// The key of the next entry.
     pub(crate) fn key(&mut self) -> Result<Option<&[u8]>> {
-        match self.entries.peek() {
-            Some(Ok((key, _))) => Ok(Some(key)),
-            Some(Err(error)) => Err(error.clone().into()),
-            None => Ok(None),
-        }
+        Ok(self.cursor.key()?)
     }
 
     /// The next value, if its key begins with `prefix`.
-    pub(crate) fn next_under(&mut self, prefix: &[u8]) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn next_under(&mut self, prefix: &[u8]) -> Result<Option<&[u8]>> {
         self.context.tick()?;
-        let is_wanted = |entry: &Result<(Vec<u8>, _), _>| {
-            entry.as_ref().map_or(true, |(key, _)| key.starts_with(prefix))
-        };
-        Ok(self.entries.next_if(is_wanted).transpose()?.map(|(_, value)| value))
+        Ok(self.cursor.next_under(prefix)?)
     }
 
     /// Hands over the rows under `prefix` as the parts of one table, or else its bare heading.
     pub(crate) fn drain(&mut self, prefix: &[u8], heading: &Table, sink: &mut Sink) -> Result<()> {
-        let (mut part, mut bytes) = (heading.clone(), 0);
-        while let Some(rows) = self.next_under(prefix)? {
-            if bytes >= PART_BYTES {
-                sink(std::mem::replace(&mut part, heading.clone()))?;
-                bytes = 0;
+        let mut decoder = RowDecoder::new(heading);
+        while let Some(mut rows) = self.next_under(prefix)? {
+            while !rows.is_empty() {
+                if decoder.is_full() {
+                    sink(decoder.take_part())?;
+                }
+                decoder.take_row(&mut rows)?;
             }
-            let before = part.length;
-            heading.decode_rows(&rows, &mut part)?;
-            // A sparse row is short here, but has a cell in every column.
-            bytes += rows.len() + (part.length - before) * heading.columns.len() * size_of::<u64>();
         }
-        sink(part)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn any_cell() -> impl Strategy<Value = Cell> {
-        prop_oneof![
-            Just(Cell::Null),
-            any::<bool>().prop_map(Cell::Bool),
-            any::<i64>().prop_map(Cell::Int),
-            any::<i64>().prop_map(Cell::Time),
-            any::<u64>().prop_map(Cell::UInt),
-            any::<u64>().prop_map(|bits| Cell::Float(f64::from_bits(bits))),
-            "[\\x00a\u{10ffff}]{0,3}".prop_map(|text| Cell::from(&*text)),
-        ]
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 2000,
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..Default::default()
-        })]
-
-        #[test]
-        fn cells_come_back_and_their_bytes_sort_as_they_do(
-            left in [any_cell(), any_cell()],
-            right in [any_cell(), any_cell()],
-        ) {
-            let bytes = |cells: &[Cell; 2]| {
-                let mut out = Vec::new();
-                cells.iter().for_each(|cell| cell.encode(&mut out));
-                out
-            };
-            prop_assert_eq!(bytes(&left).cmp(&bytes(&right)), left.cmp(&right));
-            let mut rest = &bytes(&left)[..];
-            prop_assert_eq!([(); 2].map(|()| Cell::decode(&mut rest).unwrap()), left.clone());
-        }
+        sink(decoder.take_part())
     }
 }

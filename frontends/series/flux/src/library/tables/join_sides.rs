@@ -12,6 +12,10 @@ use crate::table::{Cell, GroupKey, SortedRows, Table, encode_key, take_number};
 pub(super) const LEFT: usize = 0;
 pub(super) const RIGHT: usize = 1;
 
+/// What follows the key of its table in a row's key.
+const HAS_NULL: u8 = 0;
+const CAN_MATCH: u8 = 1;
+
 /// Which rows can be partners.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reach {
@@ -21,7 +25,7 @@ pub(super) enum Reach {
 }
 
 /// An encoded row, and the number of its table.
-pub(super) type Row = (usize, Vec<u8>);
+pub(super) type Row<'a> = (usize, &'a [u8]);
 
 pub(super) struct Sides<'a> {
     /// The number of each table of each side.
@@ -53,26 +57,25 @@ impl<'a> Sides<'a> {
                 headings.push(part.heading_with_usual_cells());
                 memory.grow(headings[number].size_bytes() + key_bytes)?;
             }
-            let part = headings[number].conform(&part)?;
+            let encoder = headings[number].encoder(&part)?;
             let columns: Vec<_> = on[side].iter().map(|name| part.find(name)).collect();
             for row in 0..part.len() {
                 context.tick()?;
-                let cells = columns.iter().map(|it| it.map_or(Cell::Null, |it| it.get(row)));
-                let can_match = !cells.clone().any(|cell| cell.is_null());
                 key.clone_from(&prefix);
-                key.push(can_match.into());
-                if can_match {
-                    cells.for_each(|cell| cell.encode(&mut key));
+                key.push(CAN_MATCH);
+                let cells = columns.iter().map(|it| it.map_or(Cell::Null, |it| it.get(row)));
+                if cells.inspect(|cell| cell.encode(&mut key)).all(|cell| !cell.is_null()) {
                     // The right rows come first, so that each left row finds all its partners.
                     key.push((side == LEFT).into());
                 } else if outer[side] {
-                    key.extend([side as u8, (side == LEFT).into()]);
+                    key.truncate(prefix.len());
+                    key.extend([HAS_NULL, side as u8, (side == LEFT).into()]);
                 } else {
                     continue;
                 }
                 value.clear();
                 value.extend(number.to_be_bytes());
-                headings[number].encode_row(&part, row, &mut value);
+                encoder.encode(row, &mut value);
                 sorter.push(&key, &value)?;
             }
             Ok(())
@@ -84,39 +87,46 @@ impl<'a> Sides<'a> {
     pub(super) fn for_each_pair(
         &mut self,
         prefix: &[u8],
-        mut visit: impl FnMut(&[Table], [Option<&Row>; 2]) -> Result<()>,
+        mut visit: impl FnMut(&[Table], [Option<Row>; 2]) -> Result<()>,
     ) -> Result<()> {
-        while let Some(key) = self.rows.key()?.filter(|key| key.starts_with(prefix)) {
-            let cells = key.split_last().map_or(key, |(_, cells)| cells);
-            let [right_key, left_key] = [0, 1].map(|is_left| [cells, &[is_left]].concat());
-            let (mut rights, mut memory) = (Vec::new(), self.memory.part());
-            let can_match = cells.get(prefix.len()) == Some(&1);
-            while let Some(right) = self.next_under(&right_key)? {
+        let (headings, rows, mut memory) = (&self.headings, &mut self.rows, self.memory.part());
+        // The right rows of one key, end to end, and where each is.
+        let (mut key, mut held, mut rights) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(next) = rows.key()?.filter(|key| key.starts_with(prefix)) {
+            let can_match = next.get(prefix.len()) == Some(&CAN_MATCH);
+            next.clone_into(&mut key);
+            let is_left = key.len() - 1;
+            held.clear();
+            rights.clear();
+            key[is_left] = false.into();
+            while let Some(right) = next_row(rows, &key)? {
                 if can_match {
-                    memory.grow(2 * size_of::<Row>() + right.1.len())?;
-                    rights.push(right);
+                    rights.push((right.0, held.len()..held.len() + right.1.len()));
+                    held.extend_from_slice(right.1);
+                    memory.cover(held.capacity() + 2 * size_of_val(rights.as_slice()))?;
                 } else {
-                    visit(&self.headings, [None, Some(&right)])?;
+                    visit(headings, [None, Some(right)])?;
                 }
             }
+            let partners = || rights.iter().map(|(number, at)| (*number, &held[at.clone()]));
             let mut has_left = false;
-            while let Some(left) = self.next_under(&left_key)? {
+            key[is_left] = true.into();
+            while let Some(left) = next_row(rows, &key)? {
                 has_left = true;
                 if rights.is_empty() {
-                    visit(&self.headings, [Some(&left), None])?;
+                    visit(headings, [Some(left), None])?;
                 }
-                rights.iter().try_for_each(|it| visit(&self.headings, [Some(&left), Some(it)]))?;
+                partners().try_for_each(|right| visit(headings, [Some(left), Some(right)]))?;
             }
             if !has_left {
-                rights.iter().try_for_each(|right| visit(&self.headings, [None, Some(right)]))?;
+                partners().try_for_each(|right| visit(headings, [None, Some(right)]))?;
             }
         }
         Ok(())
     }
+}
 
-    fn next_under(&mut self, key: &[u8]) -> Result<Option<Row>> {
-        let Some(value) = self.rows.next_under(key)? else { return Ok(None) };
-        let mut row = value.as_slice();
-        Ok(Some((take_number(&mut row)?, row.to_vec())))
-    }
+fn next_row<'a>(rows: &'a mut SortedRows, key: &[u8]) -> Result<Option<Row<'a>>> {
+    let Some(mut row) = rows.next_under(key)? else { return Ok(None) };
+    Ok(Some((take_number(&mut row)?, row)))
 }

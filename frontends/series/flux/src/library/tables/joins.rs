@@ -9,7 +9,7 @@ use crate::runtime::{
     Call, Context, FromValue, Function, Name, Native, Record, Sink, Stream, Value,
 };
 use crate::syntax::{Binary, Expr, Node, Slot};
-use crate::table::{GroupKey, Groups, PART_BYTES, SortedRows, encode_key, take_number};
+use crate::table::{GroupKey, Groups, PART_BYTES, RowDecoder, SortedRows, encode_key, take_number};
 use crate::{Column, Error, Position, Result, Table};
 
 pub(crate) static UNIVERSAL: &[Native] = natives! {
@@ -73,12 +73,13 @@ pub(super) fn on_columns(call: &Call, mut sides: [(Name, Stream); 2]) -> Result<
         let by_rank: Vec<usize> = read.numbers.iter().flat_map(|it| it.values().copied()).collect();
         let mut ranks = vec![0_usize; by_rank.len()];
         by_rank.iter().enumerate().for_each(|(rank, &number)| ranks[number] = rank);
-        let mut pairs = context.sorter();
+        let (mut pairs, mut value) = (context.sorter(), Vec::new());
         read.for_each_pair(&[], |_, pair| {
             let [Some((left, left_row)), Some((right, right_row))] = pair else { return Ok(()) };
             context.tick()?;
-            let key = [ranks[*left].to_be_bytes(), ranks[*right].to_be_bytes()];
-            let value = [&left_row.len().to_be_bytes()[..], left_row, right_row].concat();
+            let key = [ranks[left].to_be_bytes(), ranks[right].to_be_bytes()];
+            left_row.clone_into(&mut value);
+            value.extend_from_slice(right_row);
             Ok(pairs.push(key.as_flattened(), &value)?)
         })?;
 
@@ -86,18 +87,13 @@ pub(super) fn on_columns(call: &Call, mut sides: [(Name, Stream); 2]) -> Result<
         while let Some(key) = pairs.key()?.map(<[u8]>::to_vec) {
             let mut rest = key.as_slice();
             let ranks = [take_number(&mut rest)?, take_number(&mut rest)?];
-            let headings = ranks.map(|rank| &read.headings[by_rank[rank]]);
-            let mut halves = headings.map(Table::clone);
-            let mut bytes = 0;
-            while bytes < PART_BYTES
-                && let Some(value) = pairs.next_under(&key)?
+            let mut halves = ranks.map(|rank| RowDecoder::new(&read.headings[by_rank[rank]]));
+            while !halves.iter().any(RowDecoder::is_full)
+                && let Some(mut rows) = pairs.next_under(&key)?
             {
-                let mut rows = value.as_slice();
-                let left_bytes = take_number(&mut rows)?.min(rows.len());
-                headings[LEFT].decode_rows(&rows[..left_bytes], &mut halves[LEFT])?;
-                headings[RIGHT].decode_rows(&rows[left_bytes..], &mut halves[RIGHT])?;
-                bytes += value.len();
+                halves.iter_mut().try_for_each(|half| half.take_row(&mut rows))?;
             }
+            let halves = halves.map(|mut half| half.take_part());
             let mut result = Table { columns: Vec::new(), length: halves[LEFT].len() };
             for ((suffix, _), half) in sides.iter().zip(halves) {
                 for mut column in half.columns {
@@ -213,7 +209,7 @@ impl EquiJoin {
             let argument = |side: usize| {
                 // The key stands in for a missing partner.
                 let record = match rows[side] {
-                    Some((number, row)) => headings[*number].decode_record(row)?,
+                    Some((number, row)) => headings[number].decode_record(row)?,
                     None => Record::of_cells(key.clone()),
                 };
                 Ok::<_, Error>((self.parameters[side], Value::Record(record)))

@@ -234,7 +234,7 @@ pub(super) fn sorted(
             let (_, heading, sorter) = open.get_or_insert_with(|| {
                 (key, part.heading_with_usual_cells(), context.sorter().limit(count))
             });
-            let part = heading.conform(&part)?;
+            let encoder = heading.encoder(&part)?;
             let columns: Vec<_> = columns.iter().map(|name| part.find(name)).collect();
             for row in 0..part.len() {
                 context.tick()?;
@@ -248,7 +248,7 @@ pub(super) fn sorted(
                 }
                 if sorter.wants(&order) {
                     value.clear();
-                    heading.encode_row(&part, row, &mut value);
+                    encoder.encode(row, &mut value);
                     sorter.push(&order, &value)?;
                 }
             }

@@ -114,8 +114,7 @@ impl<'a> Sheets<'a> {
         for prefix in self.by_key.keys().map(encode_key) {
             while let Some(key) = pieces.key()?.filter(|it| it.starts_with(&prefix)) {
                 let (key, mut first, mut line) = (key.to_vec(), usize::MAX, Vec::new());
-                while let Some(piece) = pieces.next_under(&key)? {
-                    let mut cells = piece.as_slice();
+                while let Some(mut cells) = pieces.next_under(&key)? {
                     first = first.min(take_number(&mut cells)?);
                     line.extend_from_slice(cells);
                 }

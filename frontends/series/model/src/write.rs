@@ -138,7 +138,7 @@ fn stage(snapshot: &Snapshot, bucket: &Bucket, batch: &Batch) -> Result<Option<R
             }
         }
     }
-    for rows in group_by_series(&rows, batch.series.len()).chunks(staged::MAX_ROWS) {
+    for rows in staged::cut(batch, &group_by_series(&rows, batch.series.len())) {
         let (entry, weight) = staged::encode_points(batch, rows);
         fold::announce(&snapshot.tx, bucket.id, weight, batch.len() / batch.series.len());
         changes::record(snapshot, &bucket, Kind::Write, &entry)?;

@@ -20,7 +20,29 @@ use crate::{Batch, Block, FieldType, SeriesKey, TimeRange};
 
 const POINTS: u8 = 1;
 /// A batch is cut into entries of at most this many points, so folding can take a few at a time.
-pub(crate) const MAX_ROWS: usize = 8192;
+const MAX_ROWS: usize = 8192;
+/// An entry ends with the row that brings its strings to this size, since writing and folding each copy a whole entry.
+const FULL_TEXT_BYTES: usize = 1 << 20;
+
+/// Cuts `rows` of `batch` into those of each entry.
+pub(crate) fn cut<'a>(batch: &'a Batch, mut rows: &'a [Row]) -> impl Iterator<Item = &'a [Row]> {
+    let text_bytes = |row: &Row| -> usize {
+        let cells = batch.shapes[row.shape].fields.iter().zip(&batch.cells[row.first_cell..]);
+        let strings = cells.filter(|((_, field_type), _)| *field_type == FieldType::String);
+        strings.map(|(_, &cell)| batch.strings[cell as usize].len()).sum()
+    };
+    std::iter::from_fn(move || {
+        let (mut count, mut bytes) = (rows.len().min(MAX_ROWS), 0);
+        if !batch.strings.is_empty() {
+            let fills = |row: &Row| {
+                bytes += text_bytes(row);
+                bytes >= FULL_TEXT_BYTES
+            };
+            count = rows[..count].iter().position(fills).map_or(count, |last| last + 1);
+        }
+        rows.split_off(..count).filter(|entry| !entry.is_empty())
+    })
+}
 
 /// Encodes `rows` of `batch`, which must be sorted by series, and gives the entry's [weight](Points::weight).
 pub(crate) fn encode_points(batch: &Batch, rows: &[Row]) -> (Vec<u8>, usize) {

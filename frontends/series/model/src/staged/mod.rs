@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub(crate) use by_tag::ByTag;
 pub(crate) use cache::Cache;
 use entry::Points;
-pub(crate) use entry::{MAX_ROWS, decode_points, encode_points};
+pub(crate) use entry::{cut, decode_points, encode_points};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use trefoil_engine::{Error as EngineError, Key};

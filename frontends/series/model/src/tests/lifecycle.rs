@@ -222,3 +222,18 @@ fn a_round_that_removed_nothing_hides_no_staged_points() {
     TimeSeries::of(&fixture.engine).staged.folded(bucket, 0, last);
     assert_eq!(fixture.values().len(), 2);
 }
+
+#[test]
+fn a_write_of_long_strings_is_staged_in_small_entries() {
+    let fixture = Fixture::new(None);
+    let text = |time: usize| format!("{time}{}", "x".repeat(50_000));
+    let line = |time| format!("m n=1,text=\"{}\" {time}\n", text(time));
+    fixture.write(&(0..50).map(line).collect::<String>()).unwrap();
+    let range = trefoil_engine::queue::range(fixture.bucket.id.0);
+    let tx = fixture.engine.scope().read().unwrap();
+    let mut entries = tx.scan(&range, Direction::Ascending).unwrap();
+    let rows = |(_, entry): (&[u8], &[u8])| crate::staged::decode_points(entry).unwrap().len();
+    let counts: Vec<_> = std::iter::from_fn(|| entries.next().unwrap().map(rows)).collect();
+    assert_eq!(counts, [21, 21, 8]);
+    assert_eq!(fixture.values()[50..], (0..50).map(|time| text(time).into()).collect::<Vec<_>>());
+}

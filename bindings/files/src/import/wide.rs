@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 use trefoil_engine::Options;
-use trefoil_session::wide::call::{Action, Call};
+use trefoil_session::wide::call::{Action, Call, create_table};
 use trefoil_session::wide::names::{quote_name, unquote_name};
 use trefoil_session::wide::{Importer, Param, Request, Table, Type, Value, parse_name, value};
 use trefoil_session::{Session, overwrites};
@@ -19,8 +19,7 @@ use crate::text::visible;
 pub(super) fn load(job: &Job, session: &Session, name: &str, format: FileFormat) -> Result<u64> {
     let (keyspace, table) = parse_name(name)?;
     let keyspace = keyspace.context("--table takes KEYSPACE.NAME, such as geo.airports")?;
-    let keyspace = quote_name(&keyspace);
-    let name = format!("{keyspace}.{}", quote_name(&table));
+    let name = format!("{}.{}", quote_name(&keyspace), quote_name(&table));
     match (session.table(&name), format) {
         (Ok(table), _) if !has_key(&table, &job.options.key) => {
             bail!("{name} exists, and has another key than --key gives")
@@ -32,7 +31,7 @@ pub(super) fn load(job: &Job, session: &Session, name: &str, format: FileFormat)
             check_rows(job, session, &table, &sheet, false)?;
             store_rows(job, session, table, &sheet)
         }
-        (Err(_), FileFormat::Csv) => into_new_table(job, session, &keyspace, &name),
+        (Err(_), FileFormat::Csv) => into_new_table(job, session, [&keyspace, &table], &name),
         (table, _) => {
             store_objects(job, session, &table.context("JSON needs a table that exists")?)
         }
@@ -132,7 +131,7 @@ fn check(
     refuse(&found, if found.is_static { "partition" } else { "key" }, remedy)
 }
 
-fn into_new_table(job: &Job, session: &Session, keyspace: &str, name: &str) -> Result<u64> {
+fn into_new_table(job: &Job, session: &Session, parts: [&str; 2], name: &str) -> Result<u64> {
     let mut sheet = Sheet::open(job, job.input.text()?, &Known::Some(Vec::new()))?;
     ensure!(
         !job.options.key.is_empty(),
@@ -146,26 +145,22 @@ fn into_new_table(job: &Job, session: &Session, keyspace: &str, name: &str) -> R
         sheet.columns.iter_mut().for_each(|column| column.name = plain_name(&column.name));
     }
     sheet.survey()?;
-    let columns: Vec<_> = sheet
-        .columns
-        .iter()
-        .map(|it| format!("{} {}", quote_name(&it.name), type_for(it.kind())))
-        .collect();
-    let key: Vec<_> = key.into_iter().map(|at| quote_name(&sheet.columns[at].name)).collect();
-    let table = format!("{name} ({}, PRIMARY KEY ({}))", columns.join(", "), key.join(", "));
-    let replication = "{'class': 'SimpleStrategy', 'replication_factor': 1}";
-    let script = format!(
-        "CREATE KEYSPACE IF NOT EXISTS {keyspace} WITH replication = {replication}; CREATE TABLE {table}"
-    );
+    let columns: Vec<_> =
+        sheet.columns.iter().map(|it| (it.name.clone(), type_for(it.kind()))).collect();
+    let key: Vec<_> = key.into_iter().map(|at| sheet.columns[at].name.clone()).collect();
     // If the key is too short, no table may stay behind to stand in the way of a longer one.
     let draft = Session::new(&trefoil_session::open(
         trefoil_session::IN_MEMORY.as_ref(),
         Options::new().background_jobs(false),
     )?);
-    draft.run_cql_script(&script, |_| anyhow::Ok(()))?;
+    create_table(draft.scope(), parts, &columns, &key)?;
     check_rows(job, session, &draft.table(name)?, &sheet, true)?;
 
-    session.run_cql_script(&script, |_| anyhow::Ok(()))?;
+    create_table(session.scope(), parts, &columns, &key)?;
+    let columns: Vec<_> =
+        columns.iter().map(|(name, ty)| format!("{} {ty}", quote_name(name))).collect();
+    let key: Vec<_> = key.iter().map(|name| quote_name(name)).collect();
+    let table = format!("{name} ({}, PRIMARY KEY ({}))", columns.join(", "), key.join(", "));
     note!(job.input.console, "created table {}", visible(&table));
     store_rows(job, session, session.table(name)?, &sheet)
 }

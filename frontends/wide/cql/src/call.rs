@@ -2,13 +2,42 @@
 //!
 //! Its values are bound in this order: those of its action, those of its tests, the TTL, the write time.
 
-use trefoil_wide::Table;
+use trefoil_engine::Scope;
+use trefoil_wide::{Result, Table, Type};
 
+use crate::define;
 use crate::syntax::ast::{
-    Assignment, Condition, Modify, Name, Part, Place, Relation, Select, Statement, Subject, Term,
-    Using, Verb,
+    self, Assignment, Condition, Definition, Modify, Name, NewColumn, NewTable, OptionValue, Part,
+    Place, Relation, Select, Statement, Subject, Term, TypeName, Using, Verb,
 };
 pub use crate::syntax::ast::{Operation, Operator};
+
+/// Makes a table of native types, and its keyspace if there is none. The first of `key` is its partition key.
+pub fn create_table(
+    scope: &Scope,
+    [keyspace, table]: [&str; 2],
+    columns: &[(String, Type)],
+    key: &[String],
+) -> Result<()> {
+    let replication = OptionValue::Map([("class".into(), "SimpleStrategy".into())].into());
+    let action = ast::Action::CreateKeyspace([("replication".into(), replication)].into());
+    let name = Name { keyspace: None, name: keyspace.into() };
+    define::run(scope, &Definition { name, lenient: true, action }, None)?;
+
+    let column = |(name, ty): &(String, Type)| NewColumn {
+        name: name.clone(),
+        ty: TypeName::Native(ty.clone()),
+        is_static: false,
+    };
+    let keys = key.split_first().map(|(first, rest)| (vec![first.clone()], rest.to_vec()));
+    let action = ast::Action::CreateTable(NewTable {
+        columns: columns.iter().map(column).collect(),
+        keys: keys.into_iter().collect(),
+        ..NewTable::default()
+    });
+    let name = Name { keyspace: None, name: table.into() };
+    define::run(scope, &Definition { name, lenient: false, action }, Some(keyspace)).map(drop)
+}
 
 /// What to do to which rows of a table, without the values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,8 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use serde::de::DeserializeOwned;
+use serde::de::value::Error as SerdeError;
+use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 use trefoil_series::{FieldValue, Predicate, SeriesKey, TimeRange};
 
 use super::point::{nanoseconds, system_time};
@@ -117,8 +118,7 @@ impl<T> Sample<T> {
     where
         T: DeserializeOwned,
     {
-        let value = serde_json::to_value(value).and_then(serde_json::from_value);
-        let value = value.map_err(|error| {
+        let value = T::deserialize(Stored(value)).map_err(|error| {
             Error::new(ErrorKind::Invalid, format!("field {field:?} of {series}: {error}"))
         })?;
         Ok(Self { time: system_time(time), value, series: series.clone(), field: field.clone() })
@@ -142,5 +142,76 @@ impl<T> Sample<T> {
     /// The field's name.
     pub fn field(&self) -> &str {
         &self.field
+    }
+}
+
+/// Offers a field's value to serde. It may be read as an option or a newtype, and a string as an enum's variant.
+struct Stored(FieldValue);
+
+impl<'de> Deserializer<'de> for Stored {
+    type Error = SerdeError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        match self.0 {
+            FieldValue::Float(number) => visitor.visit_f64(number),
+            // A visitor may know only the unsigned kind, which is how most formats offer these.
+            FieldValue::Integer(number @ 0..) => visitor.visit_u64(number.unsigned_abs()),
+            FieldValue::Integer(number) => visitor.visit_i64(number),
+            FieldValue::Unsigned(number) => visitor.visit_u64(number),
+            FieldValue::String(text) => visitor.visit_str(&text),
+            FieldValue::Boolean(flag) => visitor.visit_bool(flag),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, SerdeError> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, SerdeError> {
+        match &self.0 {
+            FieldValue::String(text) => visitor.visit_enum((**text).into_deserializer()),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf
+        unit unit_struct seq tuple tuple_struct map struct identifier ignored_any
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read<T: DeserializeOwned>(value: impl Into<FieldValue>) -> Option<T> {
+        T::deserialize(Stored(value.into())).ok()
+    }
+
+    #[test]
+    fn a_value_reads_as_an_option_a_newtype_or_an_enum() {
+        #[derive(Debug, PartialEq, serde::Deserialize)]
+        struct Celsius(f32);
+        #[derive(Debug, PartialEq, serde::Deserialize)]
+        enum Door {
+            Open,
+        }
+        assert_eq!(read(21_i64), Some(Some(Celsius(21.0))));
+        assert_eq!(read("Open"), Some(Door::Open));
+        assert_eq!(read(f64::INFINITY), Some(f64::INFINITY));
+        assert_eq!((read::<u8>(256_i64), read::<i64>(0.5), read::<Door>(true)), (None, None, None));
     }
 }

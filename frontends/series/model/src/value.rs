@@ -52,8 +52,7 @@ impl fmt::Display for FieldType {
 }
 
 /// The value of one field at one time.
-#[derive(Debug, Clone, PartialEq, PartialOrd, Serialize)]
-#[serde(untagged)]
+#[derive(Debug, Clone, PartialEq, PartialOrd)]
 pub enum FieldValue {
     /// A finite 64-bit float.
     Float(f64),

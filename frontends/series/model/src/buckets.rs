@@ -88,7 +88,7 @@ impl Bucket {
     }
 
     /// The times that are within retention at `now`.
-    pub fn retained(&self, now: i64) -> TimeRange {
+    pub(crate) fn retained(&self, now: i64) -> TimeRange {
         TimeRange::new(
             self.settings.retention.map_or(i64::MIN, |kept| now.saturating_sub(kept)),
             i64::MAX,

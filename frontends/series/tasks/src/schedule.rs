@@ -92,7 +92,7 @@ impl Schedule {
     }
 
     /// The first scheduled time after `time`.
-    pub fn next_after(&self, time: i64) -> Option<i64> {
+    pub(crate) fn next_after(&self, time: i64) -> Option<i64> {
         let masks = match self.times {
             Times::Every { interval, offset, ref zone } => {
                 let zone = zone.as_deref().map_or(Some(Zone::UTC), Zone::named)?;

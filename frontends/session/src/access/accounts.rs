@@ -107,7 +107,7 @@ impl Account {
     }
 
     /// Whether it has every right of its own.
-    pub fn is_superuser(&self) -> bool {
+    pub(super) fn is_superuser(&self) -> bool {
         self.rights().get(&[][..]).is_some_and(|rights| rights.len() == Right::ALL.len())
     }
 

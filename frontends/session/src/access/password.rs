@@ -106,7 +106,7 @@ impl Password {
 
     /// The same password, which SCRAM-SHA-1 cannot prove.
     #[must_use]
-    pub fn without_sha1(self) -> Self {
+    pub(super) fn without_sha1(self) -> Self {
         Self { sha1: None, ..self }
     }
 

@@ -7,7 +7,7 @@ use super::{Value, as_i64, zone};
 /// Milliseconds in a day.
 pub const MILLIS_PER_DAY: i64 = calendar::DAY;
 /// Nanoseconds in a day.
-pub const NANOS_PER_DAY: i64 = MILLIS_PER_DAY * 1_000_000;
+pub(super) const NANOS_PER_DAY: i64 = MILLIS_PER_DAY * 1_000_000;
 /// A `date` counts days from this many before 1970.
 const DATE_OFFSET: i64 = 1 << 31;
 /// A `timeuuid` counts 100 ns ticks from 1582; this many had passed by 1970.

@@ -185,12 +185,13 @@ def test_shell_syntax_reaches_the_commands(trefoil):
 def test_limits_on_memory_and_time(serve, connect):
     with serve(":memory:", "--memory", "16") as server, connect(server, "small") as site:
         site.create()
-        # A query may hold 4 MiB. Results pass that and keep their order; a source may not.
+        # A query may hold 4 MiB. Results and sources pass that; a function that needs its whole table may not.
         script = """import "generate" generate.from(count: 30000, fn: (n) => n, start: 0, stop: 1)
             |> set(key: "padding", value: params.padding)"""
         assert [row["_value"] for row in site.flux(script, params={"padding": "x" * 400})] == list(range(30000))
         site.db.c.insert_many({"_id": number, "text": f"{number}" * 100_000} for number in range(10, 40))
         source = 'trefoil.collection(db: "HERE", name: "c")'
-        assert site.failure(site.flux, source)[0] == 146
+        assert [row["_id"] for row in site.flux(source)] == list(range(10, 40))
+        assert site.failure(site.flux, source + ' |> cumulativeSum(columns: ["_id"])')[0] == 146
         assert len(site.flux(source + " |> filter(fn: (r) => r._id % 10 == 0)")) == 3
         assert site.failure(site.flux, script, params={"padding": ""}, maxTimeMS=1)[0] == 50

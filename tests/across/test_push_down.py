@@ -101,11 +101,37 @@ def test_flux_uses_the_keys_and_indexes_of_a_table(fleet):
         (alerts + ' |> filter(fn: (r) => r.device == "d1" or r.device == "d2")', 4, 4),
         (alerts + ' |> filter(fn: (r) => contains(value: r.owner, set: ["u1", "u2"]))', 8, 8),
         (alerts + ' |> range(start: 1, stop: 9) |> filter(fn: (r) => r.device == "d1")', 1, 1),
+        (alerts + " |> limit(n: 3, offset: 2)", 3, 5),
+        (alerts + " |> limit(n: 3) |> filter(fn: (r) => false)", 0, 3),
         (f"join.inner(left: {OWNED}, right: {alerts}, on: (l, r) => l._id == r.device, as: (l, r) => r)", 4, 14),
         (f"join.right(left: {OWNED}, right: {alerts}, on: (l, r) => l._id == r.device, as: (l, r) => r)", 400, 402),
     ]:
         rows, counts = run_flux(fleet, script)
         assert (len(rows), counts["rows"]) == (length, read), script
+
+
+def test_a_tables_column_has_its_type_even_where_it_is_null(site):
+    site.cql("CREATE TABLE t (k int, c int, s int STATIC, v double, PRIMARY KEY (k, c))")
+    site.cql("INSERT INTO t (k, c, s) VALUES (1, 1, 7)")
+    site.cql("INSERT INTO t (k, s) VALUES (2, 8)")
+    read = 'trefoil.table(name: "HERE.t", columns: ["s", "v", "absent"])'
+    assert [(it["s"], it["v"], it["absent"]) for it in site.flux(read)] == [(7, None, None), (8, None, None)]
+    assert "float" in str(site.failure(site.flux, read + ' |> fill(column: "v", value: "text")'))
+
+
+def test_flux_reads_a_table_and_a_collection_that_are_larger_than_its_memory(serve, connect):
+    with serve(":memory:", "--memory", "16") as server, connect(server, "large") as site:
+        site.create()
+        site.cql("CREATE TABLE t (k int PRIMARY KEY, pad text)")
+        for number in range(80):
+            pad = f"{number:0100000}"
+            site.cql("INSERT INTO t (k, pad) VALUES (?, ?)", [number, pad])
+            site.db.c.insert_one({"k": number, "pad": pad} | ({"late": 1} if number == 79 else {}))
+        for source in ['table(name: "HERE.t")', 'collection(db: "HERE", name: "c")']:
+            assert [it["k"] for it in site.flux(f'trefoil.{source} |> sum(column: "k")')] == [sum(range(80))]
+        assert site.flux('trefoil.collection(db: "HERE", name: "c") |> limit(n: 1)')[0]["late"] is None
+        site.db.c.insert_one({"k": 0.5, "pad": pad})
+        assert "floats" in str(site.failure(site.flux, 'trefoil.collection(db: "HERE", name: "c") |> limit(n: 1)'))
 
 
 def test_a_series_that_matches_nothing_still_names_a_joins_columns(site):

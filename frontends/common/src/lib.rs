@@ -1,4 +1,5 @@
-//! How a query in one model reads another, without either knowing the other.
+//! What the models and languages share: the [`calendar`], the external [`sort`], [`forecast`]s, and the way that a
+//! query in one model reads another without either knowing the other.
 //!
 //! ```text
 //! Flux, a pipeline --conditions--> RowSource --> a collection, a table or a bucket
@@ -21,7 +22,7 @@ use std::sync::Arc;
 pub use condition::{Condition, Test};
 pub use error::{Error, Kind, Result};
 use trefoil_engine::Transaction;
-pub use value::{MILLISECOND, Name, Row, Value};
+pub use value::{MILLISECOND, Name, Row, Type, Value};
 
 /// Rows, computed as they are read.
 pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
@@ -50,7 +51,13 @@ pub struct Windows {
 /// An open [`Source`], under one snapshot.
 pub trait RowSource: Send + Sync {
     /// At least the rows that meet all of `conditions`, in the order that they have among all rows.
-    fn read(&self, conditions: &[Condition]) -> Result<Rows>;
+    /// They have at least `columns`, if those are given. A reader that needs only the first rows stops early.
+    fn read(&self, conditions: &[Condition], columns: Option<&[Name]>) -> Result<Rows>;
+
+    /// The columns that every row has, if they are fixed.
+    fn schema(&self) -> Option<Vec<(Name, Type)>> {
+        None
+    }
 
     /// Whether asking for one value of `column` is known to spare reading everything.
     fn has_index(&self, column: &str) -> bool;

@@ -13,6 +13,21 @@ pub type Name = Arc<str>;
 /// Named values, in order.
 pub type Row = Vec<(Name, Value)>;
 
+/// What the values of a column are, where they are not null.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "most are named for a kind of value")]
+pub enum Type {
+    Bool,
+    Int,
+    Float,
+    Decimal,
+    /// An `Int` where it fits, and otherwise a `Decimal`.
+    BigInteger,
+    Time,
+    /// Texts, bytes, ids, lists or records.
+    Other,
+}
+
 /// A value of any model.
 #[derive(Debug, Clone, PartialEq)]
 #[allow(missing_docs)]

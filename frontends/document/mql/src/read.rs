@@ -235,9 +235,13 @@ fn describe(scan: Doc, stages: &[Stage]) -> Doc {
 struct Counted(Arc<dyn RowSource>, Arc<Examined>);
 
 impl RowSource for Counted {
-    fn read(&self, conditions: &[Condition]) -> rows::Result<rows::Rows> {
+    fn read(
+        &self,
+        conditions: &[Condition],
+        columns: Option<&[rows::Name]>,
+    ) -> rows::Result<rows::Rows> {
         let examined = self.1.clone();
-        let rows = self.0.read(conditions)?;
+        let rows = self.0.read(conditions, columns)?;
         Ok(Box::new(rows.inspect(move |_| _ = examined.documents.fetch_add(1, Relaxed))))
     }
 

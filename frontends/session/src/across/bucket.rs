@@ -95,7 +95,7 @@ pub(super) fn value(field: FieldValue) -> Value {
 }
 
 impl RowSource for Bucket {
-    fn read(&self, conditions: &[Condition]) -> Result<Rows> {
+    fn read(&self, conditions: &[Condition], _: Option<&[Name]>) -> Result<Rows> {
         let predicate = Predicate::And(conditions.iter().filter_map(predicate).collect());
         let (range, windows) = (self.range(conditions), self.windows);
         if range.is_empty() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trefoil_common::{
-    Condition, Error, Kind, Result, Row, RowSource, Rows, Test, Value as Neutral,
+    Condition, Error, Kind, Name, Result, Row, RowSource, Rows, Test, Value as Neutral,
 };
 use trefoil_engine::{Scope, Transaction};
 use trefoil_mql::{self as mql, CollectionRef, Doc, Text, Value, code, doc};
@@ -39,7 +39,7 @@ fn failure(error: mql::Error) -> Error {
 }
 
 impl RowSource for Collection {
-    fn read(&self, conditions: &[Condition]) -> Result<Rows> {
+    fn read(&self, conditions: &[Condition], columns: Option<&[Name]>) -> Result<Rows> {
         let filters: Vec<Value> = conditions.iter().filter_map(filter).collect();
         let mut stages = Vec::new();
         // An index would lose the order of a capped collection for good.
@@ -54,9 +54,12 @@ impl RowSource for Collection {
         let stages = Vec::from_iter(stages.into_iter().map(Value::Doc));
         let collection = CollectionRef::new(&self.scope, &self.database, self.name.clone());
         let rows = collection.and_then(|it| it.aggregate(&stages)).map_err(failure)?;
-        Ok(Box::new(rows.map(|found| {
+        let columns = columns.map(<[Name]>::to_vec);
+        Ok(Box::new(rows.map(move |found| {
             let mut row = Row::new();
-            found.and_then(|found| flatten("", &found.doc, &mut row)).map_err(failure)?;
+            found
+                .and_then(|found| flatten("", &found.doc, columns.as_deref(), &mut row))
+                .map_err(failure)?;
             Ok(row)
         })))
     }
@@ -67,12 +70,15 @@ impl RowSource for Collection {
 }
 
 /// A dot within a name gets a backslash, so that a column stands for one path only.
-fn flatten(prefix: &str, doc: &Doc, row: &mut Row) -> mql::Result<()> {
+fn flatten(prefix: &str, doc: &Doc, wanted: Option<&[Name]>, row: &mut Row) -> mql::Result<()> {
     let mut seen = std::collections::HashSet::new();
     for (name, value) in doc.iter().filter(|field| seen.insert(field.0.clone())) {
         let column = [prefix, &name.replace('\\', "\\\\").replace('.', "\\.")].concat();
+        if wanted.is_some_and(|names| !names.iter().any(|name| name.starts_with(&column))) {
+            continue;
+        }
         match value {
-            Value::Doc(inner) => flatten(&(column + "."), &inner, row)?,
+            Value::Doc(inner) => flatten(&(column + "."), &inner, wanted, row)?,
             other => row.push((column.into(), other.to_neutral()?)),
         }
     }

@@ -31,6 +31,20 @@ pub fn rows(outcome: Outcome) -> Rows {
     Box::new(rows.map(move |values| values.and_then(&row).map_err(failure)))
 }
 
+/// What [`decode`] makes of the values of `ty`.
+pub(super) fn neutral_type(ty: &Type) -> trefoil_common::Type {
+    use trefoil_common::Type::*;
+    match ty {
+        Type::Boolean => Bool,
+        Type::Decimal => Decimal,
+        Type::VarInt => BigInteger,
+        _ if ty.is_integer() || *ty == Type::Time => Int,
+        Type::Float | Type::Double => Float,
+        Type::Timestamp | Type::Date => Time,
+        _ => Other,
+    }
+}
+
 /// A value of `ty` for another model.
 pub fn decode(ty: &Type, value: Option<&Value>) -> wide::Result<Neutral> {
     let Some(value) = value else { return Ok(Neutral::Null) };

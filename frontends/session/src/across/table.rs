@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use trefoil_common::{Condition, Result, RowSource, Rows, Test, Value as Neutral};
+use trefoil_common::{Condition, Name, Result, RowSource, Rows, Test, Value as Neutral};
 use trefoil_cql::call::Operator::{self, AtLeast, AtMost, Equal};
 use trefoil_cql::call::{Action, Call};
 use trefoil_cql::{Cql, Outcome, Param, Prepared, Request};
@@ -44,8 +44,13 @@ pub(super) fn open(tx: &Transaction, name: &str) -> Result<Arc<dyn RowSource>> {
 }
 
 impl RowSource for Table {
-    fn read(&self, conditions: &[Condition]) -> Result<Rows> {
-        self.select(conditions).map_err(failure)
+    fn read(&self, conditions: &[Condition], columns: Option<&[Name]>) -> Result<Rows> {
+        self.select(conditions, columns).map_err(failure)
+    }
+
+    fn schema(&self) -> Option<Vec<(Name, trefoil_common::Type)>> {
+        let typed = |it: &Column| (it.name.as_str().into(), cql_values::neutral_type(&it.ty));
+        Some(self.table.columns.iter().map(typed).collect())
     }
 
     fn has_index(&self, name: &str) -> bool {
@@ -57,7 +62,7 @@ impl RowSource for Table {
 }
 
 impl Table {
-    fn select(&self, conditions: &[Condition]) -> wide::Result<Rows> {
+    fn select(&self, conditions: &[Condition], wanted: Option<&[Name]>) -> wide::Result<Rows> {
         let columns = self.table.columns.iter();
         let mut relations: Vec<_> = columns.flat_map(|it| self.relations(it, conditions)).collect();
         let keys = match self.named_partitions(conditions) {
@@ -70,7 +75,7 @@ impl Table {
             tests.extend(self.table.partition_key().iter().map(|column| (column, Equal)));
         }
         tests.extend(relations.iter().map(|it| (it.0, it.1)));
-        let statement = self.prepare(Vec::new(), &tests)?;
+        let statement = self.prepare(wanted.map_or(Vec::new(), |it| self.selected(it)), &tests)?;
         let rest: Vec<Value> = relations.into_iter().map(|it| it.2).collect();
         let mut keys = keys.map_or_else(|| vec![Vec::new()], Vec::from_iter);
         if keys.len() > 1 {
@@ -81,6 +86,12 @@ impl Table {
             let outcome = table.run(&statement, key.into_iter().chain(rest.iter().cloned()));
             flattened(outcome.map(cql_values::rows).map_err(failure))
         })))
+    }
+
+    /// The wanted columns that exist. The keys come too, since CQL limits the conditions on a read of statics alone.
+    fn selected(&self, wanted: &[Name]) -> Vec<String> {
+        let is_selected = |it: &&Column| it.is_key() || wanted.iter().any(|name| **name == it.name);
+        self.table.columns.iter().filter(is_selected).map(|it| it.name.clone()).collect()
     }
 
     /// The partitions that the conditions leave, if they list values for the whole key.

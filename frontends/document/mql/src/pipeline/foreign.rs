@@ -64,7 +64,7 @@ pub(super) fn run(
     let (filter, context) = (pipeline.take_filter()?, pipeline.context.clone());
     let mut found = Conditions { collation: &context.collation, all: Vec::new() };
     filter.root().conjuncts().iter().for_each(|node| found.add_node(node));
-    let rows = source.read(&found.all)?.map(move |row| {
+    let rows = source.read(&found.all, None)?.map(move |row| {
         context.step()?;
         Ok(Row::from(Doc::from_neutral(row?)?))
     });

@@ -1,6 +1,6 @@
 //! Cells and errors, from and to those that pass between the models.
 
-use trefoil_common::{self as rows, Kind, Value};
+use trefoil_common::{self as rows, Kind, Type, Value};
 
 use crate::error::invalid;
 use crate::{Cause, Cell, Result};
@@ -21,6 +21,19 @@ pub(super) fn cell(value: Value, as_float: bool) -> Result<Cell> {
             })?)
         }
         other => Cell::String(other.to_text()),
+    })
+}
+
+/// What [`cell`] makes of the values of a column, if that does not depend on them.
+pub(super) fn kind(ty: Type, as_float: bool) -> Option<crate::Kind> {
+    Some(match ty {
+        Type::Int | Type::Decimal | Type::BigInteger if as_float => crate::Kind::Float,
+        Type::BigInteger => return None,
+        Type::Bool => crate::Kind::Bool,
+        Type::Int => crate::Kind::Int,
+        Type::Float => crate::Kind::Float,
+        Type::Time => crate::Kind::Time,
+        Type::Decimal | Type::Other => crate::Kind::String,
     })
 }
 

@@ -2,7 +2,10 @@
 //!
 //! Each gives one table. The `filter` and `range` calls that follow it directly, and the keys of a
 //! join, are folded into the read: they tell the source what it may skip, and then test each row
-//! before it joins the table.
+//! before it joins the table. A `limit` after those ends the read.
+//!
+//! The parts of a table must agree on their columns and types. Where a schema tells those in advance,
+//! each part is handed on as it fills. Otherwise they wait for the last row, on disk if need be.
 
 mod cells;
 mod filter;
@@ -20,7 +23,8 @@ use trefoil_series::TimeRange;
 use crate::error::invalid;
 use crate::library::natives;
 use crate::runtime::{Call, Context, Function, Name, Native, Origin, Record, Sink, Stream};
-use crate::{Cell, Column, Result, Table};
+use crate::table::{Groups, PART_BYTES};
+use crate::{Cause, Cell, Column, Error, Kind, Result, Table};
 
 pub(crate) static TREFOIL: &[Native] = natives! {
     "collection"("db name columns floats timeColumn") => |call| {
@@ -39,6 +43,8 @@ const TIME: &str = "_time";
 pub(crate) struct Foreign {
     source: Arc<dyn RowSource>,
     columns: Option<Vec<Name>>,
+    /// The type of each column that the source has fixed and that is read. `None` where the values decide.
+    kinds: Option<Vec<(Name, Option<Kind>)>>,
     /// Whether every row has the same columns.
     is_regular: bool,
     /// Columns whose numbers all become floats.
@@ -47,6 +53,7 @@ pub(crate) struct Foreign {
     time_column: Name,
     range: Option<TimeRange>,
     filters: Vec<Rc<Filter>>,
+    limit: usize,
 }
 
 impl Foreign {
@@ -59,14 +66,26 @@ impl Foreign {
             let mut seen = HashSet::new();
             columns.retain(|name| seen.insert(name.clone()));
         }
+        let source = rows::open(call.context.snapshot.transaction(), source)?;
+        let floats: Vec<Name> = call.or("floats", Vec::new())?;
+        let kinds = source.schema().map(|mut schema| {
+            schema.retain(|(name, _)| columns.as_ref().is_none_or(|it| it.contains(name)));
+            let kind = |(name, ty)| {
+                let kind = cells::kind(ty, floats.contains(&name));
+                (name, kind)
+            };
+            schema.into_iter().map(kind).collect()
+        });
         Ok(Self {
-            source: rows::open(call.context.snapshot.transaction(), source)?,
-            is_regular: columns.is_some() || matches!(source, Source::Table { .. }),
+            source,
+            is_regular: columns.is_some() || kinds.is_some(),
+            kinds,
             columns,
-            floats: call.or("floats", Vec::new())?,
+            floats,
             time_column,
             range: None,
             filters: Vec::new(),
+            limit: usize::MAX,
         })
     }
 
@@ -78,6 +97,12 @@ impl Foreign {
         let mut read = self.clone();
         read.filters.push(Filter::new(call, function, self.range).into());
         read
+    }
+
+    /// A read that may end after `rows`, unless later ones could add columns. Nothing more may be folded into it.
+    pub(crate) fn first(&self, rows: usize) -> Self {
+        // With no row at all there would be no table, where `limit` leaves an empty one.
+        Self { limit: if self.is_regular { rows.max(1) } else { usize::MAX }, ..self.clone() }
     }
 
     pub(crate) fn stream(self, call: &Call) -> Result<Stream> {
@@ -95,31 +120,51 @@ impl Foreign {
             true => self.conditions(narrowing.as_ref()),
             false => Vec::new(),
         };
-        let (mut table, mut memory) = (Table::default(), context.reservation());
-        for row in self.source.read(&conditions)? {
+        let is_typed = self.kinds.as_ref().is_some_and(|all| all.iter().all(|it| it.1.is_some()));
+        let mut waiting = Groups::new(context);
+        let mut hand_on = |part: Table| match self.completed(part)? {
+            part if is_typed => sink(part),
+            part => waiting.add(part).map_err(advise),
+        };
+        let (mut part, mut count) = (Table::default(), 0);
+        let mut rows = self.source.read(&conditions, self.columns.as_deref())?;
+        while count < self.limit
+            && let Some(row) = rows.next()
+        {
             context.tick()?;
             context.examined.count_row();
             let record = self.record(row?)?;
             if narrowing.as_ref().is_none_or(|it| it.admits(&record))
                 && self.admits(context, &record)?
             {
-                table.push(&record).map_err(|error| {
-                    invalid!("{error}; name it in `floats`, or leave it out of `columns`")
-                })?;
-                memory.cover(table.size_bytes())?;
+                part.push(&record).map_err(advise)?;
+                count += 1;
+                if part.size_bytes() >= PART_BYTES {
+                    hand_on(std::mem::take(&mut part))?;
+                }
             }
         }
-        if table.is_empty() {
-            return Ok(());
+        drop(rows);
+        if !part.is_empty() {
+            hand_on(part)?;
+        }
+        waiting.drain(sink)
+    }
+
+    /// Gives a part its bounds, and the types of the columns that are all null in it.
+    fn completed(&self, mut part: Table) -> Result<Table> {
+        for column in part.columns.iter_mut().filter(|it| it.kind() == Kind::Null) {
+            let name = if column.name() == TIME { &self.time_column } else { &column.name };
+            let kind = self.kinds.iter().flatten().find(|it| it.0 == *name).and_then(|it| it.1);
+            column.adopt(kind.unwrap_or(Kind::Null))?;
         }
         if let Some(range) = self.range {
             for (name, time) in [("_stop", range.stop), ("_start", range.start)] {
-                table.columns.retain(|column| column.name() != name);
-                table.columns.insert(0, Column::key(name, Cell::Time(time), table.len()));
+                part.columns.retain(|column| column.name() != name);
+                part.columns.insert(0, Column::key(name, Cell::Time(time), part.len()));
             }
         }
-        drop(memory);
-        sink(table)
+        Ok(part)
     }
 
     /// What the source is told, under its own names for the columns.
@@ -176,5 +221,13 @@ impl Foreign {
             }
         }
         Ok(true)
+    }
+}
+
+/// Says what to do about a column whose values differ in type.
+fn advise(error: Error) -> Error {
+    match error.cause() {
+        Cause::Invalid(_) => invalid!("{error}; name it in `floats`, or leave it out of `columns`"),
+        _ => error,
     }
 }

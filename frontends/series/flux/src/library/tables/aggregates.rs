@@ -125,7 +125,13 @@ fn of_column(
     name: Name,
     compute: impl Fn(&Column) -> Result<(Kind, Cell)> + 'static,
 ) -> Result<Stream> {
-    narrowed(call, input, name.clone())?.map_tables(call, move |_, table| {
+    // The whole table is held, so it is worth dropping the other columns first.
+    let kept = name.clone();
+    let input = narrowed(call, input, name.clone())?.map_parts(call, move |_, mut part| {
+        part.columns.retain(|column| column.in_key || column.name == kept);
+        Ok(part)
+    })?;
+    input.map_tables(call, move |_, table| {
         let (kind, cell) = compute(table.column(&name)?)?;
         table.keys_with([Column::collect(name.clone(), kind, [cell])?])
     })

@@ -261,6 +261,10 @@ pub(super) fn sorted(
 fn limit(call: &Call) -> Result<Stream> {
     let (input, count, offset): (_, usize, usize) =
         (call.tables()?, call.get("n")?, call.or("offset", 0)?);
+    let input = match input.origin() {
+        Origin::Foreign(read) => read.first(offset.saturating_add(count)).stream(call)?,
+        _ => input,
+    };
     Stream::new(call, input.bounds(), move |context, sink| {
         let (mut key, mut seen) = (None, 0);
         input.for_each_part(context, &mut |part| {

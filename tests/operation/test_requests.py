@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import json
 import pathlib
+import random
 import re
 import socket
 import struct
@@ -150,6 +151,24 @@ def test_large_writes_take_turns_in_memory(serve, tmp_path):
                 held.append(len(influxql(server, "SHOW QUERIES")["series"][0]["values"]) - 1)
         assert [write.result() for write in writes] == ["204 "] * 6
         assert max(held) == 1
+
+
+@pytest.mark.parametrize(
+    "writers, count, line",
+    [
+        (8, 6000, lambda n: f'm v="{random.Random(n).randbytes(500).hex()}" {n}'),
+        (1, 800_000, lambda n: "m v=1"),
+    ],
+    ids=["text that does not compress", "short lines"],
+)
+def test_large_writes_stay_within_the_budget_and_a_quarter(serve, tmp_path, writers, count, line):
+    lines = "\n".join(map(line, range(count)))
+    with serve(tmp_path / "db", "--bucket", "b", "--memory", "80") as server:
+        with concurrent.futures.ThreadPoolExecutor(writers) as pool:
+            writes = [pool.submit(post, server, "/write?db=b", lines) for _ in range(writers)]
+        assert [write.result() for write in writes] == ["204 "] * writers
+        # The code of a debug build is several times that of a release.
+        assert status(server, "VmHWM") - status(server, "RssFile") <= 100 * 1024
 
 
 def test_a_stalled_upload_keeps_no_other_write_waiting(serve):

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use http::request::Parts;
 use http::{Method, StatusCode};
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use trefoil_net::{Host, Incoming};
 use trefoil_session::Session;
@@ -23,8 +22,6 @@ pub(crate) struct Request {
     head: Parts,
     parameters: Vec<(String, String)>,
     pub(crate) body: Vec<u8>,
-    /// The body of a write is here instead, so that it can be freed once it is parsed.
-    pub(crate) lines: Mutex<Vec<u8>>,
     /// In the organization that the URL names, or else the sender's or the server's.
     pub(crate) session: Session,
     pub(crate) host: Arc<Host>,
@@ -39,21 +36,12 @@ impl Request {
             head,
             parameters,
             body: Vec::new(),
-            lines: Mutex::default(),
             session: session.clone(),
             host: host.clone(),
             peer,
         };
         request.session = session.in_organization(request.named_organization());
         request
-    }
-
-    pub(crate) fn set_body(&mut self, body: Vec<u8>) {
-        if self.path().ends_with("/write") {
-            self.lines = body.into();
-        } else {
-            self.body = body;
-        }
     }
 
     pub(crate) fn method(&self) -> &Method {

@@ -121,7 +121,7 @@ impl Server {
             return reply.send(stopping.into_response(is_v1));
         };
         let peak_bytes = message.bytes() * PEAK_PER_BYTE;
-        let admitted = underway.admit(message, peak_bytes).map(|body| request.set_body(body));
+        let admitted = underway.admit(message, peak_bytes).map(|body| request.body = body);
         request.session = underway.carry(&request.session);
         let shown = Arc::new(Redacted(request));
         let request = &shown.0;

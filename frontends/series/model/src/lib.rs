@@ -62,6 +62,7 @@ mod upkeep;
 mod value;
 mod verify;
 mod write;
+mod write_lines;
 
 pub use batch::Batch;
 pub use block::{Block, Values};
@@ -82,3 +83,4 @@ pub use store::{QUERY_TIME_LIMIT, Snapshot, Store};
 pub use time::{Precision, TimeRange};
 pub use value::{FieldType, FieldValue};
 pub use write::{Rejection, RejectionCause};
+pub use write_lines::{OnBadLine, Written};

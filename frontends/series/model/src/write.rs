@@ -97,7 +97,11 @@ impl Store {
     }
 }
 
-fn stage(snapshot: &Snapshot, bucket: &Bucket, batch: &Batch) -> Result<Option<Rejection>> {
+pub(crate) fn stage(
+    snapshot: &Snapshot,
+    bucket: &Bucket,
+    batch: &Batch,
+) -> Result<Option<Rejection>> {
     // Read again, so that the write conflicts with a drop or a change of retention.
     let bucket = snapshot.bucket_to(Right::Write, bucket.id)?;
     if let Some(text) = batch.strings.iter().find(|text| text.len() > MAX_STRING_BYTES) {

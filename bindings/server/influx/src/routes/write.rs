@@ -2,21 +2,18 @@
 //! `points beyond retention policy`, so the phrases are part of the protocol.
 
 use http::StatusCode;
-use trefoil_session::series::model::{self, Parsed, Rejection};
+use trefoil_session::series::model::{Bucket, OnBadLine, Rejection, Written};
 
 use crate::error::{ApiError, Result};
 use crate::request::Request;
 
 /// One bad line stops the whole batch.
 pub(super) fn version_2(request: &Request) -> Result<()> {
-    let bucket = request.bucket()?;
-    let parsed = parse(request)?;
-    if parsed.bad_lines > 0 {
-        return Err(ApiError::invalid(describe_bad_lines(&parsed)));
+    let written = write(request, &request.bucket()?, OnBadLine::StoreNothing)?;
+    if written.bad_lines > 0 {
+        return Err(ApiError::invalid(describe_bad_lines(&written)));
     }
-    let Some(rejection) = request.session.series().write_partially(&bucket, &parsed.batch)? else {
-        return Ok(());
-    };
+    let Some(rejection) = written.rejection else { return Ok(()) };
     let message = format!("failure writing points to database: {}", describe_rejection(&rejection));
     Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, message))
 }
@@ -27,25 +24,25 @@ pub(super) fn version_1(request: &Request) -> Result<()> {
         request.parameter("db").ok_or_else(|| ApiError::invalid("database is required"))?;
     let (store, organization) = (request.session.series(), request.session.organization()?);
     let bucket = store.snapshot()?.bucket_of(&organization, database, request.parameter("rp"))?;
-    let parsed = parse(request)?;
-    Err(ApiError::invalid(match store.write_partially(&bucket, &parsed.batch)? {
-        Some(rejection) => describe_rejection(&rejection),
-        None if parsed.bad_lines == 0 => return Ok(()),
-        None if parsed.batch.is_empty() => describe_bad_lines(&parsed),
+    let written = write(request, &bucket, OnBadLine::StoreTheRest)?;
+    Err(ApiError::invalid(match &written.rejection {
+        Some(rejection) => describe_rejection(rejection),
+        None if written.bad_lines == 0 => return Ok(()),
+        None if written.good_lines == 0 => describe_bad_lines(&written),
         None => {
-            format!("partial write: {} dropped={}", describe_bad_lines(&parsed), parsed.bad_lines)
+            format!("partial write: {} dropped={}", describe_bad_lines(&written), written.bad_lines)
         }
     }))
 }
 
-fn parse(request: &Request) -> Result<Parsed> {
-    let lines = std::mem::take(&mut *request.lines.lock());
-    Ok(model::parse_lines(&lines, request.parameter("precision").unwrap_or("ns").parse()?))
+fn write(request: &Request, bucket: &Bucket, on_bad_line: OnBadLine) -> Result<Written> {
+    let precision = request.parameter("precision").unwrap_or("ns").parse()?;
+    Ok(request.session.series().write_lines(bucket, &request.body, precision, on_bad_line)?)
 }
 
-fn describe_bad_lines(parsed: &Parsed) -> String {
-    let unreported = parsed.bad_lines - parsed.errors.len();
-    let lines = parsed.errors.iter().map(ToString::to_string);
+fn describe_bad_lines(written: &Written) -> String {
+    let unreported = written.bad_lines - written.errors.len();
+    let lines = written.errors.iter().map(ToString::to_string);
     lines
         .chain((unreported > 0).then(|| format!("and {unreported} more bad lines")))
         .collect::<Vec<_>>()

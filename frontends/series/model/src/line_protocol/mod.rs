@@ -23,8 +23,12 @@ pub(crate) const MEASUREMENT_SPECIALS: &[u8] = b", ";
 pub(crate) const NAME_SPECIALS: &[u8] = b", =";
 const STRING_SPECIALS: &[u8] = b"\"\\";
 /// Bad lines past this many are only counted.
-const MAX_REPORTED: usize = 10;
+pub(crate) const MAX_REPORTED: usize = 10;
 const MAX_QUOTED_BYTES: usize = 200;
+/// No measurement can have more, and a line is parsed whole.
+const MAX_FIELDS: usize = 3 << 18;
+/// No key this long is within the limit once it is unescaped.
+const MAX_RAW_KEY_BYTES: usize = 1 << 17;
 
 type Cause = Cow<'static, str>;
 /// Field names as written, escapes and all, with their types.
@@ -57,32 +61,56 @@ pub struct Parsed {
 
 /// Parses every line of `text`, carrying on after a bad one.
 pub fn parse_lines(text: &[u8], precision: Precision) -> Parsed {
-    let mut parser = Parser { line: 1, ..Parser::default() };
-    parser.batch.precision = precision;
-    let (mut errors, mut bad_lines) = (Vec::new(), 0);
-    let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    while let Some(&first) = rest.first() {
-        match first {
-            b'\n' => (parser.line, rest) = (parser.line + 1, &rest[1..]),
-            b' ' | b'\t' | b'\r' => rest = &rest[1..],
-            b'#' => rest = split_line(rest).1,
-            _ => {
-                let (line, cells) = (parser.line, parser.batch.cells.len());
-                let start = rest;
-                if let Err(cause) = parser.point(&mut rest) {
-                    parser.batch.cells.truncate(cells);
-                    rest = split_line(rest).1;
-                    bad_lines += 1;
-                    if errors.len() < MAX_REPORTED {
-                        let quoted = split_line(&start[..start.len().min(MAX_QUOTED_BYTES)]).0;
-                        let text = String::from_utf8_lossy(quoted).trim_end().to_owned();
-                        errors.push(LineError { line, text, cause: cause.into_owned() });
+    Lines::new(text, precision).parse(usize::MAX)
+}
+
+/// The part of a text that is still to be parsed.
+#[derive(Clone)]
+pub(crate) struct Lines<'a> {
+    rest: &'a [u8],
+    line: usize,
+    precision: Precision,
+}
+
+impl<'a> Lines<'a> {
+    pub(crate) fn new(text: &'a [u8], precision: Precision) -> Self {
+        Self { rest: text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), line: 1, precision }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// Parses lines until the text ends, or they take about `most_bytes` to parse and write.
+    pub(crate) fn parse(&mut self, most_bytes: usize) -> Parsed {
+        let mut parser = Parser { line: self.line, ..Parser::default() };
+        parser.batch.precision = self.precision;
+        let (mut errors, mut bad_lines, mut rest) = (Vec::new(), 0, self.rest);
+        while let Some(&first) = rest.first() {
+            match first {
+                b'\n' => (parser.line, rest) = (parser.line + 1, &rest[1..]),
+                b' ' | b'\t' | b'\r' => rest = &rest[1..],
+                b'#' => rest = split_line(rest).1,
+                _ if parser.peak_bytes() + (self.rest.len() - rest.len()) > most_bytes => break,
+                _ => {
+                    let (line, cells) = (parser.line, parser.batch.cells.len());
+                    let start = rest;
+                    if let Err(cause) = parser.point(&mut rest) {
+                        parser.batch.cells.truncate(cells);
+                        rest = split_line(rest).1;
+                        bad_lines += 1;
+                        if errors.len() < MAX_REPORTED {
+                            let quoted = split_line(&start[..start.len().min(MAX_QUOTED_BYTES)]).0;
+                            let text = String::from_utf8_lossy(quoted).trim_end().to_owned();
+                            errors.push(LineError { line, text, cause: cause.into_owned() });
+                        }
                     }
                 }
             }
         }
+        (self.rest, self.line) = (rest, parser.line);
+        Parsed { batch: parser.batch, errors, bad_lines }
     }
-    Parsed { batch: parser.batch, errors, bad_lines }
 }
 
 /// Parses one field's value, such as `5i` or `"text"`.
@@ -137,9 +165,22 @@ struct Parser<'a> {
     spelling_numbers: HashMap<(String, RawFields<'a>), usize>,
     previous_spelling: Option<usize>,
     fields: RawFields<'a>,
+    /// How many fields all of `spellings` have.
+    spelt_fields: usize,
 }
 
 impl<'a> Parser<'a> {
+    /// About what its batch takes beside its text, counting the copies that parsing and staging make.
+    fn peak_bytes(&self) -> usize {
+        const PER_NAME: usize = 256;
+        let Batch { rows, cells, strings, series, .. } = &self.batch;
+        let names = series.len() + self.spellings.len() + self.spelt_fields;
+        3 * size_of_val(&rows[..])
+            + size_of_val(&cells[..])
+            + 3 * size_of_val(&strings[..])
+            + names * PER_NAME
+    }
+
     /// Reads one point, leaving `rest` at the end of its line or, on an error, within that line.
     fn point(&mut self, rest: &mut &'a [u8]) -> Result<(), Cause> {
         let line = self.line;
@@ -208,6 +249,9 @@ impl<'a> Parser<'a> {
                 self.batch.cells.push(cell);
             }
             match rest.first() {
+                Some(b',') if self.fields.len() == MAX_FIELDS => {
+                    return Err("too many fields".into());
+                }
                 Some(b',') => *rest = &rest[1..],
                 None | Some(b' ' | b'\r' | b'\n') => break,
                 Some(_) => return Err("invalid field format".into()),
@@ -220,6 +264,9 @@ impl<'a> Parser<'a> {
     }
 
     fn new_series(&mut self, raw_key: &'a [u8]) -> Result<usize, Cause> {
+        if raw_key.len() > MAX_RAW_KEY_BYTES {
+            return Err("max key length exceeded".into());
+        }
         let mut rest = raw_key;
         let length = unescaped_position(rest, b",");
         let measurement = unescape(take(&mut rest, length), MEASUREMENT_SPECIALS)?;
@@ -252,6 +299,7 @@ impl<'a> Parser<'a> {
             fields.push((name.into_owned(), field_type));
         }
         let shape = self.batch.number_shape(Shape { measurement: spelling.0.clone(), fields });
+        self.spelt_fields += self.fields.len();
         self.spellings.push((self.fields.clone(), shape));
         self.spelling_numbers.insert(spelling, self.spellings.len() - 1);
         Ok(self.spellings.len() - 1)

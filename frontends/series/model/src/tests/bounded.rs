@@ -210,3 +210,30 @@ fn a_bucket_that_cannot_be_folded_harms_no_other() {
     assert_eq!((first_entry(&broken), engine.job_failures()["series folding"]), (None, 0));
     assert_eq!(values(&store, &broken).len(), 3);
 }
+
+#[test]
+fn lines_written_in_pieces_fare_as_they_do_whole() {
+    use crate::OnBadLine::{StoreNothing, StoreTheRest};
+    let line = |number: i64| match number {
+        _ if number % 1500 == 1499 => "m v=".to_owned(),
+        _ if number % 1700 == 1699 => format!("m v=\"two\nlines\" {number}"),
+        // A later piece overwrites an earlier one.
+        _ => format!("m,s={} v={number} {}", number % 7, number % 9000),
+    };
+    let text = Vec::from_iter((0..20_000).map(line)).join("\n");
+    let whole = Fixture::new(None);
+    let engine = Engine::in_memory(options(&whole.clock, TimeSeries::new()).memory_budget(MIB));
+    let store = Store::new(engine.unwrap().scope());
+    let owner = store.default_organization().unwrap();
+    let bucket = store.create_bucket(&owner, "b", BucketSettings::default()).unwrap();
+    let write =
+        |on_bad_line| store.write_lines(&bucket, text.as_bytes(), Precision::Seconds, on_bad_line);
+
+    let parsed = parse_lines(text.as_bytes(), Precision::Seconds);
+    let rejection = whole.store.write_partially(&whole.bucket, &parsed.batch).unwrap();
+    assert_eq!((parsed.bad_lines, rejection.as_ref().unwrap().dropped), (13, 11));
+    assert_eq!((write(StoreNothing).unwrap().bad_lines, values(&store, &bucket)), (13, vec![]));
+    let written = write(StoreTheRest).unwrap();
+    assert_eq!((written.errors, written.rejection), (parsed.errors, rejection));
+    assert!(values(&store, &bucket) == whole.values());
+}

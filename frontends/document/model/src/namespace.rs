@@ -25,7 +25,7 @@ pub struct Namespace {
 /// Refuses a name that no database can have.
 pub fn check_database_name(name: &str) -> Result<()> {
     let valid = (1..=MAX_DATABASE_BYTES).contains(&name.len())
-        && !name.contains(['/', '\\', '.', ' ', '"', '$', '\0']);
+        && !name.bytes().any(|byte| matches!(byte, b'/' | b'\\' | b'.' | b' ' | b'"' | b'$' | 0));
     ensure!(valid, INVALID_NAMESPACE, "Invalid database name: '{name}'");
     Ok(())
 }

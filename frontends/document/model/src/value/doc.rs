@@ -134,7 +134,14 @@ impl Doc {
 
     /// The first field, if there is no other.
     pub fn only(&self) -> Option<(Text, Value)> {
-        self.first().filter(|_| self.names().nth(1).is_none())
+        let Some(bytes) = self.as_raw() else {
+            return if let [only] = self.decoded() { Some(only.clone()) } else { None };
+        };
+        let mut elements = raw::Elements::new(bytes);
+        match (elements.next(), elements.next()) {
+            (Some(only), None) => Some((raw::text(bytes, only.name)?, only.value(bytes))),
+            _ => None,
+        }
     }
 
     /// Whether the first name begins with `$`, as in `{$gt: 1}`.

@@ -61,3 +61,20 @@ fn a_later_date_or_a_shorter_lifetime_moves_the_deadline() {
     db.engine.settle().unwrap();
     assert_eq!(stored_documents(&db), 1);
 }
+
+/// The catalog holds the filter unread, so the sweeper is the first to need the language.
+#[test]
+fn a_partial_ttl_index_spares_other_documents_after_its_definition_is_read_anew() {
+    let db = Database::new();
+    db.run(
+        "db.c.createIndex({at: 1}, {expireAfterSeconds: 60, partialFilterExpression: {kind: 'GUEST'},
+                                    collation: {locale: 'en', strength: 2}})
+         db.c.insertMany([{_id: 1, kind: 'guest', at: new Date()}, {_id: 2, kind: 'staff', at: new Date()}])
+         db.runCommand({collMod: 'c', index: {name: 'at_1', hidden: true}})",
+    );
+    db.clock.advance(Duration::from_secs(60));
+    db.engine.settle().unwrap();
+    assert_eq!(stored_documents(&db), 1);
+    assert_eq!(db.show("db.c.distinct('_id')"), "2");
+    db.assert_valid();
+}

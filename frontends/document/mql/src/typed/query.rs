@@ -90,7 +90,7 @@ impl CollectionRef<'_> {
 
     /// The first document that matches.
     pub fn find_one(&self, filter: Doc) -> Result<Option<Doc>> {
-        let first = self.find(&Query { limit: 1, ..Query::matching(filter) })?.next();
+        let first = self.find(&Query { filter, limit: 1, ..Query::default() })?.next();
         Ok(first.transpose()?.map(|row| row.doc))
     }
 

@@ -110,14 +110,12 @@ pub(crate) fn run(
         }
     }
     let WriteOptions { unordered, bypass_validation, receipt } = options;
+    // So the time spent waiting for another writer's transaction counts towards `maxTimeMS`.
+    let scope = &scope.clone().with_request(context.request.clone());
     let settings = &Settings { context, ordered: !unordered, bypass_validation };
     let mut outcomes: Vec<Outcome> = Vec::with_capacity(statements.len());
     let makes_room = scope.transaction().is_none() && statements.iter().all(Statement::is_delete);
     while let Some(next) = statements.get(outcomes.len()) {
-        // The time spent waiting for another writer's transaction counts towards `maxTimeMS`.
-        let time_left = settings.context.request.time_left();
-        let limited = time_left.map(|left| scope.with_options(|options| options.time_limit(left)));
-        let scope = limited.as_ref().unwrap_or(scope);
         if next.is_multi() {
             outcomes.push(Outcome::catch(next.run_on_many(scope, settings))?);
         } else {

@@ -207,9 +207,9 @@ def test_a_transaction_goes_on_while_a_write_that_waits_for_it_holds_memory(serv
         assert items.find_one(1)["n"] == 2
 
 
-def test_a_cql_write_that_waits_for_a_transaction_leaves_its_connection_free(serve):
+def test_a_cql_write_that_waits_for_a_transaction_leaves_its_connection_and_the_pool_free(serve):
     with (
-        serve(":memory:") as server,
+        serve(":memory:", "--bucket", "b", "--memory", "32") as server,
         cql(server) as client,
         MongoClient(port=server.mongo_port) as mongo,
         mongo.start_session() as session,
@@ -221,10 +221,13 @@ def test_a_cql_write_that_waits_for_a_transaction_leaves_its_connection_free(ser
             client.sendall(query("INSERT INTO k.t (k, v) VALUES (1, 'second')"))
             eventually(lambda: mongo.admin.command("currentOp", desc="cql")["inprog"])
             assert "CQL_VERSION" in ask(client, frame(0x05, b""))
-            # In the queue behind the first, it would keep its memory for as long as that waits, as for a client to read.
-            assert ask(client, query(f"INSERT INTO k.t (k, v) VALUES (2, '{'x' * MIB}')")) == "\0\0\0\1"
-        assert ask(client, b"") == "\0\0\0\1"
-        assert ask(client, query("SELECT v FROM k.t WHERE k = 1")).endswith("second")
+            client.sendall(query(f"INSERT INTO k.t (k, v) VALUES (1, '{'x' * MIB} third')"))
+            # Behind a queue that stands still, as it also does for a client that reads nothing, that holds no memory.
+            for _ in range(3):
+                assert post(server, "/write?db=b", "m v=1 1\n" + "#" * (4 * MIB)) == "204 "
+            assert mongo.test.command("cql", "SELECT v FROM k.t", session=session)["ok"]
+        assert [ask(client, b""), ask(client, b"")] == ["\0\0\0\1"] * 2
+        assert ask(client, query("SELECT v FROM k.t WHERE k = 1")).endswith("third")
 
 
 def test_idle_connections_take_no_thread_and_little_memory(serve):

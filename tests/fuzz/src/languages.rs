@@ -4,7 +4,9 @@ use std::io;
 
 use trefoil_session::Session;
 use trefoil_session::series::flux::{self, CsvWriter, Dialect};
-use trefoil_session::series::model::{FieldValue, Precision, Predicate, TimeRange, parse_lines};
+use trefoil_session::series::model::{
+    FieldValue, OnBadLine, Precision, Predicate, TimeRange, parse_lines,
+};
 use trefoil_session::wide::{self, Outcome};
 
 use crate::database::{Database, scratch_with_points};
@@ -67,7 +69,7 @@ pub(crate) fn lines(input: &[u8]) -> bool {
     }
     let database = Database::with_points("");
     let (store, bucket) = (database.session.series(), database.session.bucket("b").unwrap());
-    store.write_partially(&bucket, &parsed.batch).unwrap();
+    store.write_lines(&bucket, input, precision, OnBadLine::StoreTheRest).unwrap();
     let staged = points(&database.session);
     database.assert_sound();
     assert_eq!(staged, points(&database.session));

@@ -122,7 +122,9 @@ impl Connection {
         has_room.wait_while(&mut count.lock(), |count| *count == MAX_HANDED_OVER);
         let mut underway = host.begin(Protocol::Cql, &self.socket).ok_or(Error::Stopping)?;
         let peak_bytes = if is_in { peak_bytes(&header, size) } else { 0 };
-        let body = underway.admit(body, peak_bytes).map_err(CqlError::Engine)?;
+        let body = underway
+            .admit_after(body, peak_bytes, || self.writes.wait_until_idle())
+            .map_err(CqlError::Engine)?;
         let message = Message::decode(&header, header.unpack(body)?)?;
         self.has_more_input = input.buffered_bytes() > 0;
         if let Some(response) = self.handle(header.stream, message, underway)? {
@@ -236,8 +238,7 @@ impl Connection {
         })?;
         let prepared = bound.prepared.clone();
         let text = std::fmt::from_fn(move |out| out.write_str(prepared.opening()));
-        // The queue stands still while its client reads no replies, so a large write has a thread of its own.
-        if bound.prepared.is_write() && !underway.holds_others_out() {
+        if bound.prepared.is_write() {
             underway.list(&session, Arc::new(Redacted(text)));
             return self.write(Write { stream, bound, session, underway });
         }
@@ -275,7 +276,8 @@ impl Connection {
             self.writes.note_overlap();
         }
         // A shared store can be out of reach for longer than drivers wait for a heartbeat.
-        if self.writes.may_run_in_place() && !session.scope().engine().is_shared() {
+        let is_brief = !underway.holds_others_out() && !session.scope().engine().is_shared();
+        if is_brief && self.writes.may_run_in_place() {
             let hurried = session.scope().request().within(LONGEST_WAIT_IN_PLACE);
             match bound.run(&session.with_request(hurried)) {
                 Err(Error::Statement(CqlError::Engine(error)))

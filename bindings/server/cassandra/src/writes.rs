@@ -58,6 +58,11 @@ impl Writes {
         self.state.lock().to_queue = QUEUED_AFTER_OVERLAP;
     }
 
+    /// The queue stands still while its client reads no replies, so nothing that keeps other clients waiting may join its end.
+    pub(crate) fn wait_until_idle(&self) {
+        self.has_room.wait_while(&mut self.state.lock(), |state| state.has_worker);
+    }
+
     pub(crate) fn add(self: &Arc<Self>, write: Write, host: &Host, outbox: &Arc<Outbox>) {
         let mut state = self.state.lock();
         self.has_room.wait_while(&mut state, |state| state.waiting.len() >= MAX_WAITING);
@@ -79,7 +84,13 @@ impl Writes {
         let mut state = self.state.lock();
         state.has_worker = !state.waiting.is_empty();
         self.has_room.notify_one();
-        state.has_worker.then(|| std::mem::take(&mut state.waiting))
+        // A large write runs as its own request, so that the memory pool learns if it waits.
+        let count = if state.waiting.first()?.underway.holds_others_out() {
+            1
+        } else {
+            state.waiting.len()
+        };
+        Some(state.waiting.drain(..count).collect())
     }
 }
 

@@ -115,8 +115,19 @@ impl Underway {
         message: Incoming,
         peak_bytes: usize,
     ) -> trefoil_engine::Result<Vec<u8>> {
+        self.admit_after(message, peak_bytes, || ())
+    }
+
+    /// As [`Self::admit`]. If it is to [hold others out](Self::holds_others_out), it first calls `wait`.
+    pub fn admit_after(
+        &mut self,
+        message: Incoming,
+        peak_bytes: usize,
+        wait: impl FnOnce(),
+    ) -> trefoil_engine::Result<Vec<u8>> {
         self.peak_bytes = peak_bytes;
         if peak_bytes > UNCOUNTED_BYTES && !self.pass(peak_bytes) {
+            wait();
             self.admission = self.request.admit(peak_bytes)?;
         }
         message

@@ -89,12 +89,6 @@ impl Store {
             stage(snapshot, bucket, batch)?.map_or(Ok(()), |rejection| Err(rejection.into()))
         })
     }
-
-    /// Writes the points that the bucket takes and reports the others, as InfluxDB does.
-    pub fn write_partially(&self, bucket: &Bucket, batch: &Batch) -> Result<Option<Rejection>> {
-        fold::keep_up_with(&self.scope, bucket.id)?;
-        self.statement(|snapshot| stage(snapshot, bucket, batch))
-    }
 }
 
 pub(crate) fn stage(

@@ -28,6 +28,17 @@ fn new_clock() -> ManualClock {
     ManualClock::new(Timestamp::from_micros(START / 1000))
 }
 
+impl Store {
+    /// Writes the points of one batch that the bucket takes.
+    fn write_partially(
+        &self,
+        bucket: &Bucket,
+        batch: &crate::Batch,
+    ) -> Result<Option<crate::Rejection>> {
+        self.statement(|snapshot| crate::write::stage(snapshot, bucket, batch))
+    }
+}
+
 struct Fixture {
     engine: Engine,
     clock: ManualClock,

@@ -153,7 +153,7 @@ impl Connection {
         };
         let more = message.wants_reply && message.allows_stream && continues_cursor(&reply);
         if message.wants_reply {
-            let bytes = message.reply(&self.with_times(reply, began), more);
+            let bytes = message.reply(&reply, began, more);
             underway.hold(bytes.len());
             self.socket.send(&bytes)?;
         }

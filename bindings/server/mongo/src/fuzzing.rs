@@ -1,5 +1,6 @@
 //! The fuzzer's way to the decoder.
 
+use trefoil_engine::Timestamp;
 use trefoil_mql::Doc;
 
 use crate::wire::{Header, MAX_MESSAGE_BYTES, Message};
@@ -11,6 +12,6 @@ pub fn converse(mut input: &[u8], mut answer: impl FnMut(&Doc) -> Doc) {
         && let Ok(mut message) = Message::decode(&header, Ok(body.to_vec()))
     {
         let reply = message.command.as_ref().map_or_else(|error| error.to_doc(), &mut answer);
-        message.reply(&reply, false);
+        message.reply(&reply, Timestamp::MIN, false);
     }
 }

@@ -3,11 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use trefoil_engine::Timestamp;
 use trefoil_mql::value::MAX_DOCUMENT_BYTES;
 use trefoil_mql::{
-    Doc, MAX_WRITE_BATCH, MONGODB_VERSION, Options, Result, Value, bail, cluster_time, code,
-    command_names, doc, ensure, error, is_generic_option,
+    Doc, MAX_WRITE_BATCH, MONGODB_VERSION, Options, Result, Value, bail, code, command_names, doc,
+    ensure, error, is_generic_option,
 };
 use trefoil_net::Protocol;
 use trefoil_session::Session;
@@ -85,18 +84,6 @@ impl Connection {
             "readOnly": false,
             "saslSupportedMechs": asks_mechanisms.then(|| crate::login::MECHANISMS.into_iter().collect::<Value>()),
         }
-    }
-
-    /// Adds the logical clock that a cluster's replies carry. Every read sees all acknowledged
-    /// writes, so whatever time a client hands back for causal consistency has been reached.
-    /// It is the time when the command `began`, so a change stream from then has the command's writes.
-    pub(crate) fn with_times(&self, reply: Doc, began: Timestamp) -> Doc {
-        let time = cluster_time(began);
-        let unsigned =
-            doc! { "hash": Value::Binary(0, Bytes::from_static(&[0; 20])), "keyId": 0_i64 };
-        reply
-            .with("$clusterTime", doc! { "clusterTime": time.clone(), "signature": unsigned })
-            .with("operationTime", time)
     }
 
     fn now(&self) -> Value {

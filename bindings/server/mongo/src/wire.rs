@@ -11,7 +11,8 @@
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use trefoil_mql::{Doc, Result, Text, Value, code, doc, ensure, error};
+use trefoil_engine::Timestamp;
+use trefoil_mql::{Doc, Result, Text, Value, cluster_time, code, doc, ensure, error};
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 48_000_000;
 const HEADER_BYTES: usize = 16;
@@ -27,6 +28,15 @@ const REQUIRED_FLAGS: u32 = 0xffff;
 const COMMAND_SECTION: u8 = 0;
 const SEQUENCE_SECTION: u8 = 1;
 const MAX_SEQUENCES: usize = 16;
+/// The BSON of `$clusterTime: {clusterTime: TIME, signature: {hash: BinData(0, 20 zeros), keyId: 0}}, operationTime: TIME`,
+/// cut at each time. Every reply ends with it, and building it as a document would take several allocations.
+const TIMES: [&[u8]; 2] = [
+    b"\x03$clusterTime\0\x58\0\0\0\x11clusterTime\0",
+    b"\x03signature\0\x33\0\0\0\
+      \x05hash\0\x14\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\
+      \x12keyId\0\0\0\0\0\0\0\0\0\
+      \0\0\x11operationTime\0",
+];
 
 pub(crate) struct Message {
     id: u32,
@@ -144,8 +154,11 @@ impl Message {
     }
 
     /// The bytes of the next reply to this message. `more` says that another follows unasked.
-    pub(crate) fn reply(&mut self, reply: &Doc, more: bool) -> Vec<u8> {
-        let mut out = Vec::with_capacity(reply.size() + 36);
+    ///
+    /// It carries a cluster's logical clock. Every read sees all acknowledged writes, so whatever time a client hands back
+    /// for causal consistency has been reached. It is when the command `began`, so a change stream from then has its writes.
+    pub(crate) fn reply(&mut self, reply: &Doc, began: Timestamp, more: bool) -> Vec<u8> {
+        let mut out = Vec::with_capacity(reply.size() + 36 + TIMES[0].len() + TIMES[1].len() + 16);
         // Each reply of a stream answers the one before it, and all replies have the id 0.
         let answered = std::mem::take(&mut self.id);
         if self.is_legacy {
@@ -158,9 +171,19 @@ impl Message {
             out.extend([0, 0, answered, OP_MSG, flags].map(u32::to_le_bytes).as_flattened());
             out.push(COMMAND_SECTION);
         }
+        let start = out.len();
         reply.write_to(&mut out);
-        let length = out.len() as u32;
-        out[..4].copy_from_slice(&length.to_le_bytes());
+        // The times go before the zero that ends the document.
+        out.pop();
+        for before_time in TIMES {
+            out.extend_from_slice(before_time);
+            cluster_time(began).write_body(&mut out);
+        }
+        out.push(0);
+        for at in [0, start] {
+            let length = (out.len() - at) as u32;
+            out[at..at + 4].copy_from_slice(&length.to_le_bytes());
+        }
         out
     }
 }

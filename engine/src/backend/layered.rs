@@ -1,6 +1,6 @@
 //! Scans through a layer of changes that lies over other entries.
 //!
-//! A transaction reads its buffer over its snapshot, and a snapshot reads overlays over the tree.
+//! A transaction reads its buffer over its snapshot, and a snapshot reads overlays over the runs.
 //! Each is this same merge.
 
 use std::cmp::Ordering;
@@ -78,6 +78,7 @@ pub(crate) fn over(
         below,
         below_state: Below::Consumed,
         current: None,
+        deletions: 0,
     }))
 }
 
@@ -98,6 +99,7 @@ struct Layered<L> {
     below_state: Below,
     /// The entry being lent, unless it is the one below.
     current: Option<(SharedKey, Bytes)>,
+    deletions: u64,
 }
 
 impl<L: Layer> Layered<L> {
@@ -143,7 +145,12 @@ impl<L: Layer> Entries for Layered<L> {
                 self.current = Some((key, value));
                 return Ok(true);
             }
+            self.deletions += 1;
         }
+    }
+
+    fn deletions_passed(&self) -> u64 {
+        self.deletions + self.below.deletions_passed()
     }
 
     fn entry(&self) -> (&[u8], &[u8]) {
@@ -154,7 +161,7 @@ impl<L: Layer> Entries for Layered<L> {
     }
 }
 
-/// The bottom of a stack that has no tree.
+/// The bottom of a stack that has nothing on disk.
 pub(crate) struct NoEntries;
 
 impl Entries for NoEntries {

@@ -139,6 +139,11 @@ pub(crate) trait Entries: Send {
 
     /// The key and value that the last successful `advance` reached.
     fn entry(&self) -> (&[u8], &[u8]);
+
+    /// How many tombstones it has stepped over.
+    fn deletions_passed(&self) -> u64 {
+        0
+    }
 }
 
 /// What a transaction that has conflicted waits for before it runs again.

@@ -93,7 +93,7 @@ impl Error {
             Self::Io { cause, .. } if space::is_lacking(cause) => ErrorKind::DiskFull,
             Self::Refused { code, .. } if code == DISK_FULL => ErrorKind::DiskFull,
             Self::ReadOnly { cause } if cause.is_out_of_space() => ErrorKind::DiskFull,
-            Self::InUse { .. } | Self::SnapshotInTheWay => ErrorKind::InUse,
+            Self::InUse { .. } => ErrorKind::InUse,
             Self::ForeignFile { .. } | Self::NewerFormat { .. } => ErrorKind::Incompatible,
             Self::MissingLog { .. } | Self::ForeignLog { .. } | Self::Damaged { .. } => {
                 ErrorKind::Damaged

@@ -59,11 +59,6 @@ pub enum Error {
     /// Close the other handle, or reach the database through its server.
     #[error("{} is in use: another process or handle has it open", path.display())]
     InUse { path: PathBuf },
-    /// Nothing was lost. End what is open, and compact again.
-    #[error(
-        "a transaction, cursor or backup stays open, so the file cannot shrink; try again when it has ended"
-    )]
-    SnapshotInTheWay,
     /// Nothing was lost. Free that much space, or take a backup on another disk, which is packed too.
     #[error(
         "to be compacted, the file must be free to take {more_bytes} bytes more and to be {length_bytes} long: {cause}"

@@ -69,6 +69,15 @@ pub(crate) fn zone(key: &[u8]) -> Option<&[u8]> {
     key.get(..usize::from(key.first()?.saturating_sub(ObjectId::ONE_BYTE_LIMIT)) + 2)
 }
 
+/// The bytes of a key up to the end of its first part. Whatever begins with them has the same stem.
+pub(crate) fn stem(key: &[u8]) -> Option<&[u8]> {
+    let mut parts = decode(key).ok()?.parts;
+    match parts.next()?.ok()? {
+        Part::Key(_) => None,
+        _ => Some(&key[..key.len() - parts.rest().len()]),
+    }
+}
+
 /// Separates the kinds of keys that one object holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Family(pub(crate) u8);

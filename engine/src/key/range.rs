@@ -33,6 +33,11 @@ impl KeyRange {
         Self::new([], [0xff])
     }
 
+    /// Any bytes that could be stored, whether or not they are a key of an object.
+    pub(crate) fn unbounded() -> Self {
+        Self::new([], [0xff; super::MAX_KEY_BYTES + 1])
+    }
+
     /// Every key of one object.
     pub fn object(object: ObjectId) -> Self {
         let mut prefix = Vec::new();
@@ -123,6 +128,12 @@ impl KeyRange {
     /// Whether `key` is in the range.
     pub fn contains(&self, key: &[u8]) -> bool {
         self.start() <= key && key < self.end()
+    }
+
+    /// The [stem](super::stem) that all its keys have, if they have one.
+    pub(crate) fn stem(&self) -> Option<&[u8]> {
+        super::stem(&self.start)
+            .filter(|stem| self.end.starts_with(stem) || self.end == past_prefix(stem))
     }
 
     /// Ordered maps panic on an end before the start, so such a range is made merely empty.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub use self::simulated_disk::{Call, Moment, SimulatedDisk};
 pub use self::unvalidated::{Unvalidated, open_unvalidated};
 pub use self::wall_clock::WallClock;
+pub use crate::backend::file::runs::fuzzing::{read_run, sample_run};
 use crate::{Engine, Options, Result, backend};
 
 /// Opens the database `db` on a simulated disk.

@@ -270,6 +270,11 @@ impl DiskFile for SimulatedFile {
         self.resize(range.end)
     }
 
+    /// It zeroes the range, but frees no capacity.
+    fn punch_hole(&self, range: Range<u64>) -> io::Result<()> {
+        self.write(range.start, &vec![0; (range.end - range.start) as usize])
+    }
+
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         self.disk.admit_whole(Call::Read)?.now.files[self.number].cached.read(offset as usize, out)
     }

@@ -188,8 +188,7 @@ fn salvage_loses_at_most_the_damaged_page_and_says_so() {
         assert!(lost == 0 || !losses.is_empty(), "at byte {offset}");
         whole += usize::from(lost <= 2 * BLOCK / 300);
     }
-    // The exceptions are in the few bytes that list the tables.
-    assert!(whole + 3 >= places(sample.bytes.len() - BLOCK).count());
+    assert_eq!(whole, places(sample.bytes.len() - BLOCK).count());
 }
 
 #[test]
@@ -206,6 +205,72 @@ fn salvage_names_the_keys_around_a_loss_in_a_deep_tree() {
         losses,
         [Loss::Keys { after: beside(lost[0] - 1), before: beside(lost[lost.len() - 1] + 1) }]
     );
+}
+
+#[test]
+fn whichever_page_is_zeroed_salvage_keeps_the_catalog_and_all_but_two_blocks() {
+    let (mut sample, expected) = (Sample::of(300), expected(300));
+    let name = Key::new(ObjectId::SYSTEM, Family::CATALOG).with("name");
+    write(&Engine::open(&sample.path, small()).unwrap(), |tx| tx.put(&name, &b"definition"[..]));
+    sample.bytes = fs::read(&sample.path).unwrap();
+    let mut lossy_pages = 0;
+    for page in 0..sample.bytes.len() / BLOCK {
+        let mut bytes = sample.bytes.clone();
+        bytes[page * BLOCK..][..BLOCK].fill(0);
+        fs::write(&sample.path, bytes).unwrap();
+        let copy = sample.directory.path().join(format!("copy-{page}"));
+        let losses = salvage::copy_readable(&sample.path, &copy).unwrap();
+        let contents = read_all(&copy).unwrap();
+        assert!(contents.iter().all(|(key, value)| expected[key] == *value), "at page {page}");
+        let lost = expected.len() - contents.len();
+        assert!(
+            lost <= 2 * BLOCK / 300 && (lost == 0 || !losses.is_empty()),
+            "{lost} at page {page}"
+        );
+        lossy_pages += usize::from(lost > 0);
+        let tx = begin(&Engine::open(&copy, small().background_jobs(false)).unwrap());
+        assert_eq!(tx.get(&name).unwrap().unwrap(), &b"definition"[..], "at page {page}");
+    }
+    assert!(lossy_pages > 20);
+}
+
+#[test]
+fn with_both_manifests_gone_salvage_orders_the_runs_by_their_age() {
+    let (mut sample, mut expected) = (Sample::of(300), expected(300));
+    write(&Engine::open(&sample.path, small()).unwrap(), |tx| {
+        tx.put(&key(7), value(8)).and(tx.delete(&key(9)))
+    });
+    expected.insert(key(7).to_vec(), value(8));
+    expected.remove(&key(9)[..]);
+    sample.bytes = fs::read(&sample.path).unwrap();
+    // A manifest's first piece begins with a block of kind 5, after the 20 bytes of redb's leaf.
+    sample
+        .bytes
+        .chunks_mut(BLOCK)
+        .skip(4)
+        .filter(|page| page[20] == 5 && page[BLOCK - 14..BLOCK - 6] == [0; 8])
+        .for_each(|page| page.fill(0));
+    fs::write(&sample.path, &sample.bytes).unwrap();
+    assert!(sample.salvage() == (expected, vec![Loss::Keys { after: None, before: None }]));
+}
+
+#[test]
+fn a_merge_that_meets_damage_leaves_that_run_and_writes_go_on() {
+    let sample = Sample::of(200);
+    sample.flip(sample.offset_of(50));
+    let engine = Engine::open(&sample.path, small()).unwrap();
+    for round in 1..40 {
+        write(&engine, |tx| {
+            (100..300).try_for_each(|number| tx.put(&key(number), value(number + 97 * round)))
+        });
+    }
+    assert!(matches!(engine.scope().compact(), Err(Error::Damaged { .. })));
+    write(&engine, |tx| set(tx, 1000, 1));
+    let tx = begin(&engine);
+    assert!(tx.get(&key(50)).is_err());
+    assert_eq!(tx.get(&key(5)).unwrap().unwrap(), value(5));
+    assert_eq!(tx.get(&key(150)).unwrap().unwrap(), value(150 + 97 * 39));
+    engine.close().unwrap();
 }
 
 /// The three files as a killed process leaves them, with every commit still in the log.

@@ -55,10 +55,10 @@ fn a_newer_format_is_refused_untouched() {
     let directory = tempfile::tempdir().unwrap();
     let path = closed_database(&directory);
     let mut contents = fs::read(&path).unwrap();
-    contents[8] = 2;
+    contents[8] = 3;
     assert!(matches!(
         refusal_leaving_untouched(&path, &contents),
-        Error::NewerFormat { found: 2, supported: 1, .. }
+        Error::NewerFormat { found: 3, supported: 2, .. }
     ));
 }
 

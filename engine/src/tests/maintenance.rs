@@ -92,11 +92,7 @@ fn compacting_beside_readers_and_writers_changes_no_answer() {
         scope.spawn(|| {
             until_done().for_each(|_| assert_eq!(count(&begin(&engine), &all_keys()), 600))
         });
-        let outcome = (0..20).try_for_each(|_| match engine.scope().compact() {
-            // A busy machine can hold a thread up for seconds.
-            Err(Error::SnapshotInTheWay) => engine.scope().compact(),
-            outcome => outcome,
-        });
+        let outcome = (0..20).try_for_each(|_| engine.scope().compact());
         is_done.store(true, Ordering::Relaxed);
         outcome.map(|()| writer.join().unwrap()).unwrap()
     });
@@ -107,17 +103,17 @@ fn compacting_beside_readers_and_writers_changes_no_answer() {
 }
 
 #[test]
-fn compacting_gives_way_to_a_snapshot_that_stays_open() {
+fn what_a_snapshot_keeps_from_a_compaction_is_returned_when_it_ends() {
     let directory = tempfile::tempdir().unwrap();
     let engine = Engine::open(directory.path().join("db"), small()).unwrap();
     write(&engine, |tx| (0..600).try_for_each(|number| put_filler(tx, number)));
+    engine.scope().compact().unwrap();
     let old = begin(&engine);
     write(&engine, |tx| (0..600).try_for_each(|number| tx.delete(&key(number))));
-    assert!(matches!(engine.scope().compact(), Err(Error::SnapshotInTheWay)));
+    engine.scope().compact().unwrap();
     assert_eq!(count(&old, &all_keys()), 600);
     drop(old);
-    engine.scope().compact().unwrap();
-    assert!(engine.statistics().file_bytes < 600 * 900 / 4);
+    eventually(|| engine.statistics().file_bytes < 600 * 900 / 4);
 }
 
 #[test]

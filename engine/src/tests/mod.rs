@@ -20,6 +20,7 @@ mod power_cuts;
 mod requests;
 #[cfg(feature = "postgres")]
 mod servers;
+mod space;
 
 use std::path::Path;
 use std::time::{Duration, Instant};

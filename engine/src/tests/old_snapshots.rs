@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::*;
 use crate::Bytes;
 
-/// Gives 100 keys a new value of `round`, or deletes them.
-fn rewrite(engine: &Engine, round: i64) -> Result<()> {
+/// Gives 100 keys from `first` on a new value of `round`, or deletes them.
+fn rewrite(engine: &Engine, first: i64, round: i64) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(round as u64);
     engine.scope().write(|tx| {
-        (0..100).try_for_each(|number| {
+        (first..first + 100).try_for_each(|number| {
             let mut value = vec![0; random.usize(8..4000)];
             random.fill(&mut value);
             value[..8].copy_from_slice(&round.to_le_bytes());
@@ -48,7 +48,7 @@ fn old_snapshots_read_what_they_saw_once_their_overlays_have_left_the_memory() {
         let mut half_read = tx.scan(&all_keys(), Direction::Descending).unwrap();
         half_read.next().unwrap();
         kept.push((entries(&tx, &all_keys(), Direction::Ascending), half_read, tx));
-        rewrite(&engine, round).unwrap();
+        rewrite(&engine, 0, round).unwrap();
     }
     eventually(|| Arc::strong_count(&tracked) == 1);
     for (seen, mut half_read, tx) in kept {
@@ -68,13 +68,15 @@ fn past_the_size_limit_an_idle_snapshot_expires_and_one_that_is_read_holds_up_ne
         let directory = tempfile::tempdir().unwrap();
         let options = Options::new().file_size_limit(LIMIT).background_jobs(false);
         let engine = Engine::open(directory.path().join("db"), options).unwrap();
-        (0..4).for_each(|round| rewrite(&engine, round).unwrap());
+        // The data takes over half of the limit, so two versions of it do not fit.
+        let rewrite = |engine, round| rewrite(engine, round % 15 * 100, round);
+        (0..15).for_each(|round| rewrite(&engine, round).unwrap());
         let old = begin(&engine);
         let mut cursor = old.scan(&all_keys(), Direction::Ascending).unwrap();
         let outcome = std::thread::scope(|threads| {
-            let writer = threads.spawn(|| (4..80).try_for_each(|round| rewrite(&engine, round)));
+            let writer = threads.spawn(|| (15..80).try_for_each(|round| rewrite(&engine, round)));
             while is_read && !writer.is_finished() {
-                assert_eq!(read(&old, 1000), None);
+                assert_eq!(read(&old, 5000), None);
                 old.scan(&all_keys(), Direction::Ascending).unwrap().next().unwrap();
                 std::thread::sleep(Duration::from_millis(5));
             }
@@ -85,7 +87,7 @@ fn past_the_size_limit_an_idle_snapshot_expires_and_one_that_is_read_holds_up_ne
             assert!(matches!(outcome, Err(Error::Full { .. })));
         } else {
             outcome.unwrap();
-            let failure = (0..100).find_map(|_| cursor.next().err());
+            let failure = (0..1500).find_map(|_| cursor.next().err());
             assert!(matches!(failure, Some(Error::SnapshotExpired)));
         }
         drop((cursor, old));

@@ -38,6 +38,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "keys", run: stored::key, seeds: stored::key_seeds },
     Target { name: "chunks", run: stored::chunk, seeds: stored::chunk_seeds },
     Target { name: "log", run: stored::log, seeds: stored::log_seeds },
+    Target { name: "run", run: stored::run, seeds: stored::run_seeds },
     Target { name: "loan", run: loan::loan, seeds: loan::loan_seeds },
 ];
 

@@ -179,5 +179,15 @@ pub(crate) fn log_seeds() -> Vec<Vec<u8>> {
     };
     let put = frame(1, b"\x02\0\x03\0\0\0\x01\x10abc");
     let delete = frame(2, b"\x02\0\xff\xff\xff\xff\x01\x11");
-    vec![[&put[..], &delete].concat(), [&put[..], b"\x01\x04\0\0\0torn"].concat()]
+    // The same write, as literals of LZ4.
+    let compressed = frame(1, b"\xff\xff\x10\0\0\0\x0b\0\0\0\xb0\x02\0\x03\0\0\0\x01\x10abc");
+    vec![compressed, [&put[..], &delete].concat(), [&put[..], b"\x01\x04\0\0\0torn"].concat()]
+}
+
+pub(crate) fn run(input: &[u8]) -> bool {
+    trefoil_engine::testing::read_run(input).is_ok_and(|entries| entries > 0)
+}
+
+pub(crate) fn run_seeds() -> Vec<Vec<u8>> {
+    vec![trefoil_engine::testing::sample_run().unwrap()]
 }

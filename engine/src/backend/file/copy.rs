@@ -1,4 +1,4 @@
-//! Writes entries that arrive in key order into a new database file, with its pages packed full.
+//! Writes entries that arrive in key order into a new database file.
 //!
 //! The file takes its name only once it is whole, so a copy that was cut short is never taken for one.
 
@@ -7,23 +7,22 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::disk::{Disk, RealDisk};
-use super::merge::merge;
 use super::partial::Partial;
+use super::runs::{Flush, Load, Pressure, Runs};
 use super::space::Space;
-use super::tree::{Progress, Tree};
 use crate::backend::Entries;
-use crate::backend::local::Overlay;
-use crate::{Error, Result, queue};
+use crate::{Error, Options, Result, queue};
 
-const CACHE_BYTES: usize = 8 << 20;
+const MEMORY_BUDGET_BYTES: usize = 128 << 20;
+
+/// Takes a key and its value, or none to delete it.
+pub(super) type Lay<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
 
 pub(crate) struct Copy<'a> {
     destination: &'a Path,
     partial: Partial,
-    tree: Tree,
+    runs: Runs,
     /// The copy's own commits must come after every position in its queues.
     sequence: u64,
 }
@@ -42,33 +41,47 @@ impl<'a> Copy<'a> {
         let absolute = std::path::absolute(destination).map_err(io_error)?;
         let partial = Partial::create(absolute.parent().unwrap_or(&absolute)).map_err(io_error)?;
         let file = Arc::<fs::File>::clone(&partial.file);
-        let tree = Tree::create(file, destination, Space::default(), CACHE_BYTES)?;
-        Ok(Self { destination, partial, tree, sequence: 0 })
+        let options = Options::new().memory_budget(MEMORY_BUDGET_BYTES);
+        let runs = Runs::create(file, destination, Space::default(), &options)?;
+        Ok(Self { destination, partial, runs, sequence: 0 })
     }
 
+    /// Adds the entries that come after the last key that it has.
     pub(crate) fn append(&mut self, entries: &mut dyn Entries) -> Result<()> {
-        let mut outcome = Ok(false);
-        let changes = std::iter::from_fn(|| {
-            outcome = entries.advance();
-            let (key, value) = matches!(outcome, Ok(true)).then(|| entries.entry())?;
+        let (last_key, mut load) = (self.runs.version().last_key(), Load::begin(&self.runs)?);
+        while entries.advance()? {
+            let (key, value) = entries.entry();
             self.sequence = self.sequence.max(queue::commit_of(key).unwrap_or(0));
-            Some((key.into(), Some(Bytes::copy_from_slice(value))))
-        });
-        merge(&self.tree, changes.fuse(), Progress::default(), |_| Ok(()))?;
-        outcome.map(drop)
+            if last_key.as_ref().is_none_or(|last| *key > **last) {
+                load.add(key, value)?;
+            }
+        }
+        load.finish()
     }
 
-    /// Lays later changes over what was appended.
-    pub(super) fn apply(&mut self, changes: &Overlay, sequence: u64) -> Result<()> {
+    /// Lays the changes that `produce` gives, in key order, over what it has.
+    pub(super) fn lay(&mut self, produce: impl FnOnce(Lay<'_>) -> Result<()>) -> Result<()> {
+        let (mut flush, mut is_empty) = (Flush::begin(&self.runs, &|| Ok(()))?, true);
+        produce(&mut |key, value| {
+            is_empty = false;
+            self.sequence = self.sequence.max(queue::commit_of(key).unwrap_or(0));
+            flush.add(key, value)
+        })?;
+        if !is_empty {
+            flush.commit(None)?;
+            while self.runs.merge_some(Pressure::Idle, u64::MAX, &|| Ok(()))? {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_sequence(&mut self, sequence: u64) {
         self.sequence = self.sequence.max(sequence);
-        merge(&self.tree, changes.latest(), Progress::default(), |_| Ok(()))
     }
 
     pub(crate) fn finish(self) -> Result<()> {
         let io_error = |cause| Error::io(self.destination, cause);
-        self.tree
-            .commit(|_| Ok(Some(Progress { sequence: self.sequence, ..Progress::default() })))?;
-        self.tree.close()?;
+        self.runs.change_manifest(|manifest| manifest.progress.sequence = self.sequence)?;
+        self.runs.tree.close()?;
         self.partial.persist(self.destination).map_err(io_error)?;
         RealDisk
             .canonical(self.destination)

@@ -43,6 +43,10 @@ pub(crate) trait DiskFile: Debug + Send + Sync {
     fn allocate_past_end(&self, _bytes: u64) -> io::Result<()> {
         Ok(())
     }
+    /// Gives back the space of a range, which then reads as zeros.
+    fn punch_hole(&self, _range: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, data: &[u8]) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
@@ -106,6 +110,12 @@ impl DiskFile for File {
     #[cfg(target_os = "linux")]
     fn allocate_past_end(&self, bytes: u64) -> io::Result<()> {
         Ok(fallocate(self, FallocateFlags::KEEP_SIZE, self.size()?, bytes)?)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn punch_hole(&self, range: Range<u64>) -> io::Result<()> {
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        Ok(fallocate(self, flags, range.start, range.end - range.start)?)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {

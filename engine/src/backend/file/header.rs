@@ -5,7 +5,7 @@
 //! magic (8) | format version (4) | database id (8) | complete (1) | checksum (8)
 //! ```
 //!
-//! It changes only while the file is created, and a write that fails may leave any part of it. So a new
+//! It changes only while the file is created or migrated, and a write that fails may leave any part of it. So a new
 //! file first gets a length that no database has, by which half of a first header is known.
 
 use std::path::Path;
@@ -18,20 +18,26 @@ use super::pages::layout::FIRST_GROUP_OFFSET;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"Trefoil\0";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const ENCODED_BYTES: usize = 29;
 
 /// Chosen at random, to tie a log to its file.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct DatabaseId(pub(super) u64);
 
+#[derive(Clone, Copy)]
 pub(super) struct Header {
+    version: u32,
     pub(super) id: DatabaseId,
     /// False while the file is being created. Such a file holds no commit, and is created afresh.
     pub(super) complete: bool,
 }
 
 impl Header {
+    pub(super) fn complete(id: DatabaseId) -> Self {
+        Self { version: FORMAT_VERSION, id, complete: true }
+    }
+
     /// `None` for an empty file.
     pub(super) fn read(file: &dyn DiskFile, path: &Path) -> Result<Option<Self>> {
         let size = file.size().map_err(|cause| Error::io(path, cause))?;
@@ -42,7 +48,7 @@ impl Header {
         let present = size.min(ENCODED_BYTES as u64) as usize;
         file.read(0, &mut encoded[..present]).map_err(|cause| Error::io(path, cause))?;
         if size == FIRST_GROUP_OFFSET && is_blank(file).map_err(|cause| Error::io(path, cause))? {
-            return Ok(Some(Self { id: DatabaseId(0), complete: false }));
+            return Ok(Some(Self { complete: false, ..Self::complete(DatabaseId(0)) }));
         }
         let Some(mut fields) = encoded.strip_prefix(MAGIC) else {
             return Err(Error::ForeignFile { path: path.to_owned() });
@@ -55,8 +61,12 @@ impl Header {
                 supported: FORMAT_VERSION,
             });
         }
-        let header = Self { id: DatabaseId(fields.get_u64_le()), complete: fields.get_u8() == 1 };
-        if header.encode() != encoded && !header.was_being_completed(&encoded) {
+        let header = Self {
+            version: found,
+            id: DatabaseId(fields.get_u64_le()),
+            complete: fields.get_u8() == 1,
+        };
+        if header.encode() != encoded && !header.was_being_written(&encoded) {
             return Err(Error::damaged(format!(
                 "the header of {} fails its checksum",
                 path.display()
@@ -70,14 +80,18 @@ impl Header {
         file.resize(0)?;
         file.resize(FIRST_GROUP_OFFSET)?;
         file.sync()?;
-        Self { id, complete: false }.write(file)
+        Self { complete: false, ..Self::complete(id) }.write(file)
     }
 
-    /// Whether `encoded` begins as this header, and ends as the incomplete one that it replaces.
-    fn was_being_completed(&self, encoded: &[u8]) -> bool {
-        let (new, old) = (self.encode(), Self { complete: false, ..*self }.encode());
-        let written = encoded.iter().zip(new).take_while(|(found, new)| *found == new).count();
-        self.complete && encoded[written..] == old[written..]
+    /// Whether `encoded` begins as this header, and ends as one that it replaces: an incomplete or an older one.
+    fn was_being_written(&self, encoded: &[u8]) -> bool {
+        let written =
+            encoded.iter().zip(self.encode()).take_while(|(found, new)| *found == new).count();
+        let replaced = [
+            Self { complete: false, ..*self },
+            Self { version: self.version.wrapping_sub(1), ..*self },
+        ];
+        self.complete && replaced.iter().any(|old| encoded[written..] == old.encode()[written..])
     }
 
     pub(super) fn write(&self, file: &dyn DiskFile) -> std::io::Result<()> {
@@ -87,7 +101,7 @@ impl Header {
 
     fn encode(&self) -> Vec<u8> {
         let mut encoded = MAGIC.to_vec();
-        encoded.put_u32_le(FORMAT_VERSION);
+        encoded.put_u32_le(self.version);
         encoded.put_u64_le(self.id.0);
         encoded.put_u8(self.complete.into());
         encoded.put_u64_le(xxh3_64(&encoded));

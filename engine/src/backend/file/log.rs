@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::custody::Custody;
 use super::disk::{Disk, DiskFile};
-use super::frame::{self, Frame};
+use super::frame::{self, Frame, Unsealed};
 use super::header::DatabaseId;
 use super::receipt::Receipt;
 use super::space::{self, Space};
@@ -159,7 +159,7 @@ impl Log {
     }
 
     /// After an error, nobody knows what the log holds.
-    pub(super) fn append(&self, mut frame: Vec<u8>) -> Result<Appended> {
+    pub(super) fn append(&self, mut frame: Unsealed) -> Result<Appended> {
         let mut tail = self.tail.lock();
         let Tail { generation, written, synced, allocated } = *tail;
         let end = written + frame.len() as u64;
@@ -170,8 +170,12 @@ impl Log {
             }
             tail.allocated += GROWTH_BYTES;
         }
-        frame::seal(&mut frame, frame::marker(self.id, generation), written, synced);
-        match self.write(generation, written, &frame) {
+        frame.seal(frame::marker(self.id, generation), written, synced);
+        let mut parts = std::iter::once(&*frame.head).chain(frame.rest.iter().map(|part| &**part));
+        let write_next = |offset, part: &[u8]| {
+            self.write(generation, offset, part).map(|()| offset + part.len() as u64)
+        };
+        match parts.try_fold(written, write_next).map(drop) {
             Err(Error::Io { path, cause }) if space::is_lacking(&cause) => {
                 // Part of the frame may be there, and must never be completed by chance.
                 self.on_file(generation, |file| file.resize(written))?;

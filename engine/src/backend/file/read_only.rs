@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::disk::Disk;
 use super::recovery::Recovery;
-use super::tree::Tree;
+use super::runs::Runs;
 use crate::backend::Backend;
 use crate::backend::local::{Accepted, Journal, Layers, Local};
 use crate::{Error, Options, Request, Result, Statistics};
@@ -17,15 +17,18 @@ pub(super) fn open(
     cause: Error,
 ) -> Result<Box<dyn Backend>> {
     let recovery = Recovery::begin(disk, path, options)?;
-    let (tree, overlay, sequence) = recovery.finish_in_memory(options.overlay_bytes())?;
+    let Some((runs, overlay, sequence)) = recovery.finish_in_memory(options.overlay_bytes())?
+    else {
+        return Err(cause);
+    };
     tracing::error!(%cause, "there is no room to open the database for writing, so it is read-only");
-    let layers = Arc::new(Layers::new(sequence, overlay, Some(tree.reader()?)));
-    let journal = ReadOnlyJournal { tree, cause: Arc::new(cause) };
+    let layers = Arc::new(Layers::new(sequence, overlay, Some(runs.version())));
+    let journal = ReadOnlyJournal { runs, cause: Arc::new(cause) };
     Ok(Box::new(Local::new(layers, Box::new(journal), options.memory)))
 }
 
 struct ReadOnlyJournal {
-    tree: Tree,
+    runs: Runs,
     cause: Arc<Error>,
 }
 
@@ -41,7 +44,7 @@ impl Journal for ReadOnlyJournal {
     }
 
     fn describe(&self, statistics: &mut Statistics) {
-        statistics.file_bytes = self.tree.file_bytes().unwrap_or(0);
+        statistics.file_bytes = self.runs.tree.file_bytes().unwrap_or(0);
         (statistics.is_full, statistics.is_read_only) = (true, true);
     }
 
@@ -49,13 +52,13 @@ impl Journal for ReadOnlyJournal {
         self.refuse()
     }
 
-    fn compact(&self, _: &Request, _: &dyn Fn() -> Result<()>) -> Result<()> {
+    fn compact(&self, _: &Request) -> Result<()> {
         self.refuse()
     }
 
     fn close(&self) -> Result<()> {
         // redb may lack the room to note that it was closed, and nothing is lost by that.
-        let _ = self.tree.close();
+        let _ = self.runs.tree.close();
         Ok(())
     }
 }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::checkpoint::Checkpoint;
 use super::disk::{Disk, DiskFile};
 use super::frame::Frame;
 use super::generation::Generation;
@@ -15,8 +14,9 @@ use super::header::Header;
 use super::log::{self, Log};
 use super::receipt::Receipt;
 use super::reserve::Reserve;
+use super::runs::{Pressure, Progress, Runs};
 use super::space::Space;
-use super::tree::{Progress, Tree};
+use super::{checkpoint, migration};
 use crate::backend::Change;
 use crate::backend::local::Overlay;
 use crate::{Error, Options, Result};
@@ -27,7 +27,7 @@ pub(super) struct Recovery {
     file: Arc<dyn DiskFile>,
     /// Its canonical name, beside which the other files lie.
     path: PathBuf,
-    tree: Tree,
+    runs: Runs,
     pub(super) reserve: Arc<Reserve>,
 }
 
@@ -41,13 +41,13 @@ impl Recovery {
         }
         let path = disk.canonical(given).map_err(io_error)?;
         let reserve = Arc::new(Reserve::beside(Arc::clone(disk), &path));
-        let (space, cache_bytes) = (Space::with(&reserve), options.memory.page_cache());
-        let tree = match Header::read(&*file, given)? {
+        let space = Space::with(&reserve);
+        let runs = match Header::read(&*file, given)? {
             Some(header @ Header { complete: true, .. }) => {
-                let tree = Tree::open(Arc::clone(&file), given, space, cache_bytes)?;
+                let runs = Runs::open(Arc::clone(&file), given, space, options)?;
                 // If its sync failed, the disk still says incomplete, and a power cut would empty the file.
                 header.write(&*file).map_err(io_error)?;
-                tree
+                runs
             }
             // This empty file was once a database. Making a new one would hide that.
             _ if !options.create
@@ -62,62 +62,87 @@ impl Recovery {
                     }
                     return Err(refusal);
                 }
-                Tree::create(Arc::clone(&file), given, space, cache_bytes)?
+                Runs::create(Arc::clone(&file), given, space, options)?
             }
         };
-        Ok(Self { disk: Arc::clone(disk), file, path, tree, reserve })
+        Ok(Self { disk: Arc::clone(disk), file, path, runs, reserve })
     }
 
-    /// Returns a tree that holds every commit, an empty log, and the last sequence number.
-    pub(super) fn finish(self, overlay_bytes: usize) -> Result<(Tree, Log, u64)> {
-        let mut progress = self.tree.progress()?;
+    /// Returns runs that hold every commit, an empty log, and the last sequence number.
+    pub(super) fn finish(self, overlay_bytes: usize) -> Result<(Runs, Log, u64)> {
+        if migration::is_due(&self.runs) {
+            migration::run(&self.runs, &*self.file, |progress| match progress.log_is_live {
+                true => self.replay(progress, |_| Ok(())).map(drop),
+                false => self.check_logs_disposable(progress),
+            })?;
+        }
+        let mut progress = self.runs.manifest().progress;
         if progress.log_is_live {
-            let start = progress;
-            let store = |overlay, progress| {
-                Checkpoint { overlay: Arc::new(overlay), progress }.run(&self.tree, |_| Ok(()))
-            };
-            let mut overlay = Overlay::in_front(overlay_bytes);
-            let mut version = 0;
-            let sequence = self.replay(start, |frame| {
+            let (mut overlay, mut version) = (Overlay::in_front(overlay_bytes), 0);
+            let sequence = self.replay(progress, |frame| {
                 apply(frame, &overlay, &mut version)?;
                 if overlay.written_bytes() >= overlay_bytes {
-                    store(
-                        std::mem::replace(&mut overlay, Overlay::in_front(overlay_bytes)),
-                        start,
+                    self.flush(
+                        &std::mem::replace(&mut overlay, Overlay::in_front(overlay_bytes)),
+                        None,
                     )?;
                 }
                 Ok(())
             })?;
-            progress = Progress { generation: start.generation + 2, sequence, log_is_live: false };
-            store(overlay, progress)?;
+            progress =
+                Progress { generation: progress.generation + 2, sequence, log_is_live: false };
+            self.flush(&overlay, Some(progress))?;
         }
-        let Self { disk, file, path, tree, .. } = self;
-        log::check_disposable(&*disk, &path, Some((tree.id, progress.generation)))?;
-        let log = Log::create(disk, (&path, &file), &tree, progress.generation)?;
-        tree.commit(|_| Ok(Some(Progress { log_is_live: true, ..progress })))?;
-        Ok((tree, log, progress.sequence))
+        self.check_logs_disposable(progress)?;
+        let Self { disk, file, path, runs, .. } = self;
+        let log = Log::create(disk, (&path, &file), &runs.tree, progress.generation)?;
+        runs.change_manifest(|manifest| manifest.progress.log_is_live = true)?;
+        Ok((runs, log, progress.sequence))
     }
 
-    /// Returns the tree as it is, the log's commits in an overlay, and the version that sees them all.
-    pub(super) fn finish_in_memory(self, overlay_bytes: usize) -> Result<(Tree, Overlay, u64)> {
-        let (progress, overlay) = (self.tree.progress()?, Overlay::in_front(overlay_bytes));
+    fn check_logs_disposable(&self, progress: Progress) -> Result<()> {
+        log::check_disposable(
+            &*self.disk,
+            &self.path,
+            Some((self.runs.tree.id, progress.generation)),
+        )
+    }
+
+    fn flush(&self, overlay: &Overlay, progress: Option<Progress>) -> Result<()> {
+        checkpoint::flush(&self.runs, overlay, progress, |_| ())?;
+        // A log that was written with more memory makes many runs.
+        while self.runs.is_behind() && self.runs.merge_some(Pressure::Busy, u64::MAX, &|| Ok(()))? {
+        }
+        Ok(())
+    }
+
+    /// Returns the runs as they are, the log's commits in an overlay, and the version that sees them all. Returns
+    /// nothing if the file must first be migrated.
+    pub(super) fn finish_in_memory(
+        self,
+        overlay_bytes: usize,
+    ) -> Result<Option<(Runs, Overlay, u64)>> {
+        if migration::is_due(&self.runs) {
+            return Ok(None);
+        }
+        let (progress, overlay) = (self.runs.manifest().progress, Overlay::in_front(overlay_bytes));
         let mut version = 0;
         let mut sequence = progress.sequence;
         if progress.log_is_live {
             sequence = self.replay(progress, |frame| apply(frame, &overlay, &mut version))?;
         }
-        Ok((self.tree, overlay, sequence.max(version)))
+        Ok(Some((self.runs, overlay, sequence.max(version))))
     }
 
-    /// Visits the frames that the tree lacks, once all are checked, and returns the last sequence number.
+    /// Visits the frames that the runs lack, once all are checked, and returns the last sequence number.
     ///
     /// At most two generations are outstanding: the one being checkpointed, and the one after it.
     fn replay(
         &self,
         start: Progress,
-        mut visit: impl FnMut(&mut Frame<'_>) -> Result<()>,
+        mut visit: impl FnMut(&Frame<'_>) -> Result<()>,
     ) -> Result<u64> {
-        let id = self.tree.id;
+        let id = self.runs.tree.id;
         let read = |number| Generation::read(&*self.disk, &self.path, id, number);
         let (first, second) = (read(start.generation)?, read(start.generation + 1)?);
         if first.previous_length().is_none() {
@@ -128,18 +153,17 @@ impl Recovery {
         let mut frames =
             first.frames(first_length.unwrap_or(Receipt::length_of(receipt, start.generation)))?;
         frames.extend(second.frames(Receipt::length_of(receipt, start.generation + 1))?);
-        frames.iter_mut().try_for_each(&mut visit)?;
+        frames.iter().try_for_each(&mut visit)?;
         Ok(frames.iter().map(|frame| frame.number).fold(start.sequence, u64::max))
     }
 }
 
 /// Puts a frame's writes into `overlay`, each as a version after the last.
-pub(super) fn apply(frame: &mut Frame<'_>, overlay: &Overlay, version: &mut u64) -> Result<()> {
-    while let Some((key, value)) = frame.next_write()? {
+pub(super) fn apply(frame: &Frame<'_>, overlay: &Overlay, version: &mut u64) -> Result<()> {
+    frame.for_each_write(&mut |key, value| {
         let change =
             value.map_or(Change::Delete, |value| Change::Put(Bytes::copy_from_slice(value)));
         *version += 1;
         overlay.apply(*version, &key.into(), &change);
-    }
-    Ok(())
+    })
 }

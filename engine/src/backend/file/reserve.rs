@@ -1,8 +1,8 @@
 //! Space set aside in a file of its own, so that a full disk can be got out of from inside.
 //!
-//! Deleting takes space before it frees any: for the log, and for copies of the pages that it changes. So new
+//! Deleting takes space before it frees any: for the log, for tombstones, and for the output of a merge. So new
 //! data is accepted only while the reserve covers what it will take to checkpoint that data, delete it and
-//! compact. Any write that then meets a full disk, whoever filled it, draws on the reserve.
+//! merge. Any write that then meets a full disk, whoever filled it, draws on the reserve.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,22 +13,24 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 
 use super::disk::{Disk, DiskFile};
-use super::{repack, space};
+use super::space;
 use crate::{Error, Result};
 
 /// The reserve grows and shrinks by this much.
-pub(super) const STEP_BYTES: u64 = 512 << 10;
+const STEP_BYTES: u64 = 512 << 10;
 const LEAST_BYTES: u64 = 2 * STEP_BYTES;
-/// Pages are about half full, at worst.
-const TREE_BYTES_PER_LOG_BYTE: u64 = 2;
-/// A small write splits a full page, so the allowance for that goes by the size of the tree.
-const SHARE_FOR_SPLITS: u64 = 16;
-const MOST_BYTES_FOR_SPLITS: u64 = 512 << 20;
+/// With their indexes, filters and padding, runs are at worst this much larger than what they hold.
+const RUN_BYTES_PER_LOG_BYTE: u64 = 2;
+/// redb doubles its space when it has none left. Without holes that takes the disk, and a file up to this size may.
+const DOUBLING_BYTES: u64 = 24 << 20;
+/// The allowance for tombstones goes by the size of the data.
+const SHARE_FOR_TOMBSTONES: u64 = 16;
+const MOST_BYTES_FOR_TOMBSTONES: u64 = 512 << 20;
 
 /// What a closed file keeps past its end, in place of the reserve: enough to open it and drop something, should
 /// the disk fill meanwhile. Opening gives it back.
 pub(super) fn bytes_while_closed(file_bytes: u64) -> u64 {
-    (file_bytes / SHARE_FOR_SPLITS).clamp(STEP_BYTES / 2, 8 * STEP_BYTES)
+    (file_bytes / SHARE_FOR_TOMBSTONES).clamp(STEP_BYTES / 2, 8 * STEP_BYTES)
 }
 
 pub(super) struct Reserve {
@@ -40,10 +42,11 @@ pub(super) struct Reserve {
     is_short: AtomicBool,
     has_been_short: AtomicBool,
     is_closed: AtomicBool,
-    tree_bytes: AtomicU64,
-    /// At least this much of the tree's file is free pages.
+    /// Of the main file: what its streams need, and its free pages.
+    used_bytes: AtomicU64,
     free_bytes: AtomicU64,
-    /// What the log holds and the tree does not: in the running generation, and in the one being checkpointed.
+    largest_merge_bytes: AtomicU64,
+    /// What the log holds and the runs do not: in the running generation, and in the one being checkpointed.
     active_log_bytes: AtomicU64,
     frozen_log_bytes: AtomicU64,
 }
@@ -62,7 +65,8 @@ impl Reserve {
             is_short: false.into(),
             has_been_short: false.into(),
             is_closed: false.into(),
-            tree_bytes: 0.into(),
+            used_bytes: 0.into(),
+            largest_merge_bytes: 0.into(),
             free_bytes: 0.into(),
             active_log_bytes: 0.into(),
             frozen_log_bytes: 0.into(),
@@ -73,8 +77,9 @@ impl Reserve {
         self.held_bytes.load(Relaxed)
     }
 
-    pub(super) fn free_page_bytes(&self) -> u64 {
-        self.free_bytes.load(Relaxed)
+    /// How much may be written to the main file with no risk of a wait for space.
+    pub(super) fn room_bytes(&self) -> u64 {
+        if self.is_short() { self.held_bytes() + self.free_bytes.load(Relaxed) } else { u64::MAX }
     }
 
     /// Whether it has been drawn on or could not grow, and has not been filled since.
@@ -91,28 +96,23 @@ impl Reserve {
     }
 
     pub(super) fn note_checkpointed(&self) {
-        let taken_bytes = TREE_BYTES_PER_LOG_BYTE * self.frozen_log_bytes.swap(0, Relaxed);
-        self.free_bytes.update(Relaxed, Relaxed, |free| free.saturating_sub(taken_bytes));
+        self.frozen_log_bytes.store(0, Relaxed);
     }
 
-    pub(super) fn note_tree(&self, bytes: u64) {
-        if bytes < self.tree_bytes.swap(bytes, Relaxed) {
-            self.note_free_pages(0);
-        }
-    }
-
-    pub(super) fn note_free_pages(&self, bytes: u64) {
-        self.free_bytes.store(bytes, Relaxed);
+    pub(super) fn note_file(&self, file_bytes: u64, used_bytes: u64, largest_merge_bytes: u64) {
+        self.used_bytes.store(used_bytes, Relaxed);
+        self.free_bytes.store(file_bytes.saturating_sub(used_bytes), Relaxed);
+        self.largest_merge_bytes.store(largest_merge_bytes, Relaxed);
     }
 
     fn needed_bytes(&self, new_bytes: u64) -> u64 {
         let log_bytes = self.active_log_bytes.load(Relaxed) + self.frozen_log_bytes.load(Relaxed);
-        let growth_bytes = TREE_BYTES_PER_LOG_BYTE * (log_bytes + new_bytes);
-        let free_bytes = self.free_bytes.load(Relaxed);
-        let used_bytes = self.tree_bytes.load(Relaxed).saturating_sub(free_bytes) + growth_bytes;
-        let to_compact = used_bytes.min(repack::ROOM_BYTES).saturating_sub(free_bytes);
-        let for_splits = (used_bytes / SHARE_FOR_SPLITS).min(MOST_BYTES_FOR_SPLITS);
-        LEAST_BYTES + new_bytes + growth_bytes + to_compact + for_splits
+        let growth_bytes = RUN_BYTES_PER_LOG_BYTE * (log_bytes + new_bytes);
+        let used_bytes = self.used_bytes.load(Relaxed) + growth_bytes;
+        let to_merge = self.largest_merge_bytes.load(Relaxed).max(used_bytes.min(DOUBLING_BYTES));
+        let to_merge = to_merge.saturating_sub(self.free_bytes.load(Relaxed));
+        let for_tombstones = (used_bytes / SHARE_FOR_TOMBSTONES).min(MOST_BYTES_FOR_TOMBSTONES);
+        LEAST_BYTES + new_bytes + growth_bytes + to_merge + for_tombstones
     }
 
     /// Fails unless the reserve is, or can be made, large enough for `new_bytes` more of data.
@@ -176,9 +176,16 @@ impl Reserve {
         has_drawn
     }
 
+    /// Called before closing frees the logs' space, which another program that has filled the disk would take too.
+    pub(super) fn look_for_full_disk(&self) {
+        let grown = self.grow(&mut self.file.lock(), self.held_bytes() + 2 * STEP_BYTES);
+        self.has_been_short
+            .fetch_or(grown.is_err_and(|cause| space::is_exhausted(&cause)), Relaxed);
+    }
+
     /// A closed database is one file, unless the disk has been full, and the next opening may need this one.
     pub(super) fn close(&self) {
-        let has_room = self.cover(2 * STEP_BYTES).is_ok() && !self.has_been_short.load(Relaxed);
+        let has_room = !self.has_been_short.load(Relaxed);
         let mut file = self.file.lock();
         self.is_closed.store(true, Relaxed);
         if file.take().is_some() && has_room {

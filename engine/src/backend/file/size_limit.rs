@@ -1,16 +1,15 @@
-//! Refuses new data once the file has reached its limit, until deletes have made room in it.
+//! Refuses new data once the live data has reached the file's limit, until deletes have made room.
 //!
-//! Only a checkpoint makes the file grow, and it fills free pages first. So the tree, which is slow to
-//! measure, is measured only when the file has grown past the limit or is already known to be full.
-//!
-//! An old snapshot keeps pages from being reused, and so makes the file grow whatever it holds. Past the limit
-//! an idle one expires, and new data is refused until one that is being read, such as a backup's, has ended.
+//! Near the limit, upkeep tolerates little dead data and little free space, so the file stays close to the live data.
+//! But an old snapshot keeps runs that are otherwise unused. Past the limit an idle one expires, and new data is
+//! refused until one that is being read, such as a backup's, has ended.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::tree::Tree;
+use super::runs::Runs;
 use crate::{Error, Result};
 
 const LONGEST_IDLE: Duration = Duration::from_secs(2);
@@ -27,32 +26,43 @@ pub(super) struct SizeLimit {
 }
 
 impl SizeLimit {
-    pub(super) fn new(limit_bytes: u64) -> Self {
+    pub(super) fn new(limit_bytes: u64, runs: &Runs) -> Self {
+        // The merges of closing may have freed a little, which does not lift a refusal.
+        let is_reached = live_bytes(runs) >= limit_bytes / 32 * 31;
         Self {
             limit_bytes,
             file_bytes: AtomicU64::new(0),
-            is_reached: false.into(),
+            is_reached: is_reached.into(),
             is_outgrown: false.into(),
         }
     }
 
     pub(super) fn is_reached(&self) -> bool {
-        self.is_reached.load(Ordering::Relaxed)
+        self.is_reached.load(Relaxed)
     }
 
-    pub(super) fn has_room(&self, tree: &Tree) -> bool {
-        if self.is_outgrown.load(Ordering::Relaxed) {
-            if tree.readers.expire_idle(LONGEST_IDLE) > 0 {
+    pub(super) fn is_near(&self) -> bool {
+        self.file_bytes.load(Relaxed) >= self.resuming_bytes()
+    }
+
+    /// Without a margin, the file would be full for one write and not for the next.
+    fn resuming_bytes(&self) -> u64 {
+        self.limit_bytes / 8 * 7
+    }
+
+    pub(super) fn has_room(&self, runs: &Runs) -> bool {
+        if self.is_outgrown.load(Relaxed) {
+            if runs.readers.expire_idle(LONGEST_IDLE) > 0 {
                 return false;
             }
-            self.is_outgrown.store(false, Ordering::Relaxed);
+            self.is_outgrown.store(false, Relaxed);
         }
         !self.is_reached()
     }
 
-    pub(super) fn wait_for_room(&self, tree: &Tree) -> Result<()> {
+    pub(super) fn wait_for_room(&self, runs: &Runs) -> Result<()> {
         let began = Instant::now();
-        while !self.has_room(tree) {
+        while !self.has_room(runs) {
             if self.is_reached() || began.elapsed() > LONGEST_WAIT {
                 return Err(Error::Full { limit_bytes: self.limit_bytes });
             }
@@ -61,17 +71,15 @@ impl SizeLimit {
         Ok(())
     }
 
-    /// Called on opening and after each checkpoint.
-    pub(super) fn review(&self, tree: &Tree) -> Result<()> {
-        let file_bytes = tree.file_bytes()?;
-        let has_grown = self.file_bytes.swap(file_bytes, Ordering::Relaxed) < file_bytes;
-        let has_passed = has_grown && file_bytes >= self.limit_bytes;
-        self.is_outgrown.fetch_or(has_passed, Ordering::Relaxed);
-        if self.is_reached() || has_passed {
-            // Checkpoints need free pages to work in.
-            let usable_bytes = self.limit_bytes / 8 * 7;
-            self.is_reached.store(tree.used_bytes()? >= usable_bytes, Ordering::Relaxed);
-        }
-        Ok(())
+    pub(super) fn review(&self, runs: &Runs, file_bytes: u64) {
+        let has_grown = self.file_bytes.swap(file_bytes, Relaxed) < file_bytes;
+        self.is_outgrown.fetch_or(has_grown && file_bytes >= self.limit_bytes, Relaxed);
+        let threshold = if self.is_reached() { self.resuming_bytes() } else { self.limit_bytes };
+        self.is_reached.store(live_bytes(runs) >= threshold, Relaxed);
     }
+}
+
+fn live_bytes(runs: &Runs) -> u64 {
+    // A run that several partitions share counts for each.
+    runs.version().live_bytes().min(runs.tree.used_bytes())
 }

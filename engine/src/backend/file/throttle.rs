@@ -66,7 +66,7 @@ impl Throttle {
         let mut progress = self.progress.lock();
         let Some(share_done) = *progress else { return Ok(()) };
         let filled = active_bytes() as f64 / self.overlay_bytes as f64;
-        if filled >= 1.0 + FULL_BRAKE_AT {
+        if filled + commit_bytes as f64 / self.overlay_bytes as f64 >= 1.0 + FULL_BRAKE_AT {
             drop(progress);
             return self.wait_for_checkpoint(space);
         }

@@ -1,174 +1,193 @@
-//! The B-tree on disk, kept by redb: one table of entries, and one row saying how far they reach.
+//! The B-tree on disk, kept by redb. It holds streams of bytes, cut into [pieces](super::piece), and names the
+//! stream that is the manifest.
+//!
+//! redb decides where each piece lies, and makes a change to the set of streams atomic. A stream never changes, so
+//! readers of every age use the latest commit, and no old snapshot keeps redb from reusing a page.
 
+use std::collections::HashSet;
 use std::io;
+use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use redb::{
-    CompactionMode, Database, ReadableDatabase, ReadableTable, ReadableTableMetadata,
-    TableDefinition,
+    CompactionMode, Database, ReadOnlyTable, ReadableDatabase, ReadableTable,
+    ReadableTableMetadata, TableDefinition, TableError,
 };
 
-use super::disk::DiskFile;
-use super::header::{DatabaseId, Header};
+use super::header::DatabaseId;
+use super::pages::layout::PAGE_BYTES;
 use super::pages::root::Root;
 use super::pages::{Lent, Pages};
-use super::reader::Reader;
-use super::readers::Readers;
+use super::piece::{self, Piece, StreamId};
+use super::runs::stream::PieceSource;
 use super::space::Space;
-use crate::backend::local::Base;
+use crate::backend::file::disk::DiskFile;
 use crate::{Error, Result};
 
-pub(super) type Raw = &'static [u8];
-pub(super) type EntryTable<'tx> = redb::Table<'tx, Raw, Raw>;
+type PieceKey = (StreamId, u32);
 
-pub(super) const ENTRIES_NAME: &str = "entries";
-pub(super) const PROGRESS_NAME: &str = "progress";
-const ENTRIES: TableDefinition<Raw, Raw> = TableDefinition::new(ENTRIES_NAME);
-const PROGRESS: TableDefinition<(), (u64, u64, bool)> = TableDefinition::new(PROGRESS_NAME);
+const PIECES: TableDefinition<PieceKey, &[u8]> = TableDefinition::new("pieces");
+/// Every stream that has a piece, so that those which a crash left unfinished can be found.
+const STREAMS: TableDefinition<StreamId, ()> = TableDefinition::new("streams");
+const MANIFEST: TableDefinition<(), StreamId> = TableDefinition::new("manifest");
 
-/// The most of the cache that goes to checksums and to pages on their way to the disk.
-const LARGEST_PAGES_SHARE: usize = 12 << 20;
 /// For redb's own tables.
 const SPARE_BYTES: u64 = 256 << 10;
+/// The tree's branches and the pages' checksums take at most one page in this many.
+const PIECES_PER_BRANCH: u64 = 64;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// Committed together with the entries that it describes.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Progress {
-    /// The first generation of the log that the tree does not hold in full.
-    pub(super) generation: u64,
-    /// The last commit before that generation.
-    pub(super) sequence: u64,
-    /// Whether that generation may hold commits. False in a file that was closed.
-    pub(super) log_is_live: bool,
+/// One atomic change of the tree.
+#[derive(Default)]
+pub(super) struct Update<'a> {
+    /// Those of one stream are in order, and follow the ones that it has.
+    pub(super) added: &'a [Piece],
+    pub(super) removed: &'a [StreamId],
+    pub(super) manifest: Option<StreamId>,
 }
 
 pub(super) struct Tree {
     pub(super) id: DatabaseId,
     pub(super) space: Arc<Space>,
-    pub(super) cache_bytes: usize,
-    database: Mutex<Option<Database>>,
-    pages: Arc<Pages>,
-    pub(super) readers: Readers,
+    pub(super) pages: Arc<Pages>,
+    cache_bytes: usize,
+    writer: Mutex<Writer>,
+    /// As of the last commit.
+    pieces: RwLock<Option<ReadOnlyTable<PieceKey, &'static [u8]>>>,
+    piece_count: AtomicU64,
+}
+
+/// While this is locked, nothing is written to the file.
+#[derive(Default)]
+pub(super) struct Writer {
+    database: Option<Database>,
+    pub(super) streams: HashSet<StreamId>,
 }
 
 impl Tree {
-    /// Replaces whatever `file` holds with an empty tree.
-    pub(super) fn create(
-        file: Arc<dyn DiskFile>,
-        path: &Path,
-        space: Space,
-        cache_bytes: usize,
-    ) -> Result<Self> {
-        let io_error = |cause| Error::io(path, cause);
-        let id = DatabaseId(
-            getrandom::u64().map_err(|cause| io_error(io::Error::other(cause.to_string())))?,
-        );
-        Header::begin(&*file, id).map_err(io_error)?;
-        let tree = Self::on(Arc::clone(&file), path, Root::empty(id), space, cache_bytes)?;
-        tree.commit(|_| Ok(Some(Progress::default())))?;
-        Header { id, complete: true }.write(&*file).map_err(io_error)?;
-        Ok(tree)
-    }
-
+    /// `cache_bytes` is for the tree's branches, and for pages on their way to the disk.
     pub(super) fn open(
-        file: Arc<dyn DiskFile>,
-        path: &Path,
-        space: Space,
-        cache_bytes: usize,
-    ) -> Result<Self> {
-        let root = Root::open(&*file, path)?;
-        Self::on(file, path, root, space, cache_bytes)
-    }
-
-    fn on(
         file: Arc<dyn DiskFile>,
         path: &Path,
         root: Root,
         space: Space,
         cache_bytes: usize,
     ) -> Result<Self> {
-        let (id, space) = (root.id, Arc::new(space));
-        let pages =
-            Arc::new(Pages::new(file, path, root, Arc::clone(&space), pages_share(cache_bytes)));
-        let (database, readers) = Default::default();
-        let tree = Self { id, space, cache_bytes, database, pages, readers };
-        *tree.database.lock() = Some(tree.open_database()?);
+        let (id, space, pages_bytes) = (root.id, Arc::new(space), cache_bytes / 5);
+        let pages = Arc::new(Pages::new(file, path, root, Arc::clone(&space), pages_bytes));
+        let (writer, pieces, piece_count) = Default::default();
+        let cache_bytes = cache_bytes - pages_bytes;
+        let tree = Self { id, space, pages, cache_bytes, writer, pieces, piece_count };
+        tree.writer.lock().database = Some(tree.open_database()?);
         Ok(tree)
     }
 
     fn open_database(&self) -> Result<Database> {
         self.pages.writing(|| {
             Ok(Database::builder()
-                .set_cache_size(self.cache_bytes - pages_share(self.cache_bytes))
+                .set_cache_size(self.cache_bytes)
                 .create_with_backend(Lent(Arc::clone(&self.pages)))?)
         })
     }
 
-    fn with_database<T>(
+    pub(super) fn lock(&self) -> MutexGuard<'_, Writer> {
+        self.writer.lock()
+    }
+
+    pub(super) fn with_database<T>(
         &self,
         work: impl FnOnce(&Database) -> Result<T, redb::Error>,
     ) -> Result<T> {
-        let database = self.database.lock();
-        let database = database.as_ref().ok_or(Error::Closed)?;
+        let writer = self.writer.lock();
+        let database = writer.database.as_ref().ok_or(Error::Closed)?;
         self.pages.writing(|| work(database))
     }
 
-    pub(super) fn progress(&self) -> Result<Progress> {
-        let row = self.with_database(|database| {
-            Ok(database.begin_read()?.open_table(PROGRESS)?.get(())?.map(|row| row.value()))
+    /// Makes the streams readable, and returns the manifest's. A tree that has none has no streams either.
+    pub(super) fn load(&self) -> Result<Option<StreamId>> {
+        let loaded = self.with_database(|database| {
+            let transaction = database.begin_read()?;
+            let manifest = match transaction.open_table(MANIFEST) {
+                Err(TableError::TableDoesNotExist(_)) => return Ok(None),
+                table => table?.get(())?.map(|row| row.value()),
+            };
+            let mut streams = HashSet::new();
+            for row in transaction.open_table(STREAMS)?.iter()? {
+                streams.insert(row?.0.value());
+            }
+            *self.pieces.write() = Some(self.latest_pieces(database)?);
+            Ok(manifest.map(|manifest| (manifest, streams)))
         })?;
-        let (generation, sequence, log_is_live) =
-            row.ok_or_else(|| Error::damaged("the log position is missing"))?;
-        Ok(Progress { generation, sequence, log_is_live })
+        let Some((manifest, streams)) = loaded else { return Ok(None) };
+        self.writer.lock().streams = streams;
+        self.pages.name_manifest(manifest);
+        Ok(Some(manifest))
     }
 
-    /// One durable commit of whatever `write` does, and of the progress that it returns.
-    pub(super) fn commit(
+    fn latest_pieces(
         &self,
-        write: impl FnOnce(&mut EntryTable<'_>) -> Result<Option<Progress>, redb::Error>,
-    ) -> Result<()> {
-        self.with_database(|database| {
+        database: &Database,
+    ) -> Result<ReadOnlyTable<PieceKey, &'static [u8]>, redb::Error> {
+        let pieces = database.begin_read()?.open_table(PIECES)?;
+        self.piece_count.store(pieces.len()?, Ordering::Relaxed);
+        Ok(pieces)
+    }
+
+    pub(super) fn commit(&self, update: &Update<'_>) -> Result<()> {
+        let Writer { database, streams } = &mut *self.writer.lock();
+        let database = database.as_ref().ok_or(Error::Closed)?;
+        let latest = self.pages.writing(|| {
             let mut transaction = database.begin_write()?;
             // Without this, recovery walks the whole file.
             transaction.set_quick_repair(true);
-            let progress = write(&mut transaction.open_table(ENTRIES)?)?;
-            if let Some(Progress { generation, sequence, log_is_live }) = progress {
-                transaction
-                    .open_table(PROGRESS)?
-                    .insert((), (generation, sequence, log_is_live))?;
+            let mut pieces = transaction.open_table(PIECES)?;
+            let mut listed = transaction.open_table(STREAMS)?;
+            for &stream in update.removed {
+                pieces.retain_in((stream, 0)..=(stream, u32::MAX), |_, _| false)?;
+                listed.remove(stream)?;
             }
-            Ok(transaction.commit()?)
-        })
+            for added in update.added.chunk_by(|a, b| a.trailer.stream == b.trailer.stream) {
+                let piece::Trailer { stream, number, .. } = added[0].trailer;
+                let mut cursor = pieces.lower_bound_mut(Bound::Included((stream, number)))?;
+                for piece in added {
+                    cursor.insert_before((stream, piece.trailer.number), &*piece.bytes)?;
+                }
+                cursor.close()?;
+                listed.insert(stream, ())?;
+            }
+            drop((pieces, listed));
+            if let Some(manifest) = update.manifest {
+                transaction.open_table(MANIFEST)?.insert((), manifest)?;
+                self.pages.name_manifest(manifest);
+            }
+            transaction.commit()?;
+            self.latest_pieces(database)
+        })?;
+        let earlier = self.pieces.write().replace(latest);
+        drop(earlier);
+        streams.extend(update.added.iter().map(|piece| piece.trailer.stream));
+        update.removed.iter().for_each(|stream| _ = streams.remove(stream));
+        Ok(())
     }
 
-    pub(super) fn reader(&self) -> Result<Arc<dyn Base>> {
-        let table =
-            self.with_database(|database| Ok(database.begin_read()?.open_table(ENTRIES)?))?;
-        let counted = Arc::new(());
-        let version = Arc::downgrade(&counted);
-        let reader = Arc::new(Reader::new(table, Arc::clone(&self.pages), counted));
-        self.readers.add(&reader, version);
-        Ok(reader)
-    }
-
+    /// The space that the file takes on the disk.
     pub(super) fn file_bytes(&self) -> Result<u64> {
         self.pages.file_bytes()
     }
 
-    /// The size of the pages that hold entries. It reads the whole tree.
-    pub(super) fn used_bytes(&self) -> Result<u64> {
-        self.with_database(|database| {
-            let stats = database.begin_read()?.open_table(ENTRIES)?.stats()?;
-            Ok(stats.stored_bytes() + stats.metadata_bytes() + stats.fragmented_bytes())
-        })
+    /// About how much of that the streams need.
+    pub(super) fn used_bytes(&self) -> u64 {
+        let pieces = self.piece_count.load(Ordering::Relaxed);
+        (pieces + pieces / PIECES_PER_BRANCH) * PAGE_BYTES as u64
     }
 
-    /// Fails unless the disk and the reserve have room for `bytes` of new pages, and for [`Self::shrink`] after that.
-    /// It reads the whole tree.
+    /// Fails unless the disk and the reserve have room for `bytes` of new pages, and for [`Self::shorten`] after that.
     pub(super) fn check_room_to_rewrite(&self, bytes: u64, reserved_bytes: u64) -> Result<()> {
-        let used = self.used_bytes()?;
+        let (_only_writer, used) = (self.writer.lock(), self.used_bytes());
         let needed = used + bytes.min(used) + SPARE_BYTES;
         // redb doubles its space when it has none left, as it also does in a file that is packed full.
         let mut reach = self.pages.tree_bytes();
@@ -183,26 +202,26 @@ impl Tree {
         })
     }
 
-    /// Moves the pages to the front, and cuts off the rest. No reader may be open.
-    pub(super) fn shrink(&self) -> Result<()> {
-        let mut database = self.database.lock();
-        let mut open = database.take().ok_or(Error::Closed)?;
+    /// Moves the pages to the front, and cuts off the rest. Meanwhile whatever is not cached cannot be read.
+    pub(super) fn shorten(&self) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let mut database = writer.database.take().ok_or(Error::Closed)?;
+        let mut pieces = self.pieces.write();
+        *pieces = None;
         // Compacting may leave one of redb's own pages at the far end. Only closing moves that too,
         // and records the free pages, without which recovery would walk the whole file.
         self.pages.writing(move || {
-            open.compact(CompactionMode::Balanced)?;
-            Ok(open.close()?)
+            database.compact(CompactionMode::Balanced)?;
+            Ok(database.close()?)
         })?;
-        *database = Some(self.open_database()?);
+        let database = writer.database.insert(self.open_database()?);
+        *pieces = Some(self.pages.writing(|| self.latest_pieces(database))?);
         Ok(())
     }
 
-    pub(super) fn stop_writing(&self, cause: Error) {
-        self.pages.stop_writing(cause);
-    }
-
     pub(super) fn close(&self) -> Result<()> {
-        let database = self.database.lock().take();
+        let database = self.writer.lock().database.take();
+        *self.pieces.write() = None;
         let was_open = database.is_some();
         let closed = self.pages.writing(|| Ok(database.map_or(Ok(()), Database::close)?));
         if was_open && closed.is_ok() {
@@ -212,8 +231,25 @@ impl Tree {
     }
 }
 
-fn pages_share(cache_bytes: usize) -> usize {
-    (cache_bytes / 4).min(LARGEST_PAGES_SHARE)
+impl PieceSource for Tree {
+    fn read(&self, stream: StreamId, number: u32, visit: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let pieces = loop {
+            match self.pieces.try_read_for(LOOK_EVERY) {
+                Some(pieces) => break pieces,
+                // If the disk has filled while the file is shortened, that wait has no end in sight.
+                None => self.space.check()?,
+            }
+        };
+        let pieces = pieces.as_ref().ok_or_else(|| self.pages.why_closed())?;
+        let stored = self.pages.reading(|| pieces.get((stream, number)))?;
+        match stored.as_ref().and_then(|stored| piece::split(stored.value())) {
+            Some((payload, found)) if (found.stream, found.number) == (stream, number) => {
+                visit(payload);
+                Ok(())
+            }
+            _ => Err(self.pages.misfit()),
+        }
+    }
 }
 
 /// redb commits as it closes, so that too must pass through [`Pages::writing`].
@@ -222,4 +258,8 @@ impl Drop for Tree {
         // A tree is left unclosed only after an earlier error, which is the one to report.
         let _ = self.close();
     }
+}
+
+pub(super) fn random_number(path: &Path) -> Result<u64> {
+    getrandom::u64().map_err(|cause| Error::io(path, io::Error::other(cause.to_string())))
 }

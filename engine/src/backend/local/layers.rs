@@ -2,8 +2,8 @@
 //!
 //! ```text
 //!  active overlay    takes new commits
-//!  frozen overlay    on its way into the tree, during a checkpoint
-//!  base              the tree on disk
+//!  frozen overlay    on its way to the disk, during a checkpoint
+//!  base              the sorted runs on disk
 //! ```
 //!
 //! A snapshot takes the sequence number and the stack under one lock. It keeps that stack alive, so a
@@ -82,6 +82,10 @@ impl Layers {
         self.state.lock().stack.catalog_version
     }
 
+    pub(crate) fn active(&self) -> Arc<Overlay> {
+        Arc::clone(&self.state.lock().stack.active)
+    }
+
     pub(crate) fn active_bytes(&self) -> usize {
         self.state.lock().stack.active.written_bytes()
     }
@@ -96,11 +100,11 @@ impl Layers {
         frozen
     }
 
-    /// Moves new snapshots to a tree that holds part of the frozen overlay, or `all` of it.
-    pub(crate) fn rebase(&self, base: Arc<dyn Base>, all: bool) {
+    /// Moves new snapshots to a newer base.
+    pub(crate) fn rebase(&self, base: Arc<dyn Base>, holds_frozen_overlay: bool) {
         self.restack(|stack| {
             stack.base = Some(base);
-            stack.frozen.take_if(|_| all);
+            stack.frozen.take_if(|_| holds_frozen_overlay);
         });
     }
 
@@ -124,7 +128,7 @@ impl Layers {
 
     /// Applies `group`, then shows everything through `sequence` to new snapshots.
     pub(super) fn publish(&self, group: &[Arc<Accepted>], sequence: u64) {
-        let active = Arc::clone(&self.state.lock().stack.active);
+        let active = self.active();
         for commit in group {
             commit
                 .changes
@@ -149,7 +153,7 @@ impl Layers {
         self.on_publish.notify_all();
     }
 
-    pub(super) fn wait_until_published(&self, sequence: u64) {
+    pub(crate) fn wait_until_published(&self, sequence: u64) {
         let is_awaited = |state: &mut State| state.published < sequence && !state.has_stopped;
         self.on_publish.wait_while(&mut self.state.lock(), is_awaited);
     }

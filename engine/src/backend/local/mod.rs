@@ -14,6 +14,7 @@
 
 mod ahead;
 mod filter;
+mod gaps;
 mod group;
 mod history;
 mod layers;
@@ -28,6 +29,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use self::ahead::Ahead;
+use self::gaps::Gaps;
 pub(crate) use self::group::Accepted;
 use self::group::CommitQueue;
 use self::history::History;
@@ -35,7 +37,7 @@ pub(crate) use self::layers::{Base, Layers};
 pub(crate) use self::overlay::Overlay;
 use self::snapshot::LocalSnapshot;
 use super::claims::{self, Claims, Owner};
-use super::{Backend, Commit, Snapshot, Turn};
+use super::{Backend, Snapshot, Turn};
 use crate::options::MemoryPlan;
 use crate::{Error, Request, Result, Statistics};
 
@@ -44,13 +46,7 @@ pub(crate) trait Journal: Send + Sync {
     /// Slows a writer of `bytes` down while storage lags behind.
     fn admit(&self, bytes: usize) -> Result<()>;
 
-    /// Whether the store could take `bytes` of new data when it last looked. If not, appending a group
-    /// that writes nothing makes it look again.
-    fn has_room(&self, _bytes: usize) -> bool {
-        true
-    }
-
-    /// Waits for that look, and fails if the store is still full.
+    /// Fails if the store is too full for `bytes` of new data.
     fn check_room(&self, _bytes: usize) -> Result<()> {
         Ok(())
     }
@@ -65,8 +61,8 @@ pub(crate) trait Journal: Send + Sync {
     /// the group to the overlay before the next call.
     fn append(&self, group: &[Arc<Accepted>]) -> Result<()>;
 
-    /// Returns unused space. Only a commit can move the overlay on, so it is lent a way to make one.
-    fn compact(&self, _request: &Request, _append_nothing: &dyn Fn() -> Result<()>) -> Result<()> {
+    /// Returns unused space.
+    fn compact(&self, _request: &Request) -> Result<()> {
         Ok(())
     }
 
@@ -81,6 +77,8 @@ struct Shared {
     journal: Box<dyn Journal>,
     /// Held only to decide, never across I/O.
     referee: Mutex<Referee>,
+    /// Changed only under that lock.
+    gaps: Gaps,
     queue: CommitQueue,
     next_owner: AtomicU64,
     /// The last commit that was accepted and could not be stored.
@@ -119,6 +117,7 @@ impl Local {
             layers,
             journal,
             referee: Mutex::new(referee),
+            gaps: Gaps::default(),
             queue: CommitQueue::default(),
             next_owner: AtomicU64::new(0),
             last_failed: AtomicU64::new(0),
@@ -170,7 +169,7 @@ impl Backend for Local {
     }
 
     fn compact(&self, request: &Request) -> Result<()> {
-        self.0.journal.compact(request, &|| self.begin(None, None)?.commit(Commit::default()))
+        self.0.journal.compact(request)
     }
 
     fn close(&self) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::ahead::Ahead;
+use super::gaps::{self, Begun, Gap};
 use super::layers::Pin;
 use super::{Accepted, Referee, Shared};
 use crate::backend::claims::{self, Owner};
@@ -25,6 +26,24 @@ pub(super) struct LocalSnapshot {
 impl LocalSnapshot {
     fn sequence(&self) -> u64 {
         self.ahead.last_sequence().unwrap_or(self.pin.sequence())
+    }
+
+    fn scan_published(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
+        let (shared, snapshot) = (&self.shared, self.pin.sequence());
+        let beyond_gap = shared.gaps.skip(range, direction, snapshot);
+        let range = beyond_gap.as_ref().unwrap_or(range);
+        let mut entries = self.pin.scan(range, direction)?;
+        let first_step = entries.advance();
+        if let Ok(has_entry) = first_step
+            && entries.deletions_passed() >= gaps::FEWEST_DELETIONS
+        {
+            let gap = Gap::before(has_entry.then(|| entries.entry().0), range, direction, snapshot);
+            let referee = shared.referee.lock();
+            if !referee.history.range_changed_since(&gap.range, snapshot) {
+                shared.gaps.add(gap);
+            }
+        }
+        Ok(Box::new(Begun { entries, first_step: Some(first_step) }))
     }
 
     fn is_free_to_write(&self, referee: &mut Referee, key: &[u8]) -> bool {
@@ -49,7 +68,7 @@ impl Snapshot for LocalSnapshot {
     }
 
     fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        self.ahead.over(self.pin.scan(range, direction)?, range, direction)
+        self.ahead.over(self.scan_published(range, direction)?, range, direction)
     }
 
     fn catalog_version(&self) -> Option<u64> {
@@ -73,8 +92,7 @@ impl Snapshot for LocalSnapshot {
         shared.check_not_poisoned()?;
         let bytes =
             commit.changes.iter().map(|(key, change)| key.len() + change.value_bytes()).sum();
-        if commit.adds_data && !shared.journal.has_room(bytes) {
-            self.commit(Commit::default())?;
+        if commit.adds_data {
             shared.journal.check_room(bytes)?;
         }
         shared.journal.admit(bytes)?;
@@ -95,6 +113,7 @@ impl Snapshot for LocalSnapshot {
         referee.last_sequence = sequence;
         referee.commits += 1;
         referee.history.record(sequence, changes.iter().map(|(key, _)| key));
+        shared.gaps.cut_short(&changes);
         // Joining under the referee's lock keeps the queue in sequence order.
         let synced = commit.durability == Durability::Synced;
         let read_ahead_of = self.ahead.last_sequence().map(|_| self.pin.sequence());

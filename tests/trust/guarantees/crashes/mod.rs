@@ -66,8 +66,11 @@ fn live(
         // Just before a sync the most is at stake.
         if call == Call::Sync || chance.bool() {
             let ledger = watched_ledger.lock().clone();
-            let is_checkpoint = thread::current().name() == Some("checkpoint");
-            let activity = if is_checkpoint { "checkpoint" } else { ledger.activity };
+            let activity = match thread::current().name() {
+                Some("checkpoint") => "checkpoint",
+                Some("upkeep") => "merge",
+                _ => ledger.activity,
+            };
             watched_points.lock().push((activity, Point { moment: moment.clone(), ledger }));
         }
     });

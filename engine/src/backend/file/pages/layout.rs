@@ -6,7 +6,7 @@ use crate::backend::file::disk::DiskFile;
 
 pub(crate) const PAGE_BYTES: usize = 4096;
 /// As many as one block has checksums for.
-pub(super) const PAGES_PER_GROUP: u64 = 1024;
+pub(crate) const PAGES_PER_GROUP: u64 = 1024;
 
 const BLOCK: u64 = PAGE_BYTES as u64;
 /// Each has a block to itself, so that one bad block of the disk takes only one.
@@ -22,7 +22,7 @@ pub(super) fn offset_of_sums(group: u64) -> u64 {
     FIRST_GROUP_OFFSET + group * (1 + PAGES_PER_GROUP) * BLOCK
 }
 
-pub(super) fn offset_of(page: u64) -> u64 {
+pub(crate) fn offset_of(page: u64) -> u64 {
     let (group, place) = group_of(page);
     offset_of_sums(group) + (1 + place as u64) * BLOCK
 }

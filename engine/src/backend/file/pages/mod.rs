@@ -18,6 +18,7 @@ mod sums;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -30,6 +31,8 @@ use self::layout::{PAGE_BYTES, PAGES_PER_GROUP};
 use self::root::Root;
 use self::sums::Sums;
 use super::disk::{self, DiskFile};
+use super::header::DatabaseId;
+use super::piece::StreamId;
 use super::space::Space;
 use super::{reserve, unreadable};
 use crate::{Error, Result};
@@ -40,6 +43,7 @@ const LONGEST_WRITE_BYTES: usize = 256 << 10;
 pub(super) struct Pages {
     file: Arc<dyn DiskFile>,
     path: PathBuf,
+    id: DatabaseId,
     space: Arc<Space>,
     sums: Sums,
     /// redb writes in no order. Sorted here, neighbours go to the disk in one call.
@@ -55,6 +59,7 @@ pub(super) struct Pages {
 #[derive(Debug)]
 struct Writer {
     root: Root,
+    is_root_synced: bool,
     flusher: Flusher,
 }
 
@@ -68,15 +73,63 @@ impl Pages {
     ) -> Self {
         Self {
             sums: Sums::new(root.id, memory_bytes / 4),
+            id: root.id,
             file,
             path: path.to_owned(),
             space,
             unwritten: Mutex::default(),
             unwritten_limit: memory_bytes / 4 * 3 / PAGE_BYTES,
-            writer: Mutex::new(Writer { root, flusher: Flusher::default() }),
+            writer: Mutex::new(Writer { root, is_root_synced: false, flusher: Flusher::default() }),
             failure: OnceLock::new(),
             stopped_by: OnceLock::new(),
         }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The failure after which redb writes no more.
+    pub(super) fn failure(&self) -> Option<&Error> {
+        self.failure.get()
+    }
+
+    pub(super) fn why_closed(&self) -> Error {
+        self.failure().cloned().unwrap_or(Error::Closed)
+    }
+
+    /// Has the next root name it.
+    pub(super) fn name_manifest(&self, manifest: StreamId) {
+        self.writer.lock().root.manifest = Some(manifest);
+    }
+
+    /// Reads as many of the pages from `first_page` on as the file and `buffer` have.
+    pub(super) fn read_unchecked<'a>(
+        &self,
+        first_page: u64,
+        buffer: &'a mut [u8],
+    ) -> io::Result<&'a [u8]> {
+        let present = self
+            .file
+            .size()?
+            .saturating_sub(layout::offset_of(first_page))
+            .min(buffer.len() as u64);
+        let pages = &mut buffer[..present as usize];
+        layout::read(&*self.file, first_page, pages).map(|()| &*pages)
+    }
+
+    /// Frees ranges of the file that the last commit does not lead to. Returns false if the file system will not.
+    pub(super) fn punch(&self, ranges: &[Range<u64>]) -> Result<bool> {
+        let writer = &mut *self.writer.lock();
+        self.check_writable().map_err(|cause| self.error(cause))?;
+        // Until then the root's second copy may be that of the commit before.
+        if !ranges.is_empty() && !writer.is_root_synced {
+            self.file
+                .sync()
+                .map_err(|cause| self.failure.get_or_init(|| self.error(cause)).clone())?;
+            writer.is_root_synced = true;
+        }
+        Ok(ranges.iter().all(|range| self.file.punch_hole(range.clone()).is_ok()))
     }
 
     pub(super) fn file_bytes(&self) -> Result<u64> {
@@ -135,7 +188,7 @@ impl Pages {
         }
     }
 
-    fn misfit(&self) -> Error {
+    pub(super) fn misfit(&self) -> Error {
         Error::damaged(format!(
             "the pages of {} do not fit together; the disk lost writes, or the file was copied while open",
             self.path.display()
@@ -159,6 +212,14 @@ impl Pages {
 
     fn fail(&self, error: Error) -> BackendError {
         io::Error::other(self.failure.get_or_init(|| error).to_string()).into()
+    }
+
+    /// A page that cannot be read is no damage if another database has been copied over the file.
+    fn find_cause(&self, error: Error) -> Error {
+        match Root::read(&*self.file, &self.path) {
+            Ok(found) if found.id != self.id => Error::Displaced { path: self.path.clone() },
+            _ => error,
+        }
     }
 
     fn read_pages(&self, first_page: u64, out: &mut [u8]) -> Result<()> {
@@ -227,6 +288,7 @@ impl Pages {
         let needed_bytes = layout::file_bytes_for(writer.root.tree_bytes);
         let can_shrink = writer.root.file_bytes > needed_bytes;
         writer.root.file_bytes = writer.root.file_bytes.min(needed_bytes);
+        writer.is_root_synced = false;
         writer.root.write(&*self.file)?;
         if can_shrink { self.file.resize(needed_bytes) } else { Ok(()) }
     }
@@ -263,7 +325,8 @@ impl StorageBackend for Lent {
                 )
             }
             page => {
-                self.0.read_pages(page, out).map_err(|error| self.0.fail(unreadable::report(error)))
+                let read = self.0.read_pages(page, out).map_err(|error| self.0.find_cause(error));
+                read.map_err(|error| self.0.fail(unreadable::report(error)))
             }
         }
     }

@@ -1,7 +1,8 @@
 //! redb's header, which says where its tree begins, and is the one thing overwritten in place.
 //!
 //! ```text
-//! database id (8) | length as redb sees it (8) | length of the file (8) | redb's header (480) | checksum (8)
+//! database id (8) | length as redb sees it (8) | length of the file (8) | redb's header (472) | manifest (8)
+//! | checksum (8)
 //! ```
 //!
 //! It is stored twice, with a sync between the two, so a crash tears at most one copy, and either
@@ -16,9 +17,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::layout::{FIRST_GROUP_OFFSET, ROOT_OFFSETS};
 use crate::backend::file::disk::DiskFile;
 use crate::backend::file::header::DatabaseId;
+use crate::backend::file::piece::StreamId;
 use crate::{Error, Result};
 
-const TREE_HEADER_BYTES: usize = 480;
+const TREE_HEADER_BYTES: usize = 472;
 const ENCODED_BYTES: usize = 512;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,11 +30,19 @@ pub(crate) struct Root {
     /// A shorter file has lost its end.
     pub(super) file_bytes: u64,
     pub(crate) tree_header: [u8; TREE_HEADER_BYTES],
+    /// For salvage, which cannot ask redb. Zero stands for none.
+    pub(crate) manifest: Option<StreamId>,
 }
 
 impl Root {
     pub(crate) fn empty(id: DatabaseId) -> Self {
-        Self { id, tree_bytes: 0, file_bytes: FIRST_GROUP_OFFSET, tree_header: [0; _] }
+        Self {
+            id,
+            tree_bytes: 0,
+            file_bytes: FIRST_GROUP_OFFSET,
+            tree_header: [0; _],
+            manifest: None,
+        }
     }
 
     /// The newer of the copies that are whole.
@@ -102,6 +112,7 @@ impl Root {
             tree_bytes: fields.get_u64_le(),
             file_bytes: fields.get_u64_le(),
             tree_header: *fields.first_chunk()?,
+            manifest: Some(fields.get(TREE_HEADER_BYTES..)?.get_u64_le()).filter(|&id| id != 0),
         };
         (root.encode() == encoded).then_some(root)
     }
@@ -112,6 +123,7 @@ impl Root {
         encoded.put_u64_le(self.tree_bytes);
         encoded.put_u64_le(self.file_bytes);
         encoded.put_slice(&self.tree_header);
+        encoded.put_u64_le(self.manifest.unwrap_or(0));
         encoded.put_u64_le(xxh3_64(&encoded));
         encoded
     }

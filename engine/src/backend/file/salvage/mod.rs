@@ -1,29 +1,27 @@
 //! Copies whatever can still be read from a damaged database, which it never writes to.
 
-mod node;
-mod walk;
+mod found;
+mod run;
 
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use bytes::Buf;
-
-use self::walk::Walk;
+use self::found::Found;
+use self::run::Rescue;
 use super::copy::Copy;
 use super::disk::DiskFile;
 use super::frame::{self, Frame};
 use super::header::{DatabaseId, Header};
-use super::log;
 use super::pages::root::Root;
 use super::receipt::Receipt;
-use super::recovery;
-use super::tree::{ENTRIES_NAME, PROGRESS_NAME};
+use super::runs::{Manifest, Progress};
+use super::{log, migration, recovery};
 use crate::backend::local::Overlay;
 use crate::salvage::Loss;
-use crate::{Error, Result};
+use crate::{Error, KeyRange, Result};
 
-/// How far to count in search of a log's generation, when the tree no longer says.
+/// How far to count in search of a log's generation, when the manifest no longer says.
 const LAST_GENERATION_SOUGHT: u64 = 1 << 24;
 
 pub(crate) fn copy_readable(source: &Path, destination: &Path) -> Result<Vec<Loss>> {
@@ -37,21 +35,31 @@ pub(crate) fn copy_readable(source: &Path, destination: &Path) -> Result<Vec<Los
         (Err(error @ Error::NewerFormat { .. }), _) | (Err(error), Err(_)) => return Err(error),
         (_, root) => root?,
     };
-    let mut walk = Walk::new(&file, &root);
-    let progress = walk.only_row_of(PROGRESS_NAME).and_then(|row| {
-        let mut fields = row.get(..17)?;
-        Some((fields.get_u64_le(), fields.get_u64_le(), fields.get_u8() == 1))
-    });
-
-    let mut copy = Copy::begin(destination)?;
-    walk.start(ENTRIES_NAME);
-    copy.append(&mut walk)?;
-    let mut losses = walk.into_losses();
+    let (mut copy, mut losses) = (Copy::begin(destination)?, Vec::new());
+    let found = Found::search(&file, root.id, file.size().map_err(io_error)?);
+    let progress = match root.manifest.map(|id| Manifest::read(&found, id)) {
+        Some(Ok(manifest)) => {
+            copy_runs(&found, &manifest, &mut copy, &mut losses)?;
+            if manifest.is_migrating {
+                migration::salvage(&file, &root, &mut copy, &mut losses)?;
+            }
+            Some(manifest.progress)
+        }
+        // Nothing then tells a live run from one that was merged, so deleted keys may come back.
+        Some(Err(_)) => {
+            for stream in found.streams_oldest_first() {
+                Rescue::new(&found, stream, &KeyRange::unbounded()).copy(&mut copy, &[])?;
+            }
+            losses.push(Loss::Keys { after: None, before: None });
+            None
+        }
+        None => migration::salvage(&file, &root, &mut copy, &mut losses)?,
+    };
 
     let source = fs::canonicalize(source).map_err(io_error)?;
     let logs = [read_log(&source, 0)?, read_log(&source, 1)?];
     let first_generation = match progress {
-        Some((generation, _, log_is_live)) => log_is_live.then_some(generation),
+        Some(Progress { generation, log_is_live, .. }) => log_is_live.then_some(generation),
         None => find_first_generation(root.id, &logs),
     };
     let receipt = Receipt::read(&file, root.id).unwrap_or(None);
@@ -70,10 +78,29 @@ pub(crate) fn copy_readable(source: &Path, destination: &Path) -> Result<Vec<Los
             gaps.into_iter()
                 .map(|offset| Loss::Commits { log: log::path_of(&source, generation), offset }),
         );
-        copy.apply(&changes, sequence)?;
+        copy.lay(|lay| changes.latest().try_for_each(|(key, value)| lay(&key, value.as_deref())))?;
+        copy.note_sequence(sequence);
     }
     copy.finish()?;
     Ok(losses)
+}
+
+fn copy_runs(
+    found: &Found<'_>,
+    manifest: &Manifest,
+    copy: &mut Copy<'_>,
+    losses: &mut Vec<Loss>,
+) -> Result<()> {
+    let unbounded = KeyRange::unbounded();
+    for (place, partition) in manifest.partitions.iter().enumerate() {
+        let end = manifest.partitions.get(place + 1).map_or(unbounded.end(), |next| &next.start);
+        let range = KeyRange::new(&*partition.start, end);
+        for run in partition.runs.iter().rev() {
+            losses.extend(Rescue::new(found, run.id, &range).copy(copy, &run.last_key)?);
+        }
+    }
+    copy.note_sequence(manifest.progress.sequence);
+    Ok(())
 }
 
 fn read_log(database: &Path, parity: u64) -> Result<Vec<u8>> {
@@ -84,7 +111,7 @@ fn read_log(database: &Path, parity: u64) -> Result<Vec<u8>> {
     }
 }
 
-/// Replaying a generation that the tree already holds changes nothing.
+/// Replaying a generation that the runs already hold changes nothing.
 fn find_first_generation(id: DatabaseId, logs: &[Vec<u8>; 2]) -> Option<u64> {
     let last = if logs.iter().all(Vec::is_empty) { 0 } else { LAST_GENERATION_SOUGHT };
     (0..last).find(|&generation| {
@@ -103,14 +130,14 @@ fn replay(
     let (changes, mut version) = (Overlay::in_front(0), 0);
     let (mut sequence, mut gaps, mut expected) = (0, Vec::new(), 0);
     for offset in memchr::memmem::find_iter(log, &marker) {
-        let Some(mut frame) = Frame::at(log, offset, marker) else { continue };
+        let Some(frame) = Frame::at(log, offset, marker) else { continue };
         if offset != expected {
             gaps.push(expected as u64);
         }
         // The opening frame's number is a length.
         (sequence, expected) =
             (sequence.max(if offset == 0 { 0 } else { frame.number }), frame.end);
-        recovery::apply(&mut frame, &changes, &mut version)?;
+        recovery::apply(&frame, &changes, &mut version)?;
     }
     if known_length > expected as u64 {
         gaps.push(expected as u64);

@@ -1,12 +1,12 @@
-//! Walks redb's tree in key order without redb, which stops at the first bad page.
+//! Walks a damaged tree of format 1 in key order without redb, which stops at the first bad page.
 //!
 //! Each parent holds its children's checksums. A leaf is therefore used only if it is exactly the one
 //! that was committed, and a damaged branch still leads to those children that vouch for themselves.
 
 use super::node::{self, LEAF_HEADER_BYTES, Link, Node};
+use super::row::Row;
 use crate::backend::Entries;
 use crate::backend::file::disk::DiskFile;
-use crate::backend::file::packed::Row;
 use crate::backend::file::pages::layout::{self, PAGE_BYTES};
 use crate::backend::file::pages::root::Root;
 use crate::salvage::Loss;

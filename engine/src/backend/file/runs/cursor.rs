@@ -1,0 +1,112 @@
+//! A position in one run, which moves in one direction through a range.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::block::{Block, Slot};
+use super::cache::{BlockCache, Caching};
+use super::run::Run;
+use super::stream::Kind;
+use crate::{Direction, KeyRange, Result};
+
+/// What the cursors of one scan have in common.
+pub(super) struct Course<'a> {
+    pub(super) cache: &'a BlockCache,
+    pub(super) caching: Caching,
+    pub(super) range: &'a KeyRange,
+    pub(super) direction: Direction,
+}
+
+impl Course<'_> {
+    #[inline]
+    fn take_next(&self, unread: &mut Range<usize>) -> Option<usize> {
+        match self.direction {
+            Direction::Ascending => unread.next(),
+            Direction::Descending => unread.next_back(),
+        }
+    }
+
+    /// The entries of a block of data that lie in the range.
+    fn entries_within(&self, block: &Block) -> Range<usize> {
+        let (start, end) = (self.range.start(), self.range.end());
+        // Most blocks of a long scan lie wholly inside.
+        let first = if block.key(0) >= start { 0 } else { block.position(start) };
+        first..if block.key(block.len() - 1) < end { block.len() } else { block.position(end) }
+    }
+
+    /// The entries of an index that may lead into the range. The first one past its end may begin inside it.
+    fn children_within(&self, index: &Block) -> Range<usize> {
+        let within = self.entries_within(index);
+        within.start..index.len().min(within.end + 1)
+    }
+}
+
+pub(super) struct RunCursor {
+    pub(super) run: Arc<Run>,
+    unread_sections: Range<usize>,
+    index: Arc<Block>,
+    unread_blocks: Range<usize>,
+    block: Arc<Block>,
+    unread_entries: Range<usize>,
+    current: usize,
+}
+
+impl RunCursor {
+    /// A cursor on the run's first entry in the range, if it has one there.
+    pub(super) fn open(run: &Arc<Run>, course: &Course<'_>) -> Result<Option<Self>> {
+        let sections = run.sections(course.cache)?;
+        let unread_sections = course.children_within(sections);
+        // Any block serves until the first is loaded, and this one costs no allocation.
+        let Some(placeholder) = run.loaded_sections.get() else { return Ok(None) };
+        let mut cursor = Self {
+            run: Arc::clone(run),
+            unread_sections,
+            index: Arc::clone(placeholder),
+            unread_blocks: 0..0,
+            block: Arc::clone(placeholder),
+            unread_entries: 0..0,
+            current: 0,
+        };
+        Ok(cursor.advance(course)?.then_some(cursor))
+    }
+
+    #[inline]
+    pub(super) fn key(&self) -> &[u8] {
+        self.block.key(self.current)
+    }
+
+    #[inline]
+    pub(super) fn slot(&self) -> Slot<'_> {
+        self.block.slot(self.current)
+    }
+
+    /// Returns whether there was another entry.
+    #[inline]
+    pub(super) fn advance(&mut self, course: &Course<'_>) -> Result<bool> {
+        loop {
+            if let Some(entry) = course.take_next(&mut self.unread_entries) {
+                self.current = entry;
+                return Ok(true);
+            }
+            if !self.load_next_block(course)? {
+                return Ok(false);
+            }
+        }
+    }
+
+    fn load_next_block(&mut self, course: &Course<'_>) -> Result<bool> {
+        let load = |position, kind| course.cache.get(self.run.id, position, kind, course.caching);
+        loop {
+            if let Some(block) = course.take_next(&mut self.unread_blocks) {
+                self.block = load(self.index.numbers(block)?[0], Kind::Entries)?;
+                self.unread_entries = course.entries_within(&self.block);
+                return Ok(true);
+            }
+            let Some(section) = course.take_next(&mut self.unread_sections) else {
+                return Ok(false);
+            };
+            self.index = load(self.run.sections(course.cache)?.numbers(section)?[0], Kind::Index)?;
+            self.unread_blocks = course.children_within(&self.index);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Merges runs in the background, and returns the space that this frees.
+//!
+//! A delete frees space in four steps, each of which comes only when it is worth its cost:
+//!
+//! ```text
+//! tombstone in the overlay -> flushed -> merged with what it hides -> the old runs removed -> holes punched
+//! ```
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::holes;
+use super::runs::{Permission, Pressure};
+use super::store::Store;
+use crate::{Error, Result};
+
+/// With no commit for this long, the database is idle.
+const IDLE_AFTER: Duration = Duration::from_secs(1);
+const WEIGH_DELETES_EVERY: Duration = Duration::from_secs(5);
+const WORTHWHILE_BYTES: u64 = 256 << 10;
+/// Reads wait while a file is shortened, which with this much in it takes some tens of milliseconds.
+pub(super) const QUICK_TO_SHORTEN_BYTES: u64 = 8 << 20;
+/// What a merge needs beside its output: the manifest, and redb's own pages.
+const MERGE_OVERHEAD_BYTES: u64 = 256 << 10;
+/// Closing does only a few small merges. Without them a database that is opened for single commands would never merge.
+const CLOSING_MERGES: usize = 4;
+const CLOSING_MERGE_BYTES: u64 = 8 << 20;
+
+impl Store {
+    /// Sleeps for as long as there is nothing to come back to.
+    pub(super) fn keep_up_in_background(&self) {
+        let (calls, mut is_finished) = (&self.runs.merger.1, false);
+        let mut deletes_weighed = Instant::now();
+        loop {
+            let last_commit = self.layers.published();
+            let is_called = if is_finished {
+                calls.recv().is_ok()
+            } else {
+                calls.recv_timeout(IDLE_AFTER).is_ok()
+            };
+            let is_idle = !is_called && self.layers.published() == last_commit;
+            let pressure = if is_idle { Pressure::Idle } else { Pressure::Busy };
+            let outcome = Error::catch_panic("a merge", || {
+                self.may_keep_up()?;
+                if is_idle || deletes_weighed.elapsed() >= WEIGH_DELETES_EVERY {
+                    deletes_weighed = Instant::now();
+                    self.flush_heavy_deletes(pressure)?;
+                }
+                self.keep_up(pressure)
+            });
+            match outcome {
+                Ok(old_runs_are_kept) => is_finished = is_idle && !old_runs_are_kept,
+                Err(Error::Closed) => return,
+                Err(error) => return drop(self.fail(error)),
+            }
+        }
+    }
+
+    /// Called at the end of a checkpoint. By doing the work itself, it has the throttle hold writers to that pace.
+    pub(super) fn catch_up_with_upkeep(&self) -> Result<()> {
+        if self.is_short_of_space() {
+            return self.keep_up(Pressure::Short).map(drop);
+        }
+        while self.runs.is_behind()
+            && self.merge_some(Pressure::Busy, u64::MAX, &|| self.may_keep_up())?
+        {}
+        Ok(())
+    }
+
+    pub(super) fn tidy_before_closing(&self) -> Result<()> {
+        // The logs are gone, so custody can no longer be checked.
+        let permission = &|| self.check_writable();
+        for _ in 0..CLOSING_MERGES {
+            self.merge_some(Pressure::Idle, CLOSING_MERGE_BYTES, permission)?;
+        }
+        while self.runs.is_behind() && self.merge_some(Pressure::Busy, u64::MAX, permission)? {}
+        self.runs.remove_unused(permission)?;
+        if self.compacted_at.load(Relaxed) == self.checkpoints.load(Relaxed) - 1 {
+            return self.runs.tree.shorten();
+        }
+        self.return_space(Pressure::Busy, permission)
+    }
+
+    pub(super) fn may_keep_up(&self) -> Result<()> {
+        if self.is_closing() { Err(Error::Closed) } else { self.check_custody() }
+    }
+
+    fn is_short_of_space(&self) -> bool {
+        self.reserve.is_short() || self.size_limit.is_near()
+    }
+
+    /// Returns whether old snapshots keep runs that are otherwise unused.
+    fn keep_up(&self, pressure: Pressure) -> Result<bool> {
+        let pressure = if self.is_short_of_space() { Pressure::Short } else { pressure };
+        let permission = &|| self.may_keep_up();
+        while self.merge_some(pressure, u64::MAX, permission)? {}
+        let old_runs_are_kept = self.runs.remove_unused(permission)?;
+        self.return_space(pressure, permission)?;
+        self.review_space().map(|()| old_runs_are_kept)
+    }
+
+    /// Returns false if none was due that writes at most `most_bytes`.
+    pub(super) fn merge_some(
+        &self,
+        pressure: Pressure,
+        most_bytes: u64,
+        permission: Permission<'_>,
+    ) -> Result<bool> {
+        // A write to the tree that meets a full disk can only wait, and checkpoints would wait behind it.
+        let room_bytes = self.reserve.room_bytes().saturating_sub(MERGE_OVERHEAD_BYTES);
+        let has_merged = self.runs.merge_some(pressure, most_bytes.min(room_bytes), permission)?;
+        if has_merged {
+            self.rebase(false);
+            self.review_space()?;
+        }
+        Ok(has_merged)
+    }
+
+    /// Tombstones are small, so those of any amount of data may lie in an overlay that never fills.
+    fn flush_heavy_deletes(&self, pressure: Pressure) -> Result<()> {
+        if !self.has_new_deletes.swap(false, Relaxed) {
+            return Ok(());
+        }
+        let (overlay, version) = (self.layers.active(), self.runs.version());
+        let deleted = overlay.latest().filter(|(_, value)| value.is_none());
+        let freed_bytes: u64 =
+            deleted.filter_map(|(key, _)| version.weigh(&key).unwrap_or(None)).sum();
+        if freed_bytes >= WORTHWHILE_BYTES.max(version.live_bytes() / pressure.tolerance()) {
+            self.has_new_deletes.fetch_or(self.throttle.is_checkpointing(), Relaxed);
+            self.begin_checkpoint(&self.intake.lock())?;
+        }
+        Ok(())
+    }
+
+    /// Free pages are soon used again, so some are tolerated.
+    fn return_space(&self, pressure: Pressure, permission: Permission<'_>) -> Result<()> {
+        let tree = &self.runs.tree;
+        if self.is_worth_punching(pressure)? {
+            holes::punch(tree, permission)?;
+            self.free_after_punching.store(self.free_bytes()?, Relaxed);
+        }
+        // `ls` does not show holes.
+        let is_long = tree.pages.tree_bytes() > 2 * QUICK_TO_SHORTEN_BYTES + 2 * tree.used_bytes();
+        if self.must_shorten()? || is_long && tree.used_bytes() <= QUICK_TO_SHORTEN_BYTES {
+            permission()?;
+            tree.shorten()?;
+            self.free_after_shortening.store(self.free_bytes()?, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Whether a full disk could be given some of the file.
+    pub(super) fn has_space_to_return(&self) -> Result<bool> {
+        Ok(self.is_worth_punching(Pressure::Short)? || self.must_shorten()?)
+    }
+
+    fn is_worth_punching(&self, pressure: Pressure) -> Result<bool> {
+        let worthwhile_bytes =
+            WORTHWHILE_BYTES.max(self.runs.tree.used_bytes() / pressure.tolerance());
+        Ok(self.freed_since(&self.free_after_punching)? >= worthwhile_bytes)
+    }
+
+    /// Not every file system has holes.
+    fn must_shorten(&self) -> Result<bool> {
+        let worthwhile_bytes =
+            4 * WORTHWHILE_BYTES + self.runs.tree.used_bytes() / Pressure::Idle.tolerance();
+        Ok(self.reserve.is_short()
+            && self.freed_since(&self.free_after_shortening)? >= worthwhile_bytes)
+    }
+
+    /// Not every free page can be given back, so those that stayed last time do not count.
+    fn freed_since(&self, stayed_bytes: &AtomicU64) -> Result<u64> {
+        let free_bytes = self.free_bytes()?;
+        Ok(free_bytes.saturating_sub(stayed_bytes.fetch_min(free_bytes, Relaxed)))
+    }
+
+    /// What the file takes of the disk beyond what its streams need.
+    pub(super) fn free_bytes(&self) -> Result<u64> {
+        Ok(self.runs.tree.file_bytes()?.saturating_sub(self.runs.tree.used_bytes()))
+    }
+}

@@ -54,7 +54,8 @@ impl Sample {
     }
 
     fn offset_of(&self, number: i64) -> usize {
-        memchr::memmem::find(&self.bytes, &value(number)).unwrap()
+        // The rest of it may lie in another page.
+        memchr::memmem::find(&self.bytes, &value(number)[..24]).unwrap()
     }
 
     fn salvage(&self) -> (Contents, Vec<Loss>) {

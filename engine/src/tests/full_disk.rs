@@ -100,8 +100,11 @@ fn pages_that_were_freed_while_the_disk_had_room_count_once_it_has_none() {
     let disk = SimulatedDisk::new(0);
     let engine = open_on(&disk, options()).unwrap();
     (0..600).for_each(|number| add(&engine, number, 9000).unwrap());
+    // It keeps closing from returning the space.
+    let snapshot = begin(&engine);
     delete_all(&engine, 599);
     engine.close().unwrap();
+    drop(snapshot);
     let engine = open_on(&disk, options()).unwrap();
     disk.leave_free(0);
     add(&engine, 0, 700_000).unwrap();

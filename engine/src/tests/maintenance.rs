@@ -200,7 +200,8 @@ fn the_size_limit_refuses_new_data_until_deletes_make_room() {
 fn a_checkpoint_waits_out_a_full_disk_while_reads_go_on() {
     let disk = SimulatedDisk::new(0);
     let engine = open_on(&disk, small()).unwrap();
-    let add = |number| engine.scope().write(|tx| put_filler(tx, number));
+    // New data would be refused before a checkpoint had to wait, for lack of a reserve.
+    let add = |number| engine.scope().write(|tx| put_filler(tx, number).map(|()| tx.makes_room()));
     // By now the logs are as long as they get, so it is the tree that meets the full disk.
     (0..600).for_each(|number| add(number).unwrap());
     disk.set_full(true);

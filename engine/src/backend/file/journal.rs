@@ -173,9 +173,10 @@ impl Journal for FileJournal {
             store.log.remove()?;
             store.tidy_before_closing()
         });
+        let closed = store.runs.tree.close_keeping_lock();
         if flushed.is_ok() {
-            store.reserve.close();
+            store.reserve.close(store.runs.tree.file_bytes().unwrap_or(0));
         }
-        flushed.and(store.runs.tree.close())
+        flushed.and(closed).and(store.runs.tree.close())
     }
 }

@@ -108,11 +108,15 @@ impl Reserve {
     fn needed_bytes(&self, new_bytes: u64) -> u64 {
         let log_bytes = self.active_log_bytes.load(Relaxed) + self.frozen_log_bytes.load(Relaxed);
         let growth_bytes = RUN_BYTES_PER_LOG_BYTE * (log_bytes + new_bytes);
-        let used_bytes = self.used_bytes.load(Relaxed) + growth_bytes;
-        let to_merge = self.largest_merge_bytes.load(Relaxed).max(used_bytes.min(DOUBLING_BYTES));
-        let to_merge = to_merge.saturating_sub(self.free_bytes.load(Relaxed));
+        let (used_bytes, free_bytes) =
+            (self.used_bytes.load(Relaxed), self.free_bytes.load(Relaxed));
         let for_tombstones = (used_bytes / SHARE_FOR_TOMBSTONES).min(MOST_BYTES_FOR_TOMBSTONES);
-        LEAST_BYTES + new_bytes + growth_bytes + to_merge + for_tombstones
+        let page_bytes = growth_bytes + self.largest_merge_bytes.load(Relaxed) + for_tombstones;
+        let file_growth_bytes = match (page_bytes + STEP_BYTES).saturating_sub(free_bytes) {
+            0 => 0,
+            lacking_bytes => lacking_bytes.max((used_bytes + free_bytes).min(DOUBLING_BYTES)),
+        };
+        LEAST_BYTES + new_bytes + file_growth_bytes
     }
 
     /// Fails unless the reserve is, or can be made, large enough for `new_bytes` more of data.
@@ -184,8 +188,15 @@ impl Reserve {
     }
 
     /// A closed database is one file, unless the disk has been full, and the next opening may need this one.
-    pub(super) fn close(&self) {
+    /// Closing has cut off the free pages, which leaves the main file `file_bytes`.
+    pub(super) fn close(&self, file_bytes: u64) {
         let has_room = !self.has_been_short.load(Relaxed);
+        self.note_file(file_bytes, file_bytes, 0);
+        while !has_room
+            && !self.is_closed.load(Relaxed)
+            && self.held_bytes() < self.needed_bytes(0)
+            && self.grow(&mut self.file.lock(), self.held_bytes() + STEP_BYTES).is_ok()
+        {}
         let mut file = self.file.lock();
         self.is_closed.store(true, Relaxed);
         if file.take().is_some() && has_room {

@@ -220,6 +220,10 @@ impl Tree {
     }
 
     pub(super) fn close(&self) -> Result<()> {
+        self.close_keeping_lock().and(self.pages.unlock())
+    }
+
+    pub(super) fn close_keeping_lock(&self) -> Result<()> {
         let database = self.writer.lock().database.take();
         *self.pieces.write() = None;
         let was_open = database.is_some();
@@ -227,7 +231,7 @@ impl Tree {
         if was_open && closed.is_ok() {
             self.pages.keep_room_past_end();
         }
-        closed.and(self.pages.unlock())
+        closed
     }
 }
 

@@ -161,10 +161,9 @@ impl Store {
         Ok(self.freed_since(&self.free_after_punching)? >= worthwhile_bytes)
     }
 
-    /// Not every file system has holes.
+    /// Not every file system has holes. The next write may double a shortened file, so that must fit in what it frees.
     fn must_shorten(&self) -> Result<bool> {
-        let worthwhile_bytes =
-            4 * WORTHWHILE_BYTES + self.runs.tree.used_bytes() / Pressure::Idle.tolerance();
+        let worthwhile_bytes = 4 * WORTHWHILE_BYTES + self.runs.tree.used_bytes();
         Ok(self.reserve.is_short()
             && self.freed_since(&self.free_after_shortening)? >= worthwhile_bytes)
     }

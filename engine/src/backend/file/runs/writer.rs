@@ -8,13 +8,14 @@ use super::output::Output;
 use super::run::Run;
 use super::stream::{Kind, StreamWriter};
 use crate::backend::file::piece::PAYLOAD_BYTES;
-use crate::{Result, key};
+use crate::{Family, ObjectId, Result, key};
 
 /// A block is made as large as will compress into about one piece, which is what a lookup must read anyway.
 const LARGEST_BLOCK_BYTES: usize = 4 * PAYLOAD_BYTES;
 /// A section ends once its filter or its index fills about a piece.
 const SECTION_HASHES: usize = 2400;
 const SECTION_INDEX_BYTES: usize = 3600;
+const CATALOG_ZONE: &[u8] = &[ObjectId::SYSTEM.0 as u8, Family::CATALOG.0];
 
 pub(super) struct RunWriter {
     stream: StreamWriter,
@@ -91,7 +92,7 @@ impl RunWriter {
             (None, None) => Slot::Tombstone,
         };
         self.entries.add(key, slot);
-        self.holds_catalog |= key::is_in_catalog(key);
+        self.holds_catalog |= key::zone(key) == Some(CATALOG_ZONE);
         key.clone_into(&mut self.last_key);
         self.add_to_filter(key);
         // Alone in its block, a large value has its true weight in the index.

@@ -271,11 +271,14 @@ fn faults_in_series_are_named() {
 fn a_flipped_bit_on_the_disk_names() {
     let disk = SimulatedDisk::new(0);
     let engine = filled(open_on(&disk, options()).unwrap());
-    let filler = "db.z.insertMany([".to_owned()
-        + &format!("{{text: '{}'}},", "x".repeat(900)).repeat(40)
-        + "])";
-    mongo(&Session::new(&engine), &filler).unwrap();
-    mongo(&Session::new(&engine), "db.z.insertOne({text: 'needle'})").unwrap();
+    // Text that does not compress keeps the needle legible, and its page apart from other objects.
+    let mut random = fastrand::Rng::with_seed(0);
+    for number in 0..40 {
+        let noise = String::from_iter((0..900).map(|_| random.alphanumeric()));
+        let needle = if number == 20 { "needle" } else { "" };
+        let insert = format!("db.z.insertOne({{_id: {number}, text: '{needle}{noise}'}})");
+        mongo(&Session::new(&engine), &insert).unwrap();
+    }
     engine.close().unwrap();
     disk.tamper("db", |file| {
         let place = file.windows(6).position(|bytes| bytes == b"needle").unwrap();

@@ -127,7 +127,7 @@ impl Reserve {
         }
         let mut file = self.file.lock();
         // Without a margin, the disk would be full for one write and not for the next.
-        let margin = if self.is_short() { 2 * STEP_BYTES } else { 0 };
+        let margin = if self.is_short() { 2 * STEP_BYTES } else { STEP_BYTES };
         match self.grow(&mut file, (needed_bytes + margin).next_multiple_of(STEP_BYTES)) {
             Err(cause) if space::is_exhausted(&cause) => {
                 self.set_short(true);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::clients::reply_bytes;
 use crate::load::{Pace, Timing};
 use crate::peers::{self, Instance, Peer, Setup};
 use crate::process::{self, Usage};
@@ -16,6 +17,7 @@ use crate::report::{Metric, Run};
 use crate::settings::{Contest, Durability, Settings, name};
 
 const MEGABYTE: f64 = 1e6;
+const PROBING_READS: usize = 1000;
 const FEWEST_FOR_PERCENTILES: u64 = 100;
 
 /// A started peer.
@@ -25,6 +27,8 @@ pub(crate) struct Contender {
     folder: TempDir,
     /// Whether it has had the long warm-up of a peer that starts cold.
     is_warm: bool,
+    /// Whether Linux counts its replies as written: it does for `write`, but not for `send`.
+    writes_replies: bool,
 }
 
 impl Contender {
@@ -38,6 +42,48 @@ impl Contender {
 
     pub(crate) fn usage(&self) -> Result<Usage> {
         Usage::of(&self.processes())
+    }
+
+    /// Finds out whether replies must be taken from its bytes written. `read` must change nothing.
+    pub(crate) fn learn_how_it_replies(
+        &mut self,
+        mut read: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        process::wait_until_quiet(&self.processes())?;
+        let (written, replies) = (self.usage()?.written_bytes, reply_bytes());
+        (0..PROBING_READS).try_for_each(|_| read())?;
+        // The last reply may not be counted yet.
+        self.writes_replies =
+            self.usage()?.written_bytes - written >= (reply_bytes() - replies) * 9 / 10;
+        Ok(())
+    }
+
+    /// Runs `work` and waits for the merging that it causes. `items` says how much was done.
+    /// The rate ends with the last answer, but the CPU and the bytes written include the work left over.
+    fn with_merging(
+        &self,
+        quiet: Duration,
+        work: impl FnOnce() -> Result<Timing>,
+        items: impl Fn(&Timing) -> f64,
+    ) -> Result<(Timing, Figures)> {
+        let (before, replies_before) = (self.usage()?, reply_bytes());
+        let timing = work()?;
+        process::wait_until_merged(&self.processes(), quiet)?;
+        let replies = if self.writes_replies { reply_bytes() - replies_before } else { 0 };
+        let written = (self.usage()?.written_bytes - before.written_bytes).saturating_sub(replies);
+        let mut figures = costs(self, before, items(&timing), timing.elapsed)?;
+        figures.push((Metric::WrittenBytes, written as f64 / items(&timing)));
+        Ok((timing, figures))
+    }
+
+    /// The space that each of `items` takes while it is served, and the peak of memory so far.
+    pub(crate) fn footprint(&self, items: f64) -> Result<Figures> {
+        let stored =
+            process::allocated_bytes(&self.folder.path().join(peers::DATA), self.peer.logs)?;
+        Ok(vec![
+            (Metric::StoredBytes, stored as f64 / items),
+            (Metric::PeakMemory, self.usage()?.peak_bytes as f64 / MEGABYTE),
+        ])
     }
 
     pub(crate) fn settle(&self) -> Result<()> {
@@ -65,7 +111,7 @@ pub(crate) type Figures = Vec<(Metric, f64)>;
 pub(crate) struct Arena<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) contest: Contest,
-    durability: Durability,
+    pub(crate) durability: Durability,
     contenders: Vec<Contender>,
     run: &'a mut Run,
 }
@@ -92,7 +138,8 @@ impl<'a> Arena<'a> {
             let (folder, start) = (tempfile::tempdir_in(&settings.output)?, Instant::now());
             let instance = (peer.start)(&Setup { folder: folder.path(), durability })?;
             let started = (Metric::StartTime, start.elapsed().as_secs_f64() * 1e3);
-            let contender = Contender { instance, peer, folder, is_warm: false };
+            let contender =
+                Contender { instance, peer, folder, is_warm: false, writes_replies: false };
             if arena.wants_once("idle")
                 && !contest.only_reads()
                 && !contender.instance.servers.is_empty()
@@ -134,6 +181,25 @@ impl<'a> Arena<'a> {
         Ok(())
     }
 
+    /// One turn in which each contender stores `items`, and all that it has buffered. Latencies are of batches.
+    pub(crate) fn load(
+        &mut self,
+        items: f64,
+        load: impl Fn(&Contender) -> Result<Timing>,
+    ) -> Result<()> {
+        let quiet = self.settings.quiet;
+        self.each("load", |_, contender| {
+            let work = || {
+                let timing = load(contender)?;
+                (contender.instance.flush)()?;
+                thread::sleep(contender.instance.buffers_for);
+                Ok(timing)
+            };
+            let (timing, costs) = contender.with_merging(quiet, work, |_| items)?;
+            Ok([costs, contender.footprint(items)?, percentiles(&timing)].concat())
+        })
+    }
+
     /// A round to warm up, the measured rounds flat out, and then one at half the slowest contender's rate.
     /// `work` gets a seed that is the same for all in a round.
     pub(crate) fn rounds<C>(
@@ -146,8 +212,10 @@ impl<'a> Arena<'a> {
             return Ok(());
         }
         eprintln!("{}, {}: {workload}", name(&self.contest), name(&self.durability));
-        let (turn, mut slowest, mut clients) = (self.settings.turn, f64::INFINITY, Vec::new());
-        let cold_start = self.settings.cold_start;
+        let (turn, mut slowest, mut clients) =
+            (self.settings.turn_of(workload), f64::INFINITY, Vec::new());
+        let (cold_start, quiet) = (self.settings.cold_start, self.settings.quiet);
+        let pays_for_merging = self.contest.is_orders();
         self.each(workload, |position, contender| {
             let mut connected = connect(position, contender)?;
             let warm_up = match contender.instance.starts_cold {
@@ -157,17 +225,26 @@ impl<'a> Arena<'a> {
             };
             work(&mut connected, Pace::FlatOut(warm_up), 0)?;
             contender.finish_turn()?;
+            if pays_for_merging {
+                process::wait_until_merged(&contender.processes(), quiet)?;
+            }
             clients.push(connected);
             Ok(Vec::new())
         })?;
         for round in 1..=u64::from(self.settings.rounds) {
             self.each(workload, |position, contender| {
-                let before = contender.usage()?;
-                let timing = work(&mut clients[position], Pace::FlatOut(turn), round)?;
-                contender.finish_turn()?;
-                let figures =
-                    costs(contender, before, timing.latencies.len() as f64, timing.elapsed)?;
-                slowest = slowest.min(timing.latencies.len() as f64 / timing.elapsed.as_secs_f64());
+                let mut work = || work(&mut clients[position], Pace::FlatOut(turn), round);
+                let operations = |timing: &Timing| timing.latencies.len() as f64;
+                let (timing, figures) = if pays_for_merging {
+                    contender.with_merging(quiet, work, operations)?
+                } else {
+                    let before = contender.usage()?;
+                    let timing = work()?;
+                    contender.finish_turn()?;
+                    let figures = costs(contender, before, operations(&timing), timing.elapsed)?;
+                    (timing, figures)
+                };
+                slowest = slowest.min(operations(&timing) / timing.elapsed.as_secs_f64());
                 Ok(figures)
             })?;
         }
@@ -176,11 +253,7 @@ impl<'a> Arena<'a> {
                 return Ok(Vec::new());
             }
             let timing = work(&mut clients[position], Pace::Fixed(turn, slowest / 2.0), u64::MAX)?;
-            if timing.latencies.len() < FEWEST_FOR_PERCENTILES {
-                return Ok(Vec::new());
-            }
-            let at = |quantile| timing.latencies.value_at_quantile(quantile) as f64;
-            Ok(vec![(Metric::Median, at(0.5)), (Metric::Tail, at(0.99))])
+            Ok(percentiles(&timing))
         })
     }
 
@@ -261,6 +334,14 @@ pub(crate) fn costs(
         (Metric::Rate, operations / elapsed.as_secs_f64()),
         (Metric::Cpu, cpu.as_secs_f64() * 1e6 / operations),
     ])
+}
+
+fn percentiles(timing: &Timing) -> Figures {
+    if timing.latencies.len() < FEWEST_FOR_PERCENTILES {
+        return Vec::new();
+    }
+    let at = |quantile| timing.latencies.value_at_quantile(quantile) as f64;
+    vec![(Metric::Median, at(0.5)), (Metric::Tail, at(0.99))]
 }
 
 fn idle(contender: &Contender, length: Duration) -> Result<Figures> {

@@ -9,6 +9,7 @@ mod contest;
 mod data;
 mod keys;
 mod load;
+mod orders;
 mod peers;
 mod postgres;
 mod process;

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
 const LONGEST_START: Duration = Duration::from_secs(600);
+const LONGEST_MERGE: Duration = Duration::from_secs(1800);
 
 /// Dropping it kills it.
 pub(crate) struct Server(Child);
@@ -79,7 +80,8 @@ pub(crate) struct Usage {
     pub(crate) cpu: Duration,
     pub(crate) resident_bytes: u64,
     pub(crate) peak_bytes: u64,
-    /// Sent to the disk, which is what wears flash out.
+    /// Passed to `write` and its kin, which for some servers includes their replies. Linux's other count,
+    /// `write_bytes`, can be several times what the device sees.
     pub(crate) written_bytes: u64,
 }
 
@@ -97,7 +99,7 @@ impl Usage {
             }
             usage.resident_bytes += number_after("VmRSS:", &status)? * 1024;
             usage.peak_bytes += number_after("VmHWM:", &status)? * 1024;
-            usage.written_bytes += number_after("write_bytes:", &io)?;
+            usage.written_bytes += number_after("wchar:", &io)?;
         }
         Ok(usage)
     }
@@ -115,6 +117,30 @@ fn number_after(label: &str, text: &str) -> Result<u64> {
 pub(crate) fn wait_until_quiet(processes: &[u32]) -> Result<()> {
     // An idle Cassandra uses over a tenth of a core.
     wait_until_below(processes, Duration::from_millis(40), Duration::from_millis(200))
+}
+
+/// Waits until `processes` have done next to nothing for `quiet` on end, so that no merge is left unpaid.
+pub(crate) fn wait_until_merged(processes: &[u32], quiet: Duration) -> Result<()> {
+    const LOOK: Duration = Duration::from_millis(500);
+    const IDLE_BYTES: u64 = 64 << 10;
+    let start = Instant::now();
+    let (mut last_busy, mut before) = (start, Usage::of(processes)?);
+    while last_busy.elapsed() < quiet {
+        ensure!(
+            start.elapsed() < LONGEST_MERGE,
+            "the server is still busy after {LONGEST_MERGE:?}"
+        );
+        thread::sleep(LOOK);
+        let after = Usage::of(processes)?;
+        // A merge that waits for the disk takes little CPU, but it writes.
+        if after.cpu - before.cpu > LOOK / 5
+            || after.written_bytes - before.written_bytes > IDLE_BYTES
+        {
+            last_busy = Instant::now();
+        }
+        before = after;
+    }
+    Ok(())
 }
 
 /// A quicker look, for processes that do nothing at all when idle.

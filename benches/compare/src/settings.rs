@@ -10,13 +10,18 @@ use serde::Serialize;
 
 use crate::{peers, workloads};
 
+/// The workloads that the full profile gives long turns, besides YCSB's.
+const HEADLINES: [&str; 6] =
+    ["mixed", "queue", "by-site", "last-values", "all-hosts", "64-writers"];
+const HEADLINE_SECONDS: f64 = 10.0;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Profile {
     /// Trefoil alone, on little data: shows that everything runs and answers rightly
     Smoke,
     /// About five minutes on two cores, with every peer
     Quick,
-    /// About twenty minutes: long enough for checkpoints and for the JVM's compiler
+    /// Over an hour: data past the memory, and turns long enough for merges and for the JVM's compiler
     Full,
 }
 
@@ -32,6 +37,12 @@ pub(crate) enum Contest {
     CpuSeries,
     /// Decimal sensor readings, over HTTP
     SensorSeries,
+    /// Orders with random ids and two indexes, as documents
+    Orders,
+    /// The same orders, as rows
+    OrderRows,
+    /// Many devices with a reading a minute, over HTTP
+    Fleet,
     /// Documents, in process
     EmbeddedDocuments,
     /// Rows, in process
@@ -52,6 +63,10 @@ impl Contest {
     /// Whether nothing but reads is timed, so that one durability is enough.
     pub(crate) fn only_reads(self) -> bool {
         matches!(self, Self::Python | Self::Across)
+    }
+
+    pub(crate) fn is_orders(self) -> bool {
+        matches!(self, Self::Orders | Self::OrderRows)
     }
 }
 
@@ -96,12 +111,12 @@ pub(crate) struct Choices {
     #[arg(long, value_enum, value_delimiter = ',')]
     contest: Vec<Contest>,
 
-    /// Run only these workloads; data is loaded in any case
+    /// Run only these workloads; the data that they need is loaded in any case
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(workloads::names()))]
     workload: Vec<String>,
 
-    /// Start only these peers beside Trefoil
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(peers::names()))]
+    /// Start only these peers beside Trefoil; `trefoil` runs it alone
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(peers::names().chain([peers::TREFOIL])))]
     peer: Vec<String>,
 
     /// Run only at this durability
@@ -111,9 +126,17 @@ pub(crate) struct Choices {
     #[arg(long, value_enum, default_value = "zipfian")]
     distribution: Distribution,
 
-    /// How many records of 1 KB are loaded; each round of a series contest writes ten times as many lines
+    /// How many orders, or records of 1 KB, are loaded; each round of a series contest writes ten times as many lines
     #[arg(long, value_parser = clap::value_parser!(i64).range(200..))]
     size: Option<i64>,
+
+    /// How many devices the fleet has
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    devices: Option<u32>,
+
+    /// How many values the fleet sends in all, rounded to whole minutes
+    #[arg(long)]
+    values: Option<usize>,
 
     /// How many clients work at once
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -140,8 +163,14 @@ pub(crate) struct Settings {
     pub(crate) size: i64,
     /// The smaller of the two loads under a small budget.
     pub(crate) growth_size: i64,
+    pub(crate) orders: i64,
+    pub(crate) devices: usize,
+    pub(crate) values: usize,
     pub(crate) clients: usize,
     pub(crate) turn: Duration,
+    headline_turn: Duration,
+    /// How long a server must do nothing for its merging to count as done.
+    pub(crate) quiet: Duration,
     /// The first warm-up of a peer that starts cold.
     pub(crate) cold_start: Duration,
     pub(crate) rounds: u32,
@@ -160,6 +189,12 @@ impl Choices {
             Profile::Smoke => (200, 200, 0.02, 1, 0),
             Profile::Quick => (8_000, 8_000, 0.2, 2, 1),
             Profile::Full => (60_000, 30_000, 1.3, 2, 25),
+        };
+        let (orders, devices, values, headline_seconds, quiet_seconds) = match self.profile {
+            Profile::Smoke => (200, 20, 6_000, seconds, 0),
+            Profile::Quick => (20_000, 5_000, 1_500_000, seconds, 2),
+            // The orders take four times Trefoil's default memory.
+            Profile::Full => (2_500_000, 50_000, 15_000_000, HEADLINE_SECONDS, 3),
         };
         let seconds = self.seconds.unwrap_or(seconds);
         ensure!(seconds > 0.0 && seconds <= 3600.0, "--seconds must be above 0, and at most 3600");
@@ -181,6 +216,11 @@ impl Choices {
             distribution: self.distribution,
             size: self.size.unwrap_or(size),
             growth_size: self.size.unwrap_or(growth_size),
+            orders: self.size.unwrap_or(orders),
+            devices: self.devices.unwrap_or(devices) as usize,
+            values: self.values.unwrap_or(values),
+            headline_turn: Duration::from_secs_f64(self.seconds.unwrap_or(headline_seconds)),
+            quiet: Duration::from_secs(quiet_seconds),
             cold_start: Duration::from_secs(cold_start),
             clients: self.clients.into(),
             turn: Duration::from_secs_f64(seconds),
@@ -194,6 +234,14 @@ impl Choices {
 }
 
 impl Settings {
+    pub(crate) fn turn_of(&self, workload: &str) -> Duration {
+        if workload.starts_with("ycsb-") || HEADLINES.contains(&workload) {
+            self.headline_turn
+        } else {
+            self.turn
+        }
+    }
+
     pub(crate) fn wants_workload(&self, name: &str) -> bool {
         self.workloads.iter().any(|chosen| chosen == name)
     }

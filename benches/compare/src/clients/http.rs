@@ -94,6 +94,31 @@ impl Client {
         }
     }
 
+    /// The mean temperature at each of the fleet's sites, for each hour.
+    pub(crate) fn means_by_site(&self, hours: i64) -> Result<Digest> {
+        let end = START + hours * 3600;
+        match self.dialect {
+            Dialect::InfluxQl => self.influxql(&format!(
+                "SELECT mean(temp) FROM fleet WHERE time >= {START}s AND time < {end}s GROUP BY time(1h), site"
+            ), 3600),
+            // Every device has as many readings, so the mean of their means is the site's.
+            Dialect::MetricsQl => self.metricsql("avg(avg_over_time(fleet_temp[1h])) by (site)", 3600, end),
+        }
+    }
+
+    /// The last temperature of each of the fleet's devices.
+    pub(crate) fn last_values(&self, hours: i64) -> Result<Digest> {
+        let span = hours * 3600;
+        match self.dialect {
+            Dialect::InfluxQl => {
+                self.influxql("SELECT last(temp) FROM fleet GROUP BY device", span)
+            }
+            Dialect::MetricsQl => {
+                self.metricsql(&format!("last_over_time(fleet_temp[{hours}h])"), span, START + span)
+            }
+        }
+    }
+
     fn influxql(&self, text: &str, step: i64) -> Result<Digest> {
         Ok(self.influxql_values(text, step)?.into_iter().collect())
     }
@@ -160,12 +185,15 @@ struct Series<Row> {
 
 #[derive(Deserialize, Default)]
 struct Tags {
+    #[serde(alias = "device")]
     host: Option<String>,
+    site: Option<String>,
 }
 
 impl Tags {
-    /// An answer about the first host alone need not name it.
+    /// The number of the host, or else of the site. An answer about the first host alone need not name it.
     fn host(&self) -> Result<usize> {
-        Ok(self.host.as_ref().map_or(Ok(0), |name| name.trim_start_matches("host_").parse())?)
+        let Some(name) = self.host.as_ref().or(self.site.as_ref()) else { return Ok(0) };
+        Ok(name.trim_start_matches(|letter: char| !letter.is_ascii_digit()).parse()?)
     }
 }

@@ -7,12 +7,39 @@ pub(crate) mod cql;
 pub(crate) mod http;
 pub(crate) mod mongo;
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use anyhow::{Result, bail};
 
 use crate::data::Record;
+use crate::orders::Order;
+
+static REPLY_BYTES: AtomicU64 = AtomicU64::new(0);
+
+/// All that the MongoDB and CQL clients have received so far.
+pub(crate) fn reply_bytes() -> u64 {
+    REPLY_BYTES.load(Ordering::Relaxed)
+}
+
+fn count_reply(bytes: usize) {
+    REPLY_BYTES.fetch_add(bytes as u64, Ordering::Relaxed);
+}
 
 /// How long the records of [`Records::insert_expiring`] live.
 pub(crate) const LIFETIME_SECONDS: i32 = 1;
+
+/// One connection to a collection or table of [`Order`]s, and to a queue of numbered jobs.
+pub(crate) trait Orders: Send {
+    fn create_orders(&mut self) -> Result<()>;
+    fn insert_orders(&mut self, orders: &[Order]) -> Result<()>;
+    /// Reads the whole order by its id, and fails if anything but its status has changed.
+    fn status(&mut self, order: &Order) -> Result<Option<&'static str>>;
+    fn set_status(&mut self, order: &Order, status: &str) -> Result<()>;
+    fn is_in_indexes(&mut self, order: &Order) -> Result<bool>;
+    fn push(&mut self, job: i64) -> Result<()>;
+    /// Removes the job with the lowest number.
+    fn pop(&mut self) -> Result<i64>;
+}
 
 /// One connection to a collection or table of [`Record`]s. Only servers need the methods with defaults.
 pub(crate) trait Records: Send {

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{BOTH, Instance, Peer, Setup, connector};
 use crate::clients::cql::Client;
@@ -19,7 +19,9 @@ const REMEDY: &str = "install JDK 17 and Maven, which fetches Cassandra";
 const JVM_FLAGS: &str = "-XX:+UseG1GC -XX:+ParallelRefProcEnabled -XX:MaxTenuringThreshold=2 \
     -XX:G1HeapRegionSize=16m -XX:+UnlockExperimentalVMOptions -XX:G1NewSizePercent=50 \
     -XX:MaxGCPauseMillis=300 -XX:InitiatingHeapOccupancyPercent=70";
+/// Linux does not count a mapped commit log as written, so this one uses direct I/O.
 const STORAGE: &str = "\
+commitlog_disk_access_mode: direct
 memtable: {configurations: {default: {class_name: TrieMemtable}}}
 memtable_allocation_type: offheap_objects
 storage_compatibility_mode: NONE
@@ -27,7 +29,7 @@ sstable: {selected_format: bti}";
 
 pub(super) const PEER: Peer = Peer {
     name: "cassandra",
-    contests: &[Contest::Rows],
+    contests: &[Contest::Rows, Contest::OrderRows],
     durabilities: BOTH,
     programs: &[("java", REMEDY), ("mvn", REMEDY)],
     logs: &["commitlog", "saved_caches"],
@@ -48,12 +50,31 @@ fn start(&Setup { folder, durability }: &Setup) -> Result<Instance> {
 }
 
 fn run(folder: &Path, durability: Durability) -> Result<Instance> {
-    let port = free_port()?;
+    let (port, jmx_port) = (free_port()?, free_port()?);
+    let flags = format!("{JVM_FLAGS} -Dcassandra.jmx.local.port={jmx_port}");
     let mut command = Command::new(SCRIPT);
-    command.arg(folder).arg(port.to_string()).env("JVM_FLAGS", JVM_FLAGS).env("MORE_YAML", STORAGE);
+    command.arg(folder).arg(port.to_string()).env("JVM_FLAGS", flags).env("MORE_YAML", STORAGE);
     command
         .env("COMMITLOG_SYNC", if durability == Durability::Synced { "batch" } else { "periodic" });
     let connect = move || Client::connect(port);
     let servers = vec![Server::start(&mut command, folder, connect)?];
-    Ok(Instance { servers, rows: connector(connect), starts_cold: true, ..Instance::default() })
+    let folder = folder.to_owned();
+    Ok(Instance {
+        servers,
+        rows: connector(connect),
+        cql_port: Some(port),
+        flush: Box::new(move || flush(&folder, jmx_port)),
+        starts_cold: true,
+        ..Instance::default()
+    })
+}
+
+/// `nodetool flush`, which writes the memtables out.
+fn flush(folder: &Path, jmx_port: u16) -> Result<()> {
+    let mut command = Command::new("java");
+    command.current_dir(folder).arg(format!("-Duser.home={}", folder.display()));
+    command.args(["-cp", "lib/*", "org.apache.cassandra.tools.NodeTool", "-h", "127.0.0.1"]);
+    let output = command.args(["-p", &jmx_port.to_string(), "flush", "bench"]).output()?;
+    ensure!(output.status.success(), "nodetool: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
 }

@@ -13,6 +13,7 @@ mod victoria_metrics;
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
@@ -40,6 +41,9 @@ pub(crate) static ALL: &[Peer] = &[
     sqlite::PEER,
     redb::PEER,
 ];
+
+/// What a peer in this process may cache or map: Trefoil's default budget.
+const MEMORY_BYTES: usize = 256 << 20;
 
 const BOTH: &[Durability] = &[Durability::Synced, Durability::Relaxed];
 
@@ -70,9 +74,12 @@ pub(crate) struct Instance {
     /// For work that needs more of MongoDB's protocol than `documents` offers.
     pub(crate) mongo_port: Option<u16>,
     pub(crate) rows: Call<Box<dyn Records>>,
+    pub(crate) cql_port: Option<u16>,
     pub(crate) points: Call<http::Client>,
     /// Has it store what it has only buffered. This is charged to the writes.
     pub(crate) flush: Call<()>,
+    /// How long after `flush` its data may still be only in memory.
+    pub(crate) buffers_for: Duration,
     /// Like `compact`, for a peer that does it while it runs. No write is charged its CPU.
     pub(crate) merge: Option<Call<()>>,
     /// Shrinks its files once it has stopped, if its manual gives a way. It must hold no connection.
@@ -87,9 +94,11 @@ impl Default for Instance {
             servers: Vec::new(),
             documents: Box::new(|| bail!("it has no documents")),
             mongo_port: None,
+            cql_port: None,
             rows: Box::new(|| bail!("it has no rows")),
             points: Box::new(|| bail!("it has no points")),
             flush: Box::new(|| Ok(())),
+            buffers_for: Duration::ZERO,
             merge: None,
             compact: None,
             starts_cold: false,

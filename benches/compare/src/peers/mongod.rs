@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::Result;
+use bson::rawdoc;
 
 use super::{BOTH, DATA, Instance, Peer, Setup, connector};
 use crate::clients::mongo::Client;
@@ -12,7 +13,7 @@ use crate::settings::Contest;
 
 pub(super) const PEER: Peer = Peer {
     name: "mongod",
-    contests: &[Contest::Documents, Contest::Python],
+    contests: &[Contest::Documents, Contest::Orders, Contest::Python],
     durabilities: BOTH,
     programs: &[("mongod", "install MongoDB's own package, or conda-forge's mongodb")],
     logs: &["journal", "diagnostic.data"],
@@ -33,6 +34,8 @@ fn start(&Setup { folder, durability }: &Setup) -> Result<Instance> {
         servers,
         documents: connector(connect),
         mongo_port: Some(port),
+        // A checkpoint. Until the next, up to a minute of writes is only in the journal.
+        flush: Box::new(move || connect()?.command_in("admin", rawdoc! { "fsync": 1 }).map(drop)),
         ..Instance::default()
     })
 }

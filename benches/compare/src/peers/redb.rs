@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
 use super::embedded::AsDocument;
-use super::{BOTH, DATA, Instance, Peer, Setup, connector};
+use super::{BOTH, DATA, Instance, MEMORY_BYTES, Peer, Setup, connector};
 use crate::clients::Records;
 use crate::data::Record;
 use crate::settings::{Contest, Durability};
@@ -25,7 +25,8 @@ pub(super) const PEER: Peer = Peer {
 };
 
 fn start(&Setup { folder, durability }: &Setup) -> Result<Instance> {
-    let database = Arc::new(Database::create(folder.join(DATA))?);
+    let database =
+        Arc::new(Database::builder().set_cache_size(MEMORY_BYTES).create(folder.join(DATA))?);
     let documents = connector(move || Ok(Client { database: Arc::clone(&database), durability }));
     Ok(Instance { documents, ..Instance::default() })
 }

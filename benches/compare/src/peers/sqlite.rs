@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Row, ToSql, params_from_iter};
 
 use super::embedded::AsDocument;
-use super::{BOTH, DATA, Instance, Peer, Setup, connector};
+use super::{BOTH, DATA, Instance, MEMORY_BYTES, Peer, Setup, connector};
 use crate::clients::{Records, cql};
 use crate::data::{FIELDS, Record};
 use crate::settings::{Contest, Durability};
@@ -48,7 +48,7 @@ fn open(path: &Path, durability: Durability) -> Result<Connection> {
         if durability == Durability::Synced { "FULL" } else { "NORMAL" },
     )?;
     // A connection drops its own cache whenever another writes, and mapped pages are shared.
-    connection.pragma_update(None, "mmap_size", 1_i64 << 30)?;
+    connection.pragma_update(None, "mmap_size", MEMORY_BYTES as i64)?;
     Ok(connection)
 }
 

@@ -11,7 +11,9 @@ use super::{BOTH, DATA, Instance, Peer, Setup, TREFOIL, connector};
 use crate::clients::http::{self, Dialect};
 use crate::clients::{cql, mongo};
 use crate::process::{Server, free_port};
-use crate::settings::Contest::{Across, CpuSeries, Documents, Iot, Python, Rows, SensorSeries};
+use crate::settings::Contest::{
+    Across, CpuSeries, Documents, Fleet, Iot, OrderRows, Orders, Python, Rows, SensorSeries,
+};
 use crate::settings::{Durability, name};
 
 /// Bulk points are folded a second after they are written, and no call hastens that.
@@ -19,7 +21,7 @@ const UNTIL_FOLDING: Duration = Duration::from_secs(1);
 
 pub(super) const PEER: Peer = Peer {
     name: TREFOIL,
-    contests: &[Documents, Rows, CpuSeries, SensorSeries, Iot, Across],
+    contests: &[Documents, Rows, CpuSeries, SensorSeries, Orders, OrderRows, Fleet, Iot, Across],
     durabilities: BOTH,
     programs: &[],
     logs: &[],
@@ -59,6 +61,7 @@ fn serve(
         servers: vec![Server::start(&mut command, folder, || cql::Client::connect(cql))?],
         documents: connector(move || mongo::Client::connect(mongo, durability)),
         mongo_port: Some(mongo),
+        cql_port: Some(cql),
         rows: connector(move || cql::Client::connect(cql)),
         points: Box::new(move || http::Client::connect(influx, Dialect::InfluxQl)),
         flush: Box::new(|| {

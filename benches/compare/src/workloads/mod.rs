@@ -1,8 +1,10 @@
 //! The work that each contest does.
 
 mod across;
+mod fleet;
 mod growth;
 mod iot;
+mod orders;
 mod python;
 pub(crate) mod records;
 mod series;
@@ -18,6 +20,11 @@ use crate::settings::{Contest, Settings, name};
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     let others = [
+        "load",
+        "mixed",
+        "queue",
+        "by-site",
+        "last-values",
         "aggregate",
         "by-index",
         "add-to-set",
@@ -36,11 +43,16 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 
 pub(crate) fn run_all(settings: &Settings, run: &mut Run) -> Result<()> {
     for &contest in &settings.contests {
-        // One durability is enough where Trefoil meets only itself, and InfluxDB has only one.
-        let is_alone = matches!(contest, Contest::ThreeWays | Contest::Growth | Contest::Iot);
-        for &durability in &settings.durabilities
-            [..if is_alone || contest.only_reads() { 1 } else { settings.durabilities.len() }]
-        {
+        let chosen = &settings.durabilities[..];
+        // One durability is enough where Trefoil meets only itself, and for the long loads.
+        // InfluxDB is only synced, and VictoriaMetrics only relaxed.
+        let durabilities = match contest {
+            Contest::Fleet => &chosen[chosen.len() - 1..],
+            Contest::ThreeWays | Contest::Growth | Contest::Iot => &chosen[..1],
+            _ if contest.only_reads() || contest.is_orders() => &chosen[..1],
+            _ => chosen,
+        };
+        for &durability in durabilities {
             eprintln!("{}, {}", name(&contest), name(&durability));
             let outcome = match contest {
                 Contest::ThreeWays => three_ways::run(settings, durability, run),
@@ -49,6 +61,8 @@ pub(crate) fn run_all(settings: &Settings, run: &mut Run) -> Result<()> {
                     match contest {
                         Contest::CpuSeries => series::run(&mut arena, CPU),
                         Contest::SensorSeries => series::run(&mut arena, SENSOR),
+                        Contest::Orders | Contest::OrderRows => orders::run(&mut arena),
+                        Contest::Fleet => fleet::run(&mut arena),
                         Contest::Iot => iot::run(&mut arena),
                         Contest::Python => python::run(&mut arena),
                         Contest::Across => across::run(&mut arena),

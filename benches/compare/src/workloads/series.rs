@@ -70,7 +70,7 @@ pub(super) fn run(arena: &mut Arena, shape: Shape) -> Result<()> {
     Ok(())
 }
 
-fn check(found: Digest, expected: Digest) -> Result<()> {
+pub(super) fn check(found: Digest, expected: Digest) -> Result<()> {
     ensure!(expected.matches(found), "the answer comes to {found:?}, not {expected:?}");
     Ok(())
 }

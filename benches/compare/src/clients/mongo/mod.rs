@@ -1,5 +1,7 @@
 //! MongoDB's OP_MSG, and the commands that the workloads send with it.
 
+mod orders;
+
 use std::io::{BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
@@ -7,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use bson::{DateTime, RawArrayBuf, RawDocument, RawDocumentBuf, cstr, rawdoc};
 use bytes::BufMut;
 
-use super::{LIFETIME_SECONDS, Records};
+use super::{LIFETIME_SECONDS, Records, count_reply};
 use crate::data::{FIELDS, Record};
 use crate::settings::Durability;
 
@@ -29,8 +31,16 @@ impl Client {
         client.command(rawdoc! { "hello": 1 }).map(|_| client)
     }
 
-    pub(crate) fn command(&mut self, mut command: RawDocumentBuf) -> Result<RawDocumentBuf> {
-        command.append(cstr!("$db"), "bench");
+    pub(crate) fn command(&mut self, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
+        self.command_in("bench", command)
+    }
+
+    pub(crate) fn command_in(
+        &mut self,
+        database: &str,
+        mut command: RawDocumentBuf,
+    ) -> Result<RawDocumentBuf> {
+        command.append(cstr!("$db"), database);
         let mut message = Vec::with_capacity(PREAMBLE_BYTES + command.as_bytes().len());
         for word in [message.capacity() as i32, 1, 0, OP_MSG, 0] {
             message.put_i32_le(word);
@@ -44,6 +54,7 @@ impl Client {
         let mut body =
             vec![0; u32::from_le_bytes(preamble[..4].try_into()?) as usize - PREAMBLE_BYTES];
         self.stream.read_exact(&mut body)?;
+        count_reply(preamble.len() + body.len());
         let reply = RawDocumentBuf::from_bytes(body)?;
         ensure!(
             reply.get_f64("ok")? == 1.0 && reply.get("writeErrors")?.is_none(),

@@ -1,5 +1,7 @@
 //! Cassandra's native protocol, version 4, and the prepared statements that the workloads send with it.
 
+mod orders;
+
 use std::collections::HashMap;
 use std::io::{BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -10,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{LIFETIME_SECONDS, Records};
+use super::{LIFETIME_SECONDS, Records, count_reply};
 use crate::data::{FIELDS, Record};
 
 const VERSION: u8 = 4;
@@ -22,16 +24,22 @@ const EXECUTE: u8 = 0x0a;
 const CONSISTENCY_ONE: u16 = 1;
 const VALUES_AND_SKIP_METADATA: u8 = 0x03;
 
+const KEYSPACE: &str =
+    "CREATE KEYSPACE bench WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}";
+
 pub(crate) static COLUMNS: LazyLock<String> =
     LazyLock::new(|| format!("id, owner, amount, {}", FIELDS.join(", ")));
 
 pub(crate) fn schema() -> [String; 4] {
     let texts = FIELDS.join(" text, ");
     [
-        "CREATE KEYSPACE bench WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}".into(),
-        format!("CREATE TABLE bench.records (id bigint PRIMARY KEY, owner bigint, amount bigint, {texts} text)"),
+        KEYSPACE.into(),
+        format!(
+            "CREATE TABLE bench.records (id bigint PRIMARY KEY, owner bigint, amount bigint, {texts} text)"
+        ),
         "CREATE TABLE bench.tagged (id bigint PRIMARY KEY, tags set<text>)".into(),
-        "CREATE TABLE bench.events (id bigint PRIMARY KEY, note text) WITH gc_grace_seconds = 0".into(),
+        "CREATE TABLE bench.events (id bigint PRIMARY KEY, note text) WITH gc_grace_seconds = 0"
+            .into(),
     ]
 }
 
@@ -60,6 +68,7 @@ impl Client {
         self.stream.read_exact(&mut header)?;
         let mut body = vec![0; u32::from_be_bytes(header[5..].try_into()?) as usize];
         self.stream.read_exact(&mut body)?;
+        count_reply(header.len() + body.len());
         ensure!(header[4] != ERROR, "{}", String::from_utf8_lossy(&body[6..]));
         let (mut body, has_warnings) = (Bytes::from(body), header[1] & 0x08 != 0);
         for _ in 0..if has_warnings { body.try_get_u16()? } else { 0 } {

@@ -78,10 +78,19 @@ impl Contender {
 
     /// The space that each of `items` takes while it is served, and the peak of memory so far.
     pub(crate) fn footprint(&self, items: f64) -> Result<Figures> {
-        let stored =
-            process::allocated_bytes(&self.folder.path().join(peers::DATA), self.peer.logs)?;
+        let folder = self.folder.path();
+        let data = process::allocated_bytes(&folder.join(peers::DATA), self.peer.logs)?;
+        // Trefoil's logs lie beside its file. They count, since no call makes it flush what only they hold.
+        let mut logs = 0;
+        for entry in std::fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_name().to_string_lossy().starts_with(&format!("{}-", peers::DATA)) {
+                logs += process::allocated_bytes(&entry.path(), &[])?;
+            }
+        }
         Ok(vec![
-            (Metric::StoredBytes, stored as f64 / items),
+            (Metric::StoredBytes, (data + logs) as f64 / items),
+            (Metric::DataBytes, data as f64 / items),
             (Metric::PeakMemory, self.usage()?.peak_bytes as f64 / MEGABYTE),
         ])
     }

@@ -58,7 +58,7 @@ impl Order {
             placed_millis: (START + number) * 1000 + random.i64(0..1000),
             status: STATUSES[random.usize(..STATUSES.len())],
             street: format!("{} {} {}", random.u16(1..1000), word(random), word(random)),
-            city: word(random).to_owned(),
+            city: [word(random), word(random)].join(" "),
             zip: random.i32(10_000..100_000),
             items: std::array::from_fn(|_| Item {
                 sku: random.i32(0..100_000),

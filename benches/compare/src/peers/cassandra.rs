@@ -20,7 +20,13 @@ const JVM_FLAGS: &str = "-XX:+UseG1GC -XX:+ParallelRefProcEnabled -XX:MaxTenurin
     -XX:G1HeapRegionSize=16m -XX:+UnlockExperimentalVMOptions -XX:G1NewSizePercent=50 \
     -XX:MaxGCPauseMillis=300 -XX:InitiatingHeapOccupancyPercent=70";
 /// Linux does not count a mapped commit log as written, so this one uses direct I/O.
+/// A request that waits must count as slow, and not end the run.
 const STORAGE: &str = "\
+read_request_timeout: 60s
+range_request_timeout: 60s
+write_request_timeout: 60s
+request_timeout: 60s
+native_transport_timeout: 60s
 commitlog_disk_access_mode: direct
 memtable: {configurations: {default: {class_name: TrieMemtable}}}
 memtable_allocation_type: offheap_objects
@@ -73,6 +79,9 @@ fn run(folder: &Path, durability: Durability) -> Result<Instance> {
 fn flush(folder: &Path, jmx_port: u16) -> Result<()> {
     let mut command = Command::new("java");
     command.current_dir(folder).arg(format!("-Duser.home={}", folder.display()));
+    for package in ["sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc", "java.io"] {
+        command.arg(format!("--add-opens=java.base/{package}=ALL-UNNAMED"));
+    }
     command.args(["-cp", "lib/*", "org.apache.cassandra.tools.NodeTool", "-h", "127.0.0.1"]);
     let output = command.args(["-p", &jmx_port.to_string(), "flush", "bench"]).output()?;
     ensure!(output.status.success(), "nodetool: {}", String::from_utf8_lossy(&output.stderr));

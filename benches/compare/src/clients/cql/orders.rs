@@ -11,12 +11,10 @@ use crate::clients::Orders;
 use crate::orders::{Order, STATUSES};
 
 const COLUMNS: &str = "status, id, email, customer, placed, address, items";
-const SCHEMA: [&str; 7] = [
+const SCHEMA: [&str; 5] = [
     KEYSPACE,
-    "CREATE TYPE bench.address (street text, city text, zip int)",
-    "CREATE TYPE bench.item (sku int, name text, qty int, price double)",
     "CREATE TABLE bench.orders (id uuid PRIMARY KEY, email text, customer bigint, placed timestamp, \
-        status text, address frozen<address>, items frozen<list<item>>)",
+        status text, address tuple<text, text, int>, items frozen<list<tuple<int, text, int, double>>>)",
     "CREATE INDEX ON bench.orders (email) USING 'sai'",
     "CREATE INDEX ON bench.orders (customer) USING 'sai'",
     "CREATE TABLE bench.queue (shard int, job bigint, task text, PRIMARY KEY (shard, job))",

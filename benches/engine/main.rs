@@ -1,7 +1,12 @@
 //! The engine beside bare redb, in one run. `docs/performance.md` gives the method and the figures.
 //!
+//! `--features fjall` puts fjall in redb's place.
 //! `BENCH_KEYS`, `BENCH_SECONDS`, `BENCH_ROUNDS` and `BENCH_VALUE_BYTES` change the defaults below.
 
+#[cfg(feature = "fjall")]
+mod fjall_store;
+#[cfg(not(feature = "fjall"))]
+mod redb_store;
 mod report;
 mod stores;
 
@@ -12,8 +17,12 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
 
+#[cfg(feature = "fjall")]
+use crate::fjall_store::Fjall as Peer;
+#[cfg(not(feature = "fjall"))]
+use crate::redb_store::Redb as Peer;
 use crate::report::{Report, Tally};
-use crate::stores::{Key, Memory, Redb, Store, Trefoil};
+use crate::stores::{Key, Store, Trefoil};
 
 const LOAD_BATCH: usize = 10_000;
 /// Reads are timed after one key in this many has been overwritten, so the overlay is in their way.
@@ -59,15 +68,15 @@ impl Bench {
     }
 
     fn load<S: Store>(&self, directory: &Path) {
-        let store = S::open(&directory.join(S::NAME), Memory::SameCache);
+        let store = S::open(&directory.join(S::NAME));
         self.write_in_batches(&store, &Vec::from_iter(0..self.keys));
         store.close();
     }
 
-    fn open_warm<S: Store>(&self, directory: &Path, memory: Memory) -> S {
+    fn open_warm<S: Store>(&self, directory: &Path) -> S {
         // What the last turn left for the disk to do must not be charged to this one.
         assert!(Command::new("sync").status().unwrap().success());
-        let store = S::open(&directory.join(S::NAME), memory);
+        let store = S::open(&directory.join(S::NAME));
         assert_eq!(store.scan(&key(0), usize::MAX) as u64, self.keys);
         store
     }
@@ -98,7 +107,7 @@ impl Bench {
     }
 
     fn commits<S: Store>(&mut self, directory: &Path, writers: u64) {
-        let store = self.open_warm::<S>(directory, Memory::Default);
+        let store = self.open_warm::<S>(directory);
         let work = format!("{} B, durable commits, {writers} writing", self.value_bytes);
         let (keys, value_bytes) = (self.keys, self.value_bytes);
         let write = |count: u64| {
@@ -126,7 +135,7 @@ impl Bench {
     }
 
     fn open_overwritten<S: Store>(&self, directory: &Path) -> S {
-        let store = self.open_warm::<S>(directory, Memory::SameCache);
+        let store = self.open_warm::<S>(directory);
         let numbers = (0..self.keys / OVERWRITE_ONE_IN).map(|_| fastrand::u64(..self.keys));
         self.write_in_batches(&store, &Vec::from_iter(numbers));
         store
@@ -148,7 +157,7 @@ impl Bench {
 
     fn reads(&mut self, directory: &Path) {
         let ours = self.open_overwritten::<Trefoil>(directory);
-        let theirs = self.open_overwritten::<Redb>(directory);
+        let theirs = self.open_overwritten::<Peer>(directory);
         for (name, rows) in [
             ("point reads", 1),
             ("rows in scans of 100", 100),
@@ -161,7 +170,7 @@ impl Bench {
                 their_tally.add(self.read_turn(&theirs, &work, rows, turn));
             }
             self.report.record(&work, Trefoil::NAME, our_tally);
-            self.report.record(&work, Redb::NAME, their_tally);
+            self.report.record(&work, Peer::NAME, their_tally);
         }
         ours.close();
         theirs.close();
@@ -189,15 +198,15 @@ fn main() {
         let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let directory = directory.path();
         bench.load::<Trefoil>(directory);
-        bench.load::<Redb>(directory);
+        bench.load::<Peer>(directory);
         for round in 1..=setting("BENCH_ROUNDS").unwrap_or(2) {
             bench.round = round;
             for writers in [1, 64] {
                 bench.commits::<Trefoil>(directory, writers);
-                bench.commits::<Redb>(directory, writers);
+                bench.commits::<Peer>(directory, writers);
             }
             bench.reads(directory);
         }
     }
-    bench.report.print(Trefoil::NAME, Redb::NAME);
+    bench.report.print(Trefoil::NAME, Peer::NAME);
 }

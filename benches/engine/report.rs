@@ -1,4 +1,4 @@
-//! Adds up every timed operation, and prints Trefoil's figures as ratios to redb's.
+//! Adds up every timed operation, and prints Trefoil's figures as ratios to its peer's.
 
 use std::time::Duration;
 

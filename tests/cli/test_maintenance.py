@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import random
 import re
 import resource
 import socket
+import string
 import subprocess
 
 import pytest
@@ -17,9 +19,10 @@ COUNT = 3000
 def db(trefoil, tmp_path):
     path = tmp_path / "db"
     source = tmp_path / "parts.jsonl"
-    source.write_text(
-        "".join(json.dumps({"_id": n, "bin": n % 7, "name": f"part-{n:05}." * 8}) + "\n" for n in range(COUNT))
-    )
+    # Noise keeps the blocks from being compressed, so a test can find a name in the file.
+    letters, noise = string.ascii_letters + string.digits + "+-*/=<>()!?", random.Random(0)
+    parts = ({"_id": n, "bin": n % 7, "name": f"part-{n:05}." + "".join(noise.choices(letters, k=400))} for n in range(COUNT))
+    source.write_text("".join(json.dumps(part) + "\n" for part in parts))
     trefoil("import", path, source, "--collection", "test.parts")
     trefoil("query", path, "--mongo", "db.parts.createIndex({bin: 1})")
     return path

@@ -1,9 +1,14 @@
 """`trefoil check` says whether a file is sound, and where it is not."""
 
+import base64
+import random
+
 
 def test_check_passes_a_sound_file_and_names_the_object_with_a_flipped_bit(trefoil, tmp_path):
     path = tmp_path / "db"
-    documents = "".join(f'{{"_id": {number}, "text": "number {number}.{"x" * 500}"}}\n' for number in range(100))
+    # Noise keeps the blocks from being compressed, so the text can be found in the file.
+    noise = [base64.b64encode(random.Random(number).randbytes(750)).decode() for number in range(100)]
+    documents = "".join(f'{{"_id": {number}, "text": "number {number}.{noise[number]}"}}\n' for number in range(100))
     trefoil("import", path, "-", "--collection", "shop.orders", stdin=documents)
     assert "ok: no fault in 10" in trefoil("check", path).stdout
 

@@ -2,6 +2,9 @@
 //!
 //! The map is persistent: a clone shares its nodes and is unaffected by later writes. That is all
 //! there is to savepoints, and to cursors that do not meet their own statement's writes.
+//!
+//! While a clone lives, each write copies the nodes on its path. A batch takes a savepoint for every statement and drops
+//! it after a few writes, so the latest few wait in a list, and enter the map when the next clone is made.
 
 use std::sync::Arc;
 
@@ -15,10 +18,15 @@ use crate::{Direction, KeyRange, Result};
 
 /// What a change takes beside its key and value.
 const CHANGE_OVERHEAD_BYTES: usize = 96;
+const MOST_RECENT_CHANGES: usize = 8;
+/// What a waiting change replaces is still counted, which must not matter.
+const LARGEST_RECENT_BYTES: usize = 4 << 10;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Buffer {
     changes: OrdMap<SharedKey, Change>,
+    /// Later than `changes`, and with distinct keys. A copy has none.
+    recent: Vec<(SharedKey, Change)>,
     size_bytes: usize,
     appends: u64,
     pub(super) events: Events,
@@ -75,22 +83,52 @@ impl Buffer {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.changes.is_empty()
+        self.changes.is_empty() && self.recent.is_empty()
     }
 
     /// `None` if the snapshot decides; `Some(None)` if the key was deleted here.
     pub(super) fn get(&self, key: &[u8]) -> Option<Option<Bytes>> {
-        self.changes.get(key)?.outcome().map(Option::<&Bytes>::cloned)
+        self.find(key)?.outcome().map(Option::<&Bytes>::cloned)
+    }
+
+    fn find(&self, key: &[u8]) -> Option<&Change> {
+        let recent = self.recent.iter().find(|(recent, _)| **recent == *key);
+        recent.map_or_else(|| self.changes.get(key), |(_, change)| Some(change))
     }
 
     pub(super) fn record(&mut self, key: SharedKey, change: Change) {
         // A write already conflicts as a lock would.
-        if matches!(change, Change::Lock) && self.changes.contains_key(&key) {
+        if matches!(change, Change::Lock) && self.find(&key).is_some() {
             return;
         }
         self.size_bytes += Self::cost(&key, &change);
-        if let Some(replaced) = self.changes.insert(key.clone(), change) {
-            self.size_bytes -= Self::cost(&key, &replaced);
+        if let Some(place) = self.recent.iter().position(|(recent, _)| *recent == key) {
+            self.size_bytes -= Self::cost(&key, &self.recent.swap_remove(place).1);
+        }
+        let is_large = change.value_bytes() > LARGEST_RECENT_BYTES;
+        self.recent.push((key, change));
+        if is_large || self.recent.len() > MOST_RECENT_CHANGES {
+            self.settle();
+        }
+    }
+
+    fn settle(&mut self) {
+        for (key, change) in self.recent.drain(..) {
+            let key_bytes = key.len();
+            if let Some(replaced) = self.changes.insert(key, change) {
+                self.size_bytes -= key_bytes + replaced.value_bytes() + CHANGE_OVERHEAD_BYTES;
+            }
+        }
+    }
+
+    /// A copy that later writes do not change. It shares the map.
+    pub(super) fn copy(&mut self) -> Self {
+        self.settle();
+        Self {
+            changes: self.changes.clone(),
+            recent: Vec::new(),
+            events: self.events.clone(),
+            ..*self
         }
     }
 
@@ -99,7 +137,14 @@ impl Buffer {
         self.appends - 1
     }
 
-    pub(super) fn changes(&self) -> Vec<(SharedKey, Change)> {
+    /// In key order.
+    pub(super) fn changes(&mut self) -> Vec<(SharedKey, Change)> {
+        // Most transactions are so small that they never need the map.
+        if self.changes.is_empty() {
+            self.recent.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            return self.recent.clone();
+        }
+        self.settle();
         self.changes.iter().map(|(key, change)| (key.clone(), change.clone())).collect()
     }
 
@@ -107,6 +152,7 @@ impl Buffer {
     pub(super) fn contested_keys(&self) -> impl Iterator<Item = SharedKey> {
         self.changes
             .iter()
+            .chain(self.recent.iter().map(|(key, change)| (key, change)))
             .filter(|(_, change)| !matches!(change, Change::Append(_)))
             .map(|(key, _)| key.clone())
     }

@@ -197,7 +197,7 @@ impl Transaction {
         if self.is_serializable() {
             self.guard_range(range);
         }
-        let buffer = self.open_state()?.buffer.clone();
+        let buffer = self.open_state()?.buffer.copy();
         let entries =
             layered::over(buffer, self.0.snapshot.scan(range, direction)?, range, direction)?;
         Ok(Cursor::new(entries, self.clone()))
@@ -249,7 +249,7 @@ impl Transaction {
 
     /// Marks the writes so far.
     pub fn savepoint(&self) -> Savepoint {
-        Savepoint(self.0.state.lock().buffer.clone())
+        Savepoint(self.0.state.lock().buffer.copy())
     }
 
     /// Undoes the writes since `savepoint`. Guards stay, since what was read has been seen.

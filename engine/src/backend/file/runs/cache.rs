@@ -1,21 +1,30 @@
-//! The one cache of blocks: entries, large values, indexes and filters compete for it on equal terms.
+//! The one cache of what the runs hold: blocks, indexes, filters and single entries compete for it on equal terms.
+//!
+//! A block never changes, so it is never invalidated. An entry that a lookup has found is kept by its key alone, which
+//! spares the next lookup every filter and index, and outlasts merges. A flush removes the entries that it changes.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use bytes::{Buf, Bytes};
+use parking_lot::{Mutex, RwLock};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use zstd::bulk::Decompressor;
 
 use super::block::Block;
+use super::filter::KeyHash;
 use super::stream::{Kind, StoredBlock, malformed};
 use crate::Result;
 use crate::backend::file::piece::StreamId;
 use crate::backend::file::tree::Tree;
 
-const USUAL_BLOCK_BYTES: usize = 6 << 10;
-/// The block's own header, the cache's entry for it, and the allocator's rounding.
-const OVERHEAD_BYTES: usize = 400;
+const USUAL_ITEM_BYTES: usize = 4 << 10;
+/// An item's own header, and the cache's record of it.
+const OVERHEAD_BYTES: usize = 160;
+/// The allocator rounds sizes up by about one part in this many.
+const ROUNDING_SHARE: usize = 8;
 /// One value must not push out more than this share of the cache.
 const LARGEST_SHARE: u64 = 32;
 
@@ -26,26 +35,97 @@ pub(super) enum Caching {
     Bypass,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Name {
+    /// By its stream and position.
+    Block(StreamId, u64),
+    Entry(u64),
+}
+
+#[derive(Clone)]
+enum Item {
+    Block(Arc<Block>),
+    /// It holds for versions of that age and later.
+    Entry {
+        key_and_value: Bytes,
+        key_bytes: u32,
+        age: u32,
+    },
+}
+
 #[derive(Clone)]
 struct ByMemory;
 
-impl Weighter<(StreamId, u64), Arc<Block>> for ByMemory {
-    fn weight(&self, _: &(StreamId, u64), block: &Arc<Block>) -> u64 {
-        (block.memory_bytes() + OVERHEAD_BYTES) as u64
+impl Weighter<Name, Item> for ByMemory {
+    fn weight(&self, _: &Name, item: &Item) -> u64 {
+        let bytes = match item {
+            Item::Block(block) => block.memory_bytes(),
+            Item::Entry { key_and_value, .. } => key_and_value.len(),
+        };
+        (bytes + bytes / ROUNDING_SHARE + OVERHEAD_BYTES) as u64
     }
 }
 
 pub(super) struct BlockCache {
     tree: Arc<Tree>,
-    blocks: Cache<(StreamId, u64), Arc<Block>, ByMemory>,
+    items: Cache<Name, Item, ByMemory>,
+    /// The age of the latest flush, from the moment that it begins. Only versions that hold it may add entries.
+    latest_age: RwLock<u32>,
+    /// A load that looks up only keys which are not there need not look here, nor its flushes.
+    has_entries: AtomicBool,
     /// One takes 100 KB, so there are as many as are used at once, and not one for each thread.
     decompressors: Mutex<Vec<Decompressor<'static>>>,
 }
 
 impl BlockCache {
     pub(super) fn new(tree: Arc<Tree>, bytes: usize) -> Self {
-        let blocks = Cache::with_weighter(bytes / USUAL_BLOCK_BYTES + 1, bytes as u64, ByMemory);
-        Self { tree, blocks, decompressors: Mutex::default() }
+        let items = Cache::with_weighter(bytes / USUAL_ITEM_BYTES + 1, bytes as u64, ByMemory);
+        let (latest_age, has_entries, decompressors) = Default::default();
+        Self { tree, items, latest_age, has_entries, decompressors }
+    }
+
+    /// The value of `key` in a version of that `age`, if it is cached.
+    #[inline]
+    pub(super) fn entry(&self, key: &[u8], hash: KeyHash, age: u32) -> Option<Bytes> {
+        if !self.has_entries.load(Relaxed) {
+            return None;
+        }
+        let Item::Entry { mut key_and_value, key_bytes, age: since } =
+            self.items.get(&Name::Entry(hash.0))?
+        else {
+            return None;
+        };
+        if since > age || key_and_value[..key_bytes as usize] != *key {
+            return None;
+        }
+        key_and_value.advance(key.len());
+        Some(key_and_value)
+    }
+
+    /// Returns a copy of `value`, which a version of that `age` has for `key`.
+    pub(super) fn keep_entry(&self, key: &[u8], hash: KeyHash, age: u32, value: &[u8]) -> Bytes {
+        let key_and_value = Bytes::from([key, value].concat());
+        let value = key_and_value.slice(key.len()..);
+        let latest_age = self.latest_age.read();
+        if *latest_age <= age {
+            self.has_entries.store(true, Relaxed);
+            self.items.insert(
+                Name::Entry(hash.0),
+                Item::Entry { key_and_value, key_bytes: key.len() as u32, age },
+            );
+        }
+        value
+    }
+
+    pub(super) fn begin_flush(&self, age: u32) {
+        *self.latest_age.write() = age;
+    }
+
+    /// Called for each key of a flush, before any version holds it.
+    pub(super) fn forget_entry(&self, hash: KeyHash) {
+        if self.has_entries.load(Relaxed) {
+            self.items.remove(&Name::Entry(hash.0));
+        }
     }
 
     #[inline]
@@ -57,12 +137,14 @@ impl BlockCache {
         caching: Caching,
     ) -> Result<Arc<Block>> {
         let cached = match caching {
-            Caching::Keep => self.blocks.get(&(stream, position)),
-            Caching::Bypass => self.blocks.peek(&(stream, position)),
+            Caching::Keep => self.items.get(&Name::Block(stream, position)),
+            Caching::Bypass => self.items.peek(&Name::Block(stream, position)),
         };
         match cached {
             // Each block is checked to be of its kind as it is loaded, and only those of entries have a length.
-            Some(block) if (block.len() > 0) == matches!(kind, Kind::Entries | Kind::Index) => {
+            Some(Item::Block(block))
+                if (block.len() > 0) == matches!(kind, Kind::Entries | Kind::Index) =>
+            {
                 Ok(block)
             }
             Some(_) => Err(malformed()),
@@ -90,15 +172,15 @@ impl BlockCache {
             Kind::Entries | Kind::Index => Block::of_entries(contents)?,
             _ => Block::of_bytes(contents),
         });
-        let is_small = block.memory_bytes() as u64 <= self.blocks.capacity() / LARGEST_SHARE;
+        let is_small = block.memory_bytes() as u64 <= self.items.capacity() / LARGEST_SHARE;
         if caching == Caching::Keep && (is_small || kind != Kind::Value) {
-            self.blocks.insert((stream, position), Arc::clone(&block));
+            self.items.insert(Name::Block(stream, position), Item::Block(Arc::clone(&block)));
         }
         Ok(block)
     }
 
     /// Makes room at once, since blocks that were read often would otherwise be the last to go.
     pub(super) fn forget(&self, streams: &[StreamId]) {
-        self.blocks.retain(|(stream, _), _| streams.binary_search(stream).is_err());
+        self.items.retain(|name, _| !matches!(name, Name::Block(stream, _) if streams.binary_search(stream).is_ok()));
     }
 }

@@ -30,8 +30,9 @@ pub(crate) struct Flush<'a> {
 
 impl<'a> Flush<'a> {
     pub(crate) fn begin(runs: &'a Runs, permission: Permission<'a>) -> Result<Self> {
-        let age = runs.committed.lock().manifest.last_age.saturating_add(1);
         let older = runs.version();
+        let age = older.age.saturating_add(1);
+        runs.cache.begin_flush(age);
         Ok(Self {
             output: Output::new(runs, permission)?,
             older,
@@ -43,6 +44,8 @@ impl<'a> Flush<'a> {
 
     /// No value deletes the key.
     pub(crate) fn add(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let hash = KeyHash::of(key);
+        self.output.runs.cache.forget_entry(hash);
         // An older run that cannot be read is no reason to fail, but it may hold the key.
         let weigh = || self.older.weigh(key).unwrap_or(Some(0));
         let dead_bytes = match value {
@@ -52,7 +55,7 @@ impl<'a> Flush<'a> {
                 None => return Ok(()),
             },
             Some(value) if value.len() > LARGEST_INLINE_BYTES => weigh().unwrap_or(0),
-            Some(_) if (KeyHash::of(key).0 ^ u64::from(self.age)).is_multiple_of(SAMPLE) => {
+            Some(_) if (hash.0 ^ u64::from(self.age)).is_multiple_of(SAMPLE) => {
                 weigh().unwrap_or(0) * SAMPLE
             }
             Some(_) => 0,
@@ -82,9 +85,7 @@ impl<'a> Flush<'a> {
         drop(self.older);
         self.output.publish(|manifest| {
             manifest.progress = progress.unwrap_or(manifest.progress);
-            if !self.finished.is_empty() {
-                manifest.last_age = self.age;
-            }
+            manifest.last_age = self.age;
             for run in self.finished {
                 partition::stack(&mut manifest.partitions, &Arc::new(run));
             }

@@ -148,7 +148,12 @@ impl Runs {
         let cache = Arc::new(BlockCache::new(Arc::clone(&tree), cache_bytes));
         let (merger, readers) = (channel::bounded(1), Readers::default());
         let partitions = committed.manifest.partitions.clone();
-        let version = Arc::new(Version::new(partitions, Arc::clone(&cache), merger.0.clone()));
+        let version = Arc::new(Version::new(
+            partitions,
+            committed.manifest.last_age,
+            Arc::clone(&cache),
+            merger.0.clone(),
+        ));
         readers.add(&version);
         let least_limit_bytes =
             (2 * options.overlay_bytes()).max(LEAST_PARTITION_LIMIT_BYTES) as u64;
@@ -190,15 +195,16 @@ impl Runs {
 
     /// The latest, for the merger. Only a merge ends a run, so this need not keep them, and cannot expire.
     fn private_version(&self) -> Version {
-        self.version_of(self.version().partitions.clone())
+        let latest = self.version();
+        self.version_of(latest.partitions.clone(), latest.age)
     }
 
-    fn version_of(&self, partitions: Vec<partition::Partition>) -> Version {
-        Version::new(partitions, Arc::clone(&self.cache), self.merger.0.clone())
+    fn version_of(&self, partitions: Vec<partition::Partition>, age: u32) -> Version {
+        Version::new(partitions, age, Arc::clone(&self.cache), self.merger.0.clone())
     }
 
     fn set_version(&self, manifest: &Manifest) {
-        let version = Arc::new(self.version_of(manifest.partitions.clone()));
+        let version = Arc::new(self.version_of(manifest.partitions.clone(), manifest.last_age));
         self.readers.add(&version);
         *self.version.lock() = version;
     }

@@ -8,7 +8,7 @@
 //! index      the last key of each block    ->  its position, and the stored bytes of one of its entries
 //! ```
 //!
-//! Only the list of sections stays in memory. Everything else comes through the cache, so a lookup of a key that is
+//! Of a large run only the list of sections stays in memory. The rest comes through the cache, so a lookup of a key that is
 //! not there costs one cached filter, and a run may be any number of times the memory.
 
 use std::sync::atomic::AtomicBool;
@@ -39,6 +39,10 @@ pub(crate) struct Run {
     pub(crate) last_key: Bytes,
     #[serde(skip)]
     pub(super) loaded_sections: OnceLock<Arc<Block>>,
+    /// If it has only one section: the position of its index, and its filter. Most runs are young and that small, and
+    /// every lookup in their partition asks them, so this spares it the cache.
+    #[serde(skip)]
+    pub(super) only_section: OnceLock<(u64, Box<[u8]>)>,
     /// A merge has failed to read it, so none tries again until the database is reopened.
     #[serde(skip)]
     pub(super) is_unreadable: AtomicBool,
@@ -70,13 +74,20 @@ impl Run {
         key: &[u8],
         hash: KeyHash,
     ) -> Result<Option<u64>> {
+        if let Some((index, filter)) = self.only_section.get() {
+            return Ok((filter::may_hold(filter, hash) && *key <= *self.last_key).then_some(*index));
+        }
         let sections = self.sections(cache)?;
         let section = sections.position(key);
         if section == sections.len() {
             return Ok(None);
         }
         let [index, filter] = sections.numbers(section)?;
-        let filter = cache.get(self.id, filter, Kind::Filter, Caching::Keep)?;
+        let caching = if sections.len() == 1 { Caching::Bypass } else { Caching::Keep };
+        let filter = cache.get(self.id, filter, Kind::Filter, caching)?;
+        if sections.len() == 1 {
+            self.only_section.get_or_init(|| (index, filter.bytes().into()));
+        }
         Ok(filter::may_hold(filter.bytes(), hash).then_some(index))
     }
 
@@ -88,7 +99,7 @@ impl Run {
         key: &[u8],
         hash: KeyHash,
     ) -> Result<Option<[u64; 2]>> {
-        if *key < *self.first_key {
+        if self.only_section.get().is_none() && *key < *self.first_key {
             return Ok(None);
         }
         let Some(position) = self.consult_filter(cache, key, hash)? else { return Ok(None) };
@@ -99,7 +110,14 @@ impl Run {
         }
     }
 
-    pub(super) fn get(&self, cache: &BlockCache, key: &[u8], hash: KeyHash) -> Result<Lookup> {
+    /// `age` is that of the version that asks.
+    pub(super) fn get(
+        &self,
+        cache: &BlockCache,
+        key: &[u8],
+        hash: KeyHash,
+        age: u32,
+    ) -> Result<Lookup> {
         let Some([position, _]) = self.locate(cache, key, hash)? else {
             return Ok(Lookup::Unknown);
         };
@@ -111,7 +129,7 @@ impl Run {
         Ok(match block.slot(entry) {
             Slot::Tombstone => Lookup::Deleted,
             // A slice would keep the whole block in memory for as long as its reader keeps the value.
-            Slot::Value(value) => Lookup::Found(Bytes::copy_from_slice(value)),
+            Slot::Value(value) => Lookup::Found(cache.keep_entry(key, hash, age, value)),
             Slot::Elsewhere(position) => {
                 let value = cache.get(self.id, position, Kind::Value, Caching::Keep)?;
                 Lookup::Found(match Arc::try_unwrap(value) {

@@ -83,11 +83,13 @@ fn read(
 
 fn assert_agrees(version: &Arc<Version>, model: &Model, random: &mut Rng) {
     let mut ranges = vec![KeyRange::new(any_key(random), any_key(random))];
-    for _ in 0..20 {
-        let key = any_key(random);
+    // The same keys each time, so that cached entries meet later flushes and older versions.
+    let mut same = Rng::with_seed(0);
+    for _ in 0..60 {
+        let key = any_key(&mut same);
         assert!(version.get(&key).unwrap().as_deref() == model.get(&key).map(|value| &**value));
-        ranges.push(KeyRange::prefix(&stem(random)));
     }
+    ranges.extend((0..20).map(|_| KeyRange::prefix(&stem(random))));
     for range in ranges {
         let direction = if random.bool() { Direction::Ascending } else { Direction::Descending };
         let expected =
@@ -134,6 +136,9 @@ fn every_version_agrees_with_a_map_through_flushes_merges_splits_and_joins() {
             has_joined |= version.partitions.len() < before;
             has_shared |= version.runs().map(|run| run.id).collect::<HashSet<_>>().len()
                 < version.runs().count();
+            kept.last()
+                .iter()
+                .for_each(|(version, then)| assert_agrees(version, then, &mut random));
             if step % 20 == 0 {
                 kept.push((version, model.clone()));
             }

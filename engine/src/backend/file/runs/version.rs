@@ -28,6 +28,8 @@ const EXPIRED: u8 = 2;
 pub(crate) struct Version {
     /// Never empty.
     pub(super) partitions: Vec<Partition>,
+    /// That of the last flush that it holds.
+    pub(super) age: u32,
     cache: Arc<BlockCache>,
     call_merger: Sender<()>,
     usage: AtomicU8,
@@ -36,10 +38,11 @@ pub(crate) struct Version {
 impl Version {
     pub(super) fn new(
         partitions: Vec<Partition>,
+        age: u32,
         cache: Arc<BlockCache>,
         call_merger: Sender<()>,
     ) -> Self {
-        Self { partitions, cache, call_merger, usage: AtomicU8::new(UNREAD) }
+        Self { partitions, age, cache, call_merger, usage: AtomicU8::new(UNREAD) }
     }
 
     /// A run that several partitions list comes once for each.
@@ -145,8 +148,11 @@ impl Base for Version {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         self.note_read()?;
         let hash = KeyHash::of(key);
+        if let Some(value) = self.cache.entry(key, hash, self.age) {
+            return Ok(Some(value));
+        }
         for run in &self.partition_of(key).runs {
-            match run.get(&self.cache, key, hash).map_err(|error| self.explain(error))? {
+            match run.get(&self.cache, key, hash, self.age).map_err(|error| self.explain(error))? {
                 Lookup::Found(value) => return Ok(Some(value)),
                 Lookup::Deleted => break,
                 Lookup::Unknown => {}

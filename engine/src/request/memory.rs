@@ -77,6 +77,18 @@ impl Reservation {
         self.grow_within(bytes, |_| usize::MAX)
     }
 
+    /// As [`Self::grow`], for what a message is parsed into. Admitted work does not count against it, since that
+    /// may hold the whole pool, and may be this very message.
+    pub fn grow_parsed(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.spare_bytes() {
+            return Err(Error::MemoryLimit { limit_bytes: self.pool.share_bytes });
+        }
+        let capacity_bytes = self.pool.capacity_bytes;
+        self.count(bytes, |state, more| {
+            state.reserved_bytes - state.admissions.bytes() + more <= capacity_bytes
+        })
+    }
+
     /// Grows up to its share, while the pool stays within its capacity and `most_bytes`.
     #[inline]
     fn grow_within(&mut self, bytes: usize, most_bytes: impl Fn(&State) -> usize) -> Result<()> {

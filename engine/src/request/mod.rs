@@ -143,6 +143,12 @@ impl Request {
     pub fn reservation(&self) -> Reservation {
         Reservation::new(&self.0.memory)
     }
+
+    /// Reserves what a statement or a value is about to be [parsed](Reservation::grow_parsed) into.
+    pub fn reserve_parsed(&self, bytes: usize) -> Result<Reservation> {
+        let mut memory = self.reservation();
+        memory.grow_parsed(bytes).map(|()| memory)
+    }
 }
 
 /// Keeps a paused request running.

@@ -18,6 +18,7 @@ pub mod wide;
 
 use std::path::Path;
 
+pub use trefoil_common::parsed;
 use trefoil_engine::{
     Durability, Engine, Error, Options, Request, Result, Scope, TransactionOptions,
 };

@@ -103,7 +103,10 @@ impl Session {
         let mut parts = bucket.into_iter().flat_map(|name| name.splitn(2, '/'));
         let context = self.influxql(parts.next(), parts.next())?;
         let mut records = influxql::Records::new(visit);
-        influxql::parse(text, &influxql::Parameters::new())?
+        let none = influxql::Parameters::new();
+        let reserved = self.scope.request().reserve_parsed(influxql::parsed_bytes(text, &none));
+        let _parsed = reserved.map_err(model::Error::from)?;
+        influxql::parse(text, &none)?
             .iter()
             .try_for_each(|statement| context.execute(statement, &mut records))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 pub use trefoil_cql::{
     BatchKind, CQL_VERSION, Error, Importer, Outcome, Page, Param, Prepared, Request, Result, Rows,
-    SchemaChange, Shape, Spec, StatementId, Values, call, parse_name,
+    SchemaChange, Shape, Spec, StatementId, Values, call, parse_name, parsed_bytes,
 };
 use trefoil_cql::{Control, Cql};
 use trefoil_engine::{Durability, Options, TransactionOptions};

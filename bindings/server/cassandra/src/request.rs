@@ -1,7 +1,7 @@
 //! Decoding requests. Every length is checked against the bytes that remain before it is used.
 
 use bytes::{Buf, Bytes};
-use trefoil_session::wide::{BatchKind, Param, Request};
+use trefoil_session::wide::{BatchKind, Error as CqlError, Param, Request};
 
 use crate::error::{Error, Result, violation};
 use crate::frame::Header;
@@ -14,6 +14,8 @@ const HAS_SERIAL_CONSISTENCY: u8 = 0x10;
 const HAS_TIMESTAMP: u8 = 0x20;
 const HAS_NAMES: u8 = 0x40;
 const HIGHEST_CONSISTENCY: usize = 0x0a;
+/// A null of four bytes takes a hundred once it is bound.
+const MAX_BATCH_VALUES: usize = 1_000_000;
 
 pub(crate) enum Message {
     Options,
@@ -158,9 +160,15 @@ impl Body {
         let Some(&kind) = kinds.get(usize::from(self.byte()?)) else {
             return violation("unknown kind of batch");
         };
+        let mut values = 0;
         let calls = self.list(|body| {
             let statement = body.byte().and_then(|kind| body.statement(kind))?;
             let request = Request { params: body.list(Body::value)?, ..Request::default() };
+            values += request.params.len();
+            if values > MAX_BATCH_VALUES {
+                let problem = format!("a batch may have at most {MAX_BATCH_VALUES} bound values");
+                return Err(CqlError::Invalid(problem).into());
+            }
             Ok(Call { statement, request, names: Vec::new(), skip_metadata: false })
         })?;
         self.consistency()?;

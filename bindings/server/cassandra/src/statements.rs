@@ -1,11 +1,14 @@
 //! Passing statements to the session, and their outcomes back.
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use trefoil_session::Session;
-use trefoil_session::wide::{BatchKind, Error as CqlError, Outcome, Prepared, Request};
+use trefoil_session::wide::{
+    BatchKind, Error as CqlError, Outcome, Prepared, Request, parsed_bytes,
+};
 
 use crate::error::{Error, Result};
 use crate::request::{Call, Statement};
@@ -85,6 +88,16 @@ pub(crate) fn batch(
     timestamp: Option<i64>,
     address: SocketAddr,
 ) -> Result<Response> {
+    let mut memory = session.scope().request().reservation();
+    let mut counted = HashSet::new();
+    for call in &calls {
+        // A text with values is parsed once, however often it comes.
+        if let Statement::Text(text) = &call.statement
+            && (call.request.params.is_empty() || counted.insert(text))
+        {
+            memory.grow_parsed(parsed_bytes(text)?).map_err(CqlError::Engine)?;
+        }
+    }
     let members: Vec<Bound> =
         calls.into_iter().map(|call| Bound::new(session, call, address)).collect::<Result<_>>()?;
     let statements: Vec<_> =

@@ -4,8 +4,8 @@ use std::io;
 
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
-use trefoil_session::Session;
 use trefoil_session::answers::{Language, Sink};
+use trefoil_session::{Session, parsed};
 
 /// The most that one answer holds. A browser could not show more.
 const MOST_RECORDS: usize = 10_000;
@@ -38,6 +38,13 @@ pub(crate) fn run(session: &Session, query: &Query) -> Json {
         Spoken::Cql => Language::Cql,
         Spoken::Flux => Language::Flux,
         Spoken::InfluxQl => Language::InfluxQl { bucket: database },
+    };
+    // The series languages count their own statements.
+    let is_counted = matches!(query.language, Spoken::Flux | Spoken::InfluxQl);
+    let bytes = if is_counted { 0 } else { parsed::statement_bytes(query.text.as_bytes()) };
+    let _parsed = match session.scope().request().reserve_parsed(bytes) {
+        Ok(memory) => memory,
+        Err(error) => return json!({"results": [], "isCut": false, "error": error.to_string()}),
     };
     let mut answer = Answer::default();
     let failure = session.answer_alone(language, &query.text, &mut answer).err();

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use http::request::Parts;
 use http::{Method, StatusCode};
 use serde::de::DeserializeOwned;
+use trefoil_engine::Reservation;
 use trefoil_net::{Host, Incoming};
-use trefoil_session::Session;
+use trefoil_session::{Session, parsed};
 
 use crate::error::{ApiError, Result};
 
@@ -26,6 +27,8 @@ pub(crate) struct Request {
     pub(crate) session: Session,
     pub(crate) host: Arc<Host>,
     pub(crate) peer: SocketAddr,
+    /// What its body has been parsed into.
+    parsed: Mutex<Reservation>,
 }
 
 impl Request {
@@ -39,6 +42,7 @@ impl Request {
             session: session.clone(),
             host: host.clone(),
             peer,
+            parsed: Mutex::new(session.scope().request().reservation()),
         };
         request.session = session.in_organization(request.named_organization());
         request
@@ -55,6 +59,11 @@ impl Request {
     /// Whether it is for a route of version 1, whose logins and errors differ.
     pub(crate) fn is_v1(&self) -> bool {
         matches!(self.path(), "/write" | "/query")
+    }
+
+    /// Whether its body is line protocol.
+    pub(crate) fn is_write(&self) -> bool {
+        matches!(self.path(), "/write" | "/api/v2/write")
     }
 
     /// Whether it is a call of the web console.
@@ -102,6 +111,11 @@ impl Request {
         Ok(self.session.bucket(name.ok_or_else(|| ApiError::invalid("bucket is required"))?)?)
     }
 
+    /// Counts, until the request ends, what a part of it is about to be parsed into.
+    pub(crate) fn count_parsed(&self, bytes: usize) -> Result<()> {
+        Ok(self.parsed.lock().unwrap_or_else(PoisonError::into_inner).grow_parsed(bytes)?)
+    }
+
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
         if self.body.len() > MAX_JSON_BYTES {
             return Err(ApiError::new(
@@ -109,6 +123,7 @@ impl Request {
                 format!("a JSON body may have at most {MAX_JSON_BYTES} bytes"),
             ));
         }
+        self.count_parsed(parsed::json_bytes(&self.body))?;
         serde_json::from_slice(&self.body)
             .map_err(|error| ApiError::invalid(format!("failed to decode request body: {error}")))
     }
@@ -172,8 +187,13 @@ impl fmt::Display for Request {
         if self.path() != "/api/v2/query" && !(is_influxql && self.path() == "/query") {
             return Ok(());
         }
-        match self.json::<serde_json::Value>() {
-            Ok(body) => write!(out, " {}", body["query"].as_str().unwrap_or_default()),
+        /// Its other members are skipped, not kept.
+        #[derive(serde::Deserialize)]
+        struct Shown {
+            query: Option<String>,
+        }
+        match serde_json::from_slice(&self.body) {
+            Ok(Shown { query }) => write!(out, " {}", query.unwrap_or_default()),
             Err(_) if self.body.starts_with(b"{") => Ok(()),
             Err(_) => write!(out, " {}", String::from_utf8_lossy(&self.body)),
         }

@@ -121,7 +121,11 @@ impl Server {
             return reply.send(stopping.into_response(is_v1));
         };
         let peak_bytes = message.bytes() * PEAK_PER_BYTE;
-        let admitted = underway.admit(message, peak_bytes).map(|body| request.body = body);
+        let mut admitted = underway.admit(message, peak_bytes).map(|body| request.body = body);
+        if !request.is_write() {
+            // Its answer is streamed, as slowly as the client likes. It keeps the body and the text that is in it.
+            admitted = admitted.and_then(|()| underway.stop_holding_others_out(2));
+        }
         request.session = underway.carry(&request.session);
         let shown = Arc::new(Redacted(request));
         let request = &shown.0;

@@ -10,14 +10,13 @@ use trefoil_net::{Conversation, Input, Protocol, Rights, Socket, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
 
+use crate::expansion::PEAK_PER_BYTE;
 use crate::login::{self, Login};
 use crate::wire::{Header, MAX_MESSAGE_BYTES, Message};
 use crate::{Shared, operations, snapshots, stable_api, status};
 
 /// All that a client may send before it has logged in.
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
-/// The memory that an insert takes at its peak, for each byte of its message.
-const PEAK_PER_BYTE: usize = 5;
 pub(crate) const SESSION_ID_BYTES: usize = 16;
 /// The commands that are answered here.
 pub(crate) const OWN_COMMANDS: &str = "hello isMaster ismaster saslStart saslContinue logout connectionStatus \
@@ -94,7 +93,7 @@ impl Conversation for Connection {
         let Some(mut underway) = self.begin() else { return Ok(false) };
         let peak_bytes = if self.is_in { body.bytes() * PEAK_PER_BYTE } else { 0 };
         let body = underway.admit(body, peak_bytes).map_err(Error::from);
-        let mut message = Message::decode(&header, body)?;
+        let mut message = Message::decode(&header, body, underway.request())?;
         while self.reply(&mut message, underway)? {
             let Some(next) = self.begin() else { return Ok(false) };
             underway = next;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use trefoil_engine::Reservation;
 use trefoil_mql::value::MAX_DOCUMENT_BYTES;
 use trefoil_mql::{
     ChangeStream, Cursor, Doc, Options, Result, Row, Value, code, doc, ensure, error,
@@ -50,6 +51,8 @@ struct Open {
     /// `noCursorTimeout`: it lasts as long as an idle session does.
     patient: bool,
     awaits_data: bool,
+    /// Its filter and stages point into the message that opened it.
+    message: Option<Reservation>,
 }
 
 impl Default for Cursors {
@@ -145,6 +148,7 @@ impl Cursors {
             last_used: Instant::now(),
             patient: options.is_set("noCursorTimeout")?,
             awaits_data: options.is_set("awaitData")?,
+            message: None,
         };
         let batch = if size == 0 { Vec::new() } else { open.batch(size)? };
         let namespace = Value::from(open.cursor.namespace.as_str());
@@ -155,6 +159,7 @@ impl Cursors {
                 code::EXCEEDED_MEMORY_LIMIT,
                 "{MAX_CURSORS} cursors are open; close some"
             );
+            open.message = Some(open.cursor.request.reserve_parsed(command.body.size())?);
             id = (u64::from_le_bytes(random_bytes()?) >> 1 | 1 << 62) as i64;
             self.park(id, open);
         }

@@ -8,6 +8,7 @@
 
 mod connection;
 mod cursors;
+mod expansion;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;

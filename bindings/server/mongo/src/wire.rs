@@ -11,8 +11,10 @@
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use trefoil_engine::Timestamp;
+use trefoil_engine::{Request, Timestamp};
 use trefoil_mql::{Doc, Result, Text, Value, cluster_time, code, doc, ensure, error};
+
+use crate::expansion::Expansion;
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 48_000_000;
 const HEADER_BYTES: usize = 16;
@@ -46,6 +48,7 @@ pub(crate) struct Message {
     pub(crate) allows_stream: bool,
     /// An intact message that holds bad BSON is answered with an error.
     pub(crate) command: Result<Doc>,
+    _expansion: Expansion,
 }
 
 fn malformed(problem: &str) -> io::Error {
@@ -106,7 +109,12 @@ impl Header {
 
 impl Message {
     /// A message whose body was not admitted is answered with the reason. Any error must end the connection.
-    pub(crate) fn decode(Header(header): &Header, body: Result<Vec<u8>>) -> io::Result<Self> {
+    pub(crate) fn decode(
+        Header(header): &Header,
+        body: Result<Vec<u8>>,
+        request: &Request,
+    ) -> io::Result<Self> {
+        let mut expansion = Expansion::new(body.as_ref().map_or(0, Vec::len), request);
         let (id, operation, flags) =
             (word(header, 4)?, word(header, 12)?, word(header, HEADER_BYTES)?);
         let mut body = match body {
@@ -120,6 +128,7 @@ impl Message {
                     wants_reply,
                     allows_stream: false,
                     command: Err(refusal),
+                    _expansion: expansion,
                 });
             }
         };
@@ -139,15 +148,25 @@ impl Message {
                     is_legacy: false,
                     wants_reply: flags & MORE_TO_COME == 0,
                     allows_stream: flags & EXHAUST_ALLOWED != 0,
-                    command: sections(body)?,
+                    command: sections(body, &mut expansion)?,
+                    _expansion: expansion,
                 })
             }
             OP_QUERY => {
                 let namespace = take_name(&mut body)?;
                 skip(&mut body, 8)?;
-                let command = Doc::from_bytes(take_sized(&mut body)?)
-                    .and_then(|query| legacy_command(&namespace, query));
-                Ok(Self { id, is_legacy: true, wants_reply: true, allows_stream: false, command })
+                let command = Doc::from_bytes(take_sized(&mut body)?).and_then(|query| {
+                    expansion.count_command(&query)?;
+                    legacy_command(&namespace, query)
+                });
+                Ok(Self {
+                    id,
+                    is_legacy: true,
+                    wants_reply: true,
+                    allows_stream: false,
+                    command,
+                    _expansion: expansion,
+                })
             }
             _ => Err(malformed("its operation is not supported")),
         }
@@ -188,7 +207,7 @@ impl Message {
     }
 }
 
-fn sections(mut rest: Bytes) -> io::Result<Result<Doc>> {
+fn sections(mut rest: Bytes, expansion: &mut Expansion) -> io::Result<Result<Doc>> {
     let (mut body, mut sequences) = (None, Vec::new());
     while let Some(&kind) = rest.first() {
         skip(&mut rest, 1)?;
@@ -209,6 +228,7 @@ fn sections(mut rest: Bytes) -> io::Result<Result<Doc>> {
     let body = body.ok_or_else(|| malformed("it has no command"))?;
     // The command's own fields are decoded once, since each is looked up several times.
     Ok(Doc::from_bytes(body).and_then(|body| {
+        expansion.count_command(&body)?;
         let mut fields = body.into_fields();
         for (name, documents) in sequences {
             ensure!(
@@ -221,7 +241,9 @@ fn sections(mut rest: Bytes) -> io::Result<Result<Doc>> {
                 documents.into_iter().map(Doc::from_bytes).collect::<Result<Value>>()?,
             ));
         }
-        Ok(Doc::from_fields(fields))
+        let command = Doc::from_fields(fields);
+        expansion.count_statements(&command)?;
+        Ok(command)
     }))
 }
 

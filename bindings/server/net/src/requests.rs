@@ -50,6 +50,7 @@ pub struct Underway {
     /// It has one of these two: a large message waits for admission, and the rest is only counted.
     admission: Option<Admission>,
     memory: Option<Reservation>,
+    message_bytes: usize,
     peak_bytes: usize,
     /// Its part of [`Traffic::passing_bytes`].
     passing_bytes: usize,
@@ -86,6 +87,7 @@ impl Host {
             is_watched,
             admission: None,
             memory: None,
+            message_bytes: 0,
             peak_bytes: 0,
             passing_bytes: 0,
             listed: None,
@@ -125,7 +127,7 @@ impl Underway {
         peak_bytes: usize,
         wait: impl FnOnce(),
     ) -> trefoil_engine::Result<Vec<u8>> {
-        self.peak_bytes = peak_bytes;
+        (self.message_bytes, self.peak_bytes) = (message.bytes(), peak_bytes);
         if peak_bytes > UNCOUNTED_BYTES && !self.pass(peak_bytes) {
             wait();
             self.admission = self.request.admit(peak_bytes)?;
@@ -187,7 +189,26 @@ impl Underway {
         // A message that is larger than the pool waits for all admitted work, and a query may run for hours.
         if only_reads && self.peak_bytes <= MODEST_BYTES {
             self.hold(self.peak_bytes);
+        } else if only_reads {
+            // If the pool has no room for it, it stays admitted.
+            let _ = self.stop_holding_others_out(1);
         }
+    }
+
+    /// Gives up its admission, and counts `copies` of the message instead. It is for a statement that counts what it
+    /// is parsed into, and may then run long or wait for its client.
+    pub fn stop_holding_others_out(&mut self, copies: usize) -> trefoil_engine::Result<()> {
+        if self.holds_others_out() {
+            let memory = self.request.reserve_parsed(copies * self.message_bytes)?;
+            self.release();
+            self.memory = Some(memory);
+        }
+        Ok(())
+    }
+
+    /// The engine's request, with the owner's rights.
+    pub fn request(&self) -> &Request {
+        &self.request
     }
 
     /// Counts `bytes` against the pool in place of the message: those of a reply, while its client reads it.

@@ -34,6 +34,7 @@ mod seen;
 pub mod shell;
 mod sort;
 mod spill;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod time;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use fancy_regex::{Regex, RegexBuilder};
 
-use crate::{Error, Result, Text, Value, bail, code, ensure, error};
+use crate::{Context, Error, Result, Text, Value, bail, code, ensure, error};
 
 const MAX_PATTERN_BYTES: usize = 32764;
 const CACHED_PATTERNS: usize = 32;
+/// The library tells no compiled size, but refuses to pass one. The last is its default.
+const SIZE_CLASSES: [usize; 4] = [8 << 10, 128 << 10, 1 << 20, 10 << 20];
 
 /// A compiled regular expression.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub(crate) struct Pattern {
     regex: Arc<Regex>,
     /// For text beyond ASCII, if the pattern has word boundaries. Spelling out PCRE's makes matching slower.
     beyond_ascii: Option<Arc<Regex>>,
+    /// About what it takes: an automaton for each direction.
+    bytes: usize,
 }
 
 thread_local! {
@@ -41,14 +45,20 @@ impl Pattern {
         })
     }
 
+    /// Counts it as a part of the statement that is being parsed.
+    pub(crate) fn kept(self, context: &Context) -> Result<Self> {
+        context.count(self.bytes).map(|()| self)
+    }
+
     fn compile(pattern: &str, options: &str) -> Result<Self> {
         ensure!(pattern.len() <= MAX_PATTERN_BYTES, 51091, "Regular expression is too long");
         ensure!(!pattern.contains('\0'), code::BAD_VALUE, "Regular expression holds a zero byte");
         if let Some(flag) = options.chars().find(|flag| !"imsxu".contains(*flag)) {
             bail!(51108, "invalid flag in regex options: {flag}");
         }
-        let build = |translated: &str| {
+        let build_within = |translated: &str, size_limit| {
             RegexBuilder::new(translated)
+                .delegate_size_limit(size_limit)
                 .case_insensitive(options.contains('i'))
                 .multi_line(options.contains('m'))
                 .dot_matches_new_line(options.contains('s'))
@@ -57,12 +67,19 @@ impl Pattern {
                 .map(Arc::new)
                 .map_err(|cause| error!(51091, "Regular expression is invalid: {cause}"))
         };
+        let mut bytes = 0;
+        let mut build = |translated: &str| {
+            let [smaller @ .., largest] = SIZE_CLASSES;
+            let attempt = |size| build_within(translated, size).map(|regex| (regex, size));
+            let fitting = smaller.into_iter().find_map(|size| attempt(size).ok());
+            let (regex, size) = fitting.map_or_else(|| attempt(largest), Ok)?;
+            bytes += 2 * size;
+            Ok::<_, Error>(regex)
+        };
         let [plain, exact] = [false, true].map(|it| from_pcre(pattern, options, it));
-        Ok(Self {
-            source: Arc::new((pattern.into(), options.into())),
-            regex: build(&plain)?,
-            beyond_ascii: (exact != plain).then(|| build(&exact)).transpose()?,
-        })
+        let regex = build(&plain)?;
+        let beyond_ascii = (exact != plain).then(|| build(&exact)).transpose()?;
+        Ok(Self { source: Arc::new((pattern.into(), options.into())), regex, beyond_ascii, bytes })
     }
 
     /// The compiled form that suits `text`.

@@ -8,7 +8,7 @@ use trefoil_engine::{Cursor, Direction, Error as EngineError, KeyRange, Transact
 
 use crate::collection::{self, Collection};
 use crate::pipeline::{self, Row, Rows, rows_of};
-use crate::plan::{Candidate, Plan};
+use crate::plan::{Candidate, Plan, Slices};
 use crate::search::Matcher;
 use crate::seen::Seen;
 use crate::{Doc, Filter, Result, SortOrder, layout, store};
@@ -32,7 +32,7 @@ impl Source {
     /// The matches, in `order` if the plan says that it is sorted.
     pub(crate) fn rows(self, plan: Plan, order: Option<SortOrder>) -> Result<Rows> {
         let order = order.filter(|_| plan.is_sorted());
-        let (mut candidates, matcher) = match plan {
+        let (mut candidates, matcher, slices) = match plan {
             Plan::ById(key) => {
                 let examined = self.examined.as_deref();
                 let Some(doc) = fetch(&self.tx, &self.collection, &key, examined)? else {
@@ -42,11 +42,13 @@ impl Source {
                     self.filter.matches(&doc)?.then(|| Ok(doc.into())).into_iter(),
                 ));
             }
-            Plan::Scans(candidates) => (candidates, None),
-            Plan::Text(candidates, matcher) => (candidates, Some(matcher)),
+            Plan::Scans(candidates) => (candidates, None, None),
+            Plan::Sliced(first, slices) => (vec![first], None, Some(slices)),
+            Plan::Text(candidates, matcher) => (candidates, Some(matcher), None),
         };
         candidates.reverse();
-        let seen = (candidates.len() > 1 || candidates.iter().any(|candidate| candidate.repeats))
+        let is_union = candidates.len() > 1 || slices.is_some();
+        let seen = (is_union || candidates.iter().any(|candidate| candidate.repeats))
             .then(|| Seen::new(self.tx.request()));
         for candidate in
             candidates.iter_mut().filter(|candidate| candidate.direction == Direction::Ascending)
@@ -56,6 +58,7 @@ impl Source {
         Ok(Box::new(Scan {
             source: Arc::new(self),
             candidates,
+            slices,
             open: None,
             run: None,
             seen,
@@ -83,6 +86,8 @@ impl Source {
 struct Scan {
     source: Arc<Source>,
     candidates: Vec<Candidate>,
+    /// They give more candidates, once those have been read.
+    slices: Option<Slices>,
     open: Option<(KeyRange, Cursor)>,
     /// Long values that share a prefix lie in hash order, and are sorted before the scan goes on.
     run: Option<Rows>,
@@ -123,6 +128,16 @@ impl Scan {
                 return row.map(Some);
             }
             self.run = None;
+            if let Some(slices) = self.slices.as_mut().filter(|_| self.candidates.is_empty()) {
+                let Source { tx, collection, filter, .. } = &*self.source;
+                match Plan::next_slice(tx, collection, filter, slices)? {
+                    Some(mut next) => {
+                        next.ranges.reverse();
+                        self.candidates.push(next);
+                    }
+                    None => self.slices = None,
+                }
+            }
             let Some(candidate) = self.candidates.last_mut() else { return self.next_deferred() };
             let Some((range, cursor)) = &mut self.open else {
                 match candidate.ranges.pop() {
@@ -209,6 +224,7 @@ impl Scan {
         let rows = Scan {
             source: self.source.clone(),
             candidates: vec![run],
+            slices: None,
             open: None,
             run: None,
             seen: None,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use trefoil_document::text::{Folding, Language, Passage, TextFields, terms};
 
-use crate::{Doc, Options, Result, Text, Value};
+use crate::tally::NODE_BYTES;
+use crate::{Context, Doc, Options, Result, Text, Value};
 
 /// A parsed `$text` condition.
 #[derive(Clone)]
@@ -26,11 +27,16 @@ pub(crate) struct Matcher {
 }
 
 impl Search {
-    pub(crate) fn parse(spec: &Value) -> Result<Self> {
+    pub(crate) fn parse(spec: &Value, context: &Context) -> Result<Self> {
         let options =
             Options::of("$text", spec, "$search $language $caseSensitive $diacriticSensitive")?;
+        let query = options.required("$search", Options::text)?;
+        // Each word becomes two terms and a range of keys, and each quote may end a phrase.
+        let words =
+            query.split(|letter: char| !letter.is_alphanumeric()).filter(|it| !it.is_empty());
+        context.count((words.count() + query.matches('"').count()) * NODE_BYTES)?;
         Ok(Self {
-            query: options.required("$search", Options::text)?,
+            query,
             language: options.text("$language")?.map(|name| Language::parse(&name)).transpose()?,
             folding: Folding {
                 keep_case: options.is_set("$caseSensitive")?,

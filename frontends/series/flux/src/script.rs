@@ -137,6 +137,7 @@ pub fn run(
     sink: &mut dyn FnMut(Output) -> std::io::Result<()>,
 ) -> Result<()> {
     let preamble = syntax::preamble(&options.external, &options.params, options.bound.as_ref())?;
+    let _parsed = store.request().reserve_parsed(syntax::parsed_bytes(&[&preamble, script]))?;
     let statements = syntax::parse(&[&preamble, script])?;
     let context = Context::new(store, organization, options)?;
     let mut frame = Frame::top(&context);

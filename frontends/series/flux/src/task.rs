@@ -28,6 +28,7 @@ pub struct TaskOptions {
 impl TaskOptions {
     /// Checks the syntax of the whole script, and runs it as far as its `option task`.
     pub fn of(store: &Store, organization: &Organization, script: &str) -> Result<Self> {
+        let _parsed = store.request().reserve_parsed(syntax::parsed_bytes(&[script]))?;
         let statements = syntax::parse(&[script])?;
         let store = store.within(QUERY_TIME_LIMIT);
         let context = Context::new(&store, organization, &Options::default())?;

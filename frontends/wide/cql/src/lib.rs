@@ -35,7 +35,7 @@ pub use rows::{Page, Rows, Spec, Values};
 pub use run::Param;
 pub use service::Cql;
 pub use syntax::roles::{PERMISSIONS, Resource, RoleOptions, RoleStatement};
-pub use syntax::{parse_name, split_script};
+pub use syntax::{parse_name, parsed_bytes, split_script};
 pub use system::CQL_VERSION;
 use trefoil_wide::Value;
 pub use trefoil_wide::{Error, Result};

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use trefoil_engine::Transaction;
-use trefoil_wide::value::{self, Input, temporal};
+use trefoil_engine::{Reservation, Transaction};
+use trefoil_wide::value::{self, Input, composite, temporal};
 use trefoil_wide::{Error, Result, Value, invalid, require};
 
 use crate::Spec;
 
 /// Write times that are handed out quickly run ahead of the clock, but never this far.
 const LONGEST_LEAD_MICROS: i64 = 500_000;
+/// What an element of a bound value takes while it is checked, sorted and made into a change.
+const PART_BYTES: usize = 128;
 
 /// The value given for one bind marker.
 #[derive(Clone, Debug)]
@@ -48,12 +50,13 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// Checks each value against its marker.
+    /// Checks each value against its marker. `memory` grows by what their elements will take.
     pub(crate) fn new(
         tx: &Transaction,
         stamps: &Arc<Stamps>,
         markers: &[Spec],
         params: &[Param],
+        memory: &mut Reservation,
     ) -> Result<Run> {
         require!(
             markers.len() == params.len(),
@@ -65,7 +68,14 @@ impl Run {
             let bound = match param {
                 Param::Unset => return Ok(None),
                 Param::Null => Ok(None),
-                Param::Value(bytes) => value::checked(&marker.ty, bytes.clone()).map(Some),
+                Param::Value(bytes) => {
+                    let (own, inner) = composite::count_parts(&marker.ty, bytes);
+                    memory.grow_parsed((own + inner) * PART_BYTES)?;
+                    let checked = value::checked(&marker.ty, bytes.clone());
+                    let opened_again = if marker.ty.is_collection() { own } else { 0 };
+                    memory.shrink((own + inner - opened_again) * PART_BYTES);
+                    checked.map(Some)
+                }
                 Param::Input(input) => input.to_value(&marker.ty),
             };
             bound.map(Some).map_err(about(&marker.name))

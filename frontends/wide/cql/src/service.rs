@@ -157,7 +157,8 @@ impl Cql {
     ) -> Result<Outcome> {
         let plan = prepared.plan(tx)?;
         plan.shape.check_against(request.shape.as_ref())?;
-        let run = Run::new(tx, &self.stamps, &plan.shape.markers, &request.params)?;
+        let mut memory = tx.request().reservation();
+        let run = Run::new(tx, &self.stamps, &plan.shape.markers, &request.params, &mut memory)?;
         match &plan.work {
             Work::Query(query)
                 if let (Some(table), None) = (&query.point, &request.paging_state) =>
@@ -195,11 +196,14 @@ impl Cql {
             if scope.transaction().is_none() && statements.iter().all(|it| it.0.only_deletes()) {
                 tx.makes_room();
             }
-            let mut bound = Vec::new();
+            let (mut bound, mut memory) = (Vec::new(), tx.request().reservation());
             for (prepared, Request { params, shape, .. }) in statements {
                 let plan = prepared.plan(tx)?;
                 plan.shape.check_against(shape.as_ref())?;
-                bound.push((Run::new(tx, &self.stamps, &plan.shape.markers, params)?, plan));
+                bound.push((
+                    Run::new(tx, &self.stamps, &plan.shape.markers, params, &mut memory)?,
+                    plan,
+                ));
             }
             let members = bound.iter().map(|(run, plan)| match &plan.work {
                 Work::Writes { writes, kind: None, .. } => Ok(Member { write: &writes[0], run }),

@@ -1,5 +1,6 @@
 //! About how much memory a value takes. Decoded, that can be many times its size as BSON.
 
+use super::raw::Elements;
 use super::{Doc, Text, Value};
 
 /// What one allocation costs beside its contents.
@@ -58,4 +59,29 @@ impl Doc {
     pub fn memory(&self) -> usize {
         Value::Doc(self.clone()).memory()
     }
+
+    /// What reading its fields takes, and the most that reading those of a document within it takes.
+    /// It decodes nothing, and gives zeros for a document that is decoded already.
+    pub fn memory_to_decode(&self) -> (usize, usize) {
+        self.as_raw().map_or((0, 0), |bytes| to_decode(bytes, FIELD_BYTES))
+    }
+}
+
+/// Arrays are decoded with their document, and documents only when they are read. So it gives the bytes for one
+/// level, and the most for any level below.
+fn to_decode(encoded: &[u8], bytes_each: usize) -> (usize, usize) {
+    const DOCUMENT: u8 = 3;
+    const ARRAY: u8 = 4;
+    let (mut count, mut own, mut inner) = (0, ALLOCATION_BYTES, 0);
+    for element in Elements::new(encoded) {
+        count += 1;
+        if element.kind == ARRAY {
+            let (array, below) = to_decode(element.body, ELEMENT_BYTES);
+            (own, inner) = (own + array, inner.max(below));
+        } else if element.kind == DOCUMENT {
+            let (level, below) = to_decode(element.body, FIELD_BYTES);
+            inner = inner.max(level + below);
+        }
+    }
+    (own + count.max(LEAST_CAPACITY) * bytes_each, inner)
 }

@@ -14,7 +14,7 @@ use crate::{Result, code, ensure, error};
 pub(super) struct Element<'a> {
     pub(super) kind: u8,
     pub(super) name: &'a [u8],
-    body: &'a [u8],
+    pub(super) body: &'a [u8],
 }
 
 /// The elements of one document. Stops at the end or at the first malformed one.

@@ -5,6 +5,7 @@ use super::{Expr, Loop};
 use crate::code::{self, FAILED_TO_PARSE};
 use crate::filter::Comparison;
 use crate::path::is_operator;
+use crate::tally::NODE_BYTES;
 use crate::{Context, Doc, Options, Path, Result, Text, Value, bail, ensure, error, suggestion};
 
 const SPECIAL_FORMS: &str =
@@ -42,6 +43,11 @@ struct Parser<'a> {
 impl Parser<'_> {
     fn any(&mut self, spec: &Value) -> Result<Expr> {
         match spec {
+            Value::String(path) if path.starts_with('$') => self.context.count_field(path, spec)?,
+            Value::Doc(_) => self.context.count(NODE_BYTES)?,
+            _ => self.context.count(size_of::<Expr>())?,
+        }
+        match spec {
             Value::String(text) if text.starts_with("$$") => self.variable(&text[2..]),
             Value::String(text) if text.starts_with('$') => {
                 ensure!(text.len() > 1, 16872, "'$' by itself is not a valid field path");
@@ -55,7 +61,10 @@ impl Parser<'_> {
                 let before = self.variables_read;
                 let expr = self.operator(&name, &operand)?;
                 match expr.folded(self.context) {
-                    Ok(constant) => Ok(constant.map_or(expr, Expr::Literal)),
+                    Ok(None) => Ok(expr),
+                    Ok(Some(constant)) => {
+                        self.context.count(constant.memory()).map(|()| Expr::Literal(constant))
+                    }
                     // With another value of a variable it may succeed, or lie in a branch not taken.
                     Err(_) if self.variables_read > before => Ok(expr),
                     Err(failure) => Err(failure),
@@ -78,6 +87,7 @@ impl Parser<'_> {
             16412,
             "field name '{name}' may not contain '.'"
         );
+        self.context.count(size_of::<(Text, Expr)>())?;
         Ok((name, self.any(&spec)?))
     }
 
@@ -112,7 +122,10 @@ impl Parser<'_> {
             return Ok(Expr::Compare(comparison, Box::new(self.exactly(name, operand)?)));
         }
         Ok(match name {
-            "$literal" | "$const" => Expr::Literal(operand.clone()),
+            "$literal" | "$const" => {
+                self.context.count_array(operand)?;
+                Expr::Literal(operand.clone())
+            }
             "$and" => Expr::And(self.each(operand.as_list())?),
             "$or" => Expr::Or(self.each(operand.as_list())?),
             "$ifNull" if operand.as_list().len() < 2 => {

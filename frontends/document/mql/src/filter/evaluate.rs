@@ -129,7 +129,7 @@ impl Test {
             Self::Compare(comparison, operand) => compares(value, *comparison, operand, context),
             Self::In(values, patterns) => {
                 let value = if value.is_missing() { &Value::Null } else { value };
-                values.contains_key(&key::encode(value, &context.collation))
+                values.contains(&key::encode(value, &context.collation))
                     || any(patterns, |pattern| pattern.accepts(value))?
             }
             Self::Regex(pattern) => pattern.accepts(value)?,

@@ -7,12 +7,13 @@ mod evaluate;
 mod parse;
 pub(crate) mod partial;
 mod schema;
+mod value_set;
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 
 pub(crate) use parse::is_value_condition;
 pub(crate) use schema::Schema;
+pub(crate) use value_set::ValueSet;
 
 use crate::expr::Expr;
 pub(crate) use crate::pattern::Pattern;
@@ -27,6 +28,8 @@ pub(crate) struct Filter {
     /// What a document that the search does not find must pass, if `$text` is inside an `$or`.
     unsearched: Option<Box<Node>>,
     context: Context,
+    /// Those of the filters that were joined to it, which keep their memory counted.
+    joined: Vec<Context>,
 }
 
 /// A condition on a document.
@@ -53,8 +56,8 @@ pub(crate) enum Node {
 pub(crate) enum Test {
     /// `$eq`, `$lt`, `$lte`, `$gt` or `$gte`.
     Compare(Comparison, Value),
-    /// `$in`: values by their keys, and regular expressions.
-    In(BTreeMap<Vec<u8>, Value>, Vec<Pattern>),
+    /// `$in`: values and regular expressions.
+    In(ValueSet, Vec<Pattern>),
     /// `$regex`.
     Regex(Pattern),
     /// `$exists: true`.
@@ -132,13 +135,16 @@ impl Filter {
 
     /// Parses a filter on a collection. The caller must apply its [`search`](Self::search).
     pub(crate) fn parse_with_search(spec: &Doc, context: &Context) -> Result<Self> {
+        let part = context.for_part();
+        let context = &part;
         let mut parser = parse::Parser::new(context, true);
         let root = parser.document(spec, parse::Level::Top)?;
         let without_search =
             |_| parse::Parser::new(context, false).document(spec, parse::Level::Top);
         let unsearched = parser.search.as_ref().map(without_search).transpose()?;
         let unsearched = unsearched.filter(|node| !node.never_holds()).map(Box::new);
-        Ok(Self { root, search: parser.search, unsearched, context: context.clone() })
+        let search = parser.search;
+        Ok(Self { root, search, unsearched, context: part, joined: Vec::new() })
     }
 
     /// The filter that both pass. Only the first may have a `$text`.
@@ -146,6 +152,7 @@ impl Filter {
         self.unsearched =
             self.unsearched.map(|node| Box::new(Node::all(vec![*node, other.root.clone()])));
         self.root = Node::all(vec![self.root, other.root]);
+        self.joined.push(other.context);
         self
     }
 

@@ -1,13 +1,11 @@
 //! From a filter document to a tree of conditions.
 
-use std::collections::BTreeMap;
-
-use super::{Comparison, Node, Pattern, Schema, Test};
+use super::{Comparison, Node, Pattern, Schema, Test, ValueSet};
 use crate::code::{BAD_VALUE, COMMAND_NOT_SUPPORTED, FAILED_TO_PARSE, TYPE_MISMATCH};
 use crate::expr::Expr;
 use crate::path::is_operator;
 use crate::search::Search;
-use crate::value::{TYPE_NAMES, key};
+use crate::value::TYPE_NAMES;
 use crate::{Context, Doc, Path, Result, Value, bail, ensure, error, suggestion};
 
 const TOP_LEVEL: &str =
@@ -42,6 +40,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn document(&mut self, spec: &Doc, level: Level) -> Result<Node> {
         let nodes = spec.iter().map(|(name, operand)| {
+            self.context.count_field(&name, &operand)?;
             if is_operator(&name) {
                 return self.top_level(&name, &operand, level);
             }
@@ -50,7 +49,7 @@ impl<'a> Parser<'a> {
                 Value::Doc(operators) if is_condition(&operators) => {
                     self.operators(&path, &operators)
                 }
-                literal => Ok(Node::Field(path, literal_test(literal)?)),
+                literal => Ok(Node::Field(path, self.literal_test(literal)?)),
             }
         });
         Ok(Node::all(nodes.collect::<Result<_>>()?))
@@ -74,11 +73,11 @@ impl<'a> Parser<'a> {
             }
             "$nor" => Node::Or(self.clauses(name, operand, inside_nor)?).negated(),
             "$expr" => Node::Expr(Expr::parse(operand, self.context)?),
-            "$jsonSchema" => Node::Schema(Box::new(Schema::parse(operand)?)),
+            "$jsonSchema" => Node::Schema(Box::new(Schema::parse(operand, self.context)?)),
             "$text" => {
                 ensure!(level == Level::Top, BAD_VALUE, "$text is not allowed inside $nor");
                 ensure!(self.search.is_none(), BAD_VALUE, "Too many text expressions");
-                self.search = Some(Search::parse(operand)?);
+                self.search = Some(Search::parse(operand, self.context)?);
                 if self.search_holds { Node::And(Vec::new()) } else { Node::Or(Vec::new()) }
             }
             "$sampleRate" => match operand.as_f64() {
@@ -102,6 +101,7 @@ impl<'a> Parser<'a> {
         let clauses = operand.as_array().filter(|clauses| !clauses.is_empty());
         let clauses =
             clauses.ok_or_else(|| error!(BAD_VALUE, "{name} must be a non-empty array"))?;
+        self.context.count(clauses.len() * 2 * size_of::<Node>())?;
         let parse = |clause: &Value| match clause {
             Value::Doc(clause) => self.document(clause, level),
             _ => bail!(BAD_VALUE, "the entries of {name} must be objects"),
@@ -122,6 +122,7 @@ impl<'a> Parser<'a> {
         operand: Value,
         siblings: &Doc,
     ) -> Result<Node> {
+        self.context.count_field(path.as_str(), &operand)?;
         let field = |test| Node::Field(path.clone(), test);
         let is_regex = matches!(operand, Value::Regex(_));
         if let Some(comparison) = Comparison::named(name) {
@@ -137,7 +138,9 @@ impl<'a> Parser<'a> {
             "$exists" if operand.is_truthy() => field(Test::Exists),
             "$exists" => field(Test::Exists).negated(),
             "$type" => field(Test::Type(type_codes(&operand)?)),
-            "$regex" => field(Test::Regex(regex(&operand, &siblings.get("$options"))?)),
+            "$regex" => {
+                field(Test::Regex(regex(&operand, &siblings.get("$options"))?.kept(self.context)?))
+            }
             "$options" if siblings.contains("$regex") => Node::And(Vec::new()),
             "$options" => bail!(BAD_VALUE, "$options needs a $regex"),
             "$mod" => field(modulo(&operand)?),
@@ -149,6 +152,10 @@ impl<'a> Parser<'a> {
                 ),
             },
             "$bitsAllSet" | "$bitsAnySet" | "$bitsAllClear" | "$bitsAnyClear" => {
+                if let Value::Binary(_, mask) = &operand {
+                    let ones: usize = mask.iter().map(|byte| byte.count_ones() as usize).sum();
+                    self.context.count(2 * ones * size_of::<u32>())?;
+                }
                 field(Test::Bits {
                     all: name.contains("All"),
                     set: name.ends_with("Set"),
@@ -158,7 +165,7 @@ impl<'a> Parser<'a> {
             "$all" => self.all(path, &operand)?,
             "$elemMatch" => field(self.element_match(path, &operand)?),
             "$not" => match operand {
-                Value::Regex(_) => field(literal_test(operand)?).negated(),
+                Value::Regex(_) => field(self.literal_test(operand)?).negated(),
                 Value::Doc(inner) if !inner.is_empty() => self.operators(path, &inner)?.negated(),
                 _ => bail!(BAD_VALUE, "$not needs a regular expression or a non-empty object"),
             },
@@ -174,22 +181,30 @@ impl<'a> Parser<'a> {
     }
 
     fn membership(&self, name: &str, operand: &Value) -> Result<Test> {
-        let (mut values, mut patterns) = (BTreeMap::new(), Vec::new());
-        for item in operand.as_array().ok_or_else(|| error!(BAD_VALUE, "{name} needs an array"))? {
+        let Value::Array(items) = operand else { bail!(BAD_VALUE, "{name} needs an array") };
+        let mut patterns = Vec::new();
+        for item in items.iter() {
             match item {
-                Value::Regex(regex) => patterns.push(Pattern::new(&regex.0, &regex.1)?),
+                Value::Regex(regex) => {
+                    patterns.push(Pattern::new(&regex.0, &regex.1)?.kept(self.context)?)
+                }
                 Value::Undefined => bail!(BAD_VALUE, "{name} cannot hold undefined"),
                 Value::Doc(doc) if is_condition(doc) => {
                     bail!(BAD_VALUE, "cannot nest $ under {name}")
                 }
-                _ => {
-                    values
-                        .entry(key::encode(item, &self.context.collation))
-                        .or_insert_with(|| item.clone());
-                }
+                _ => {}
             }
         }
-        Ok(Test::In(values, patterns))
+        Ok(Test::In(ValueSet::new(items, self.context)?, patterns))
+    }
+
+    fn literal_test(&self, literal: Value) -> Result<Test> {
+        match literal {
+            Value::Regex(regex) => {
+                Ok(Test::Regex(Pattern::new(&regex.0, &regex.1)?.kept(self.context)?))
+            }
+            other => compare_test(Comparison::Eq, other),
+        }
     }
 
     fn all(&mut self, path: &Path, operand: &Value) -> Result<Node> {
@@ -197,12 +212,13 @@ impl<'a> Parser<'a> {
         let Some(first) = items.first() else { return Ok(Node::Or(Vec::new())) };
         let by_element = !first.get("$elemMatch").is_missing();
         let nodes = items.iter().map(|item| {
+            self.context.count_field(path.as_str(), &Value::Missing)?;
             let test = match item.get("$elemMatch").present() {
                 Some(condition) if by_element => self.element_match(path, &condition)?,
                 _ if by_element || item.as_doc().is_some_and(is_condition) => {
                     bail!(BAD_VALUE, "$all takes either values or $elemMatch conditions")
                 }
-                _ => literal_test(item.clone())?,
+                _ => self.literal_test(item.clone())?,
             };
             Ok(Node::Field(path.clone(), test))
         });
@@ -227,13 +243,6 @@ fn is_condition(doc: &Doc) -> bool {
 /// Whether a document holds operators that apply to one value, such as `{$gt: 1}`.
 pub(crate) fn is_value_condition(doc: &Doc) -> bool {
     is_condition(doc) && !TOP_LEVEL.split(' ').any(|name| doc.names().next() == Some(name))
-}
-
-fn literal_test(literal: Value) -> Result<Test> {
-    match literal {
-        Value::Regex(regex) => Ok(Test::Regex(Pattern::new(&regex.0, &regex.1)?)),
-        other => compare_test(Comparison::Eq, other),
-    }
 }
 
 fn compare_test(comparison: Comparison, operand: Value) -> Result<Test> {

@@ -8,8 +8,9 @@ use super::Pattern;
 use super::evaluate::{all, any};
 use super::parse::type_codes;
 use crate::code::{FAILED_TO_PARSE, TYPE_MISMATCH};
+use crate::tally::NODE_BYTES;
 use crate::value::key;
-use crate::{Collation, Doc, Result, Text, Value, bail, doc, ensure, error, number};
+use crate::{Collation, Context, Doc, Result, Text, Value, bail, doc, ensure, error, number};
 
 /// A parsed schema.
 #[derive(Clone)]
@@ -52,15 +53,19 @@ enum Rule {
 }
 
 impl Schema {
-    pub(super) fn parse(spec: &Value) -> Result<Self> {
+    pub(super) fn parse(spec: &Value, context: &Context) -> Result<Self> {
         let Value::Doc(spec) = spec else {
             bail!(TYPE_MISMATCH, "a $jsonSchema must be an object")
         };
         let both = spec.contains("type") && spec.contains("bsonType");
         ensure!(!both, FAILED_TO_PARSE, "$jsonSchema cannot have both 'type' and 'bsonType'");
         let mut keywords = Vec::new();
+        context.count(NODE_BYTES)?;
         for (name, operand) in spec.iter() {
-            if let Some(rule) = parse_rule(&name, &operand, spec)? {
+            context.count_field(&name, &operand)?;
+            // A list is held a second time, as keys or names.
+            context.count(2 * operand.as_array().map_or(0, |_| operand.shallow_memory()))?;
+            if let Some(rule) = parse_rule(&name, &operand, spec, context)? {
                 keywords.push(Keyword { name, operand, rule });
             }
         }
@@ -68,11 +73,11 @@ impl Schema {
     }
 
     /// A schema, or `true` for anything and `false` for nothing.
-    fn parse_or_flag(spec: &Value) -> Result<Self> {
+    fn parse_or_flag(spec: &Value, context: &Context) -> Result<Self> {
         match spec {
             Value::Bool(true) => Ok(Self(Vec::new())),
-            Value::Bool(false) => Self::parse(&doc! { "not": Doc::new() }.into()),
-            other => Self::parse(other),
+            Value::Bool(false) => Self::parse(&doc! { "not": Doc::new() }.into(), context),
+            other => Self::parse(other, context),
         }
     }
 
@@ -92,7 +97,12 @@ impl Schema {
     }
 }
 
-fn parse_rule(name: &str, operand: &Value, schema: &Doc) -> Result<Option<Rule>> {
+fn parse_rule(
+    name: &str,
+    operand: &Value,
+    schema: &Doc,
+    context: &Context,
+) -> Result<Option<Rule>> {
     let wrong =
         |wanted: &str| error!(TYPE_MISMATCH, "$jsonSchema keyword '{name}' must be {wanted}");
     let object = || operand.as_doc().ok_or_else(|| wrong("an object"));
@@ -100,7 +110,9 @@ fn parse_rule(name: &str, operand: &Value, schema: &Doc) -> Result<Option<Rule>>
         Some([]) => bail!(FAILED_TO_PARSE, "$jsonSchema keyword '{name}' cannot be an empty array"),
         items => items.ok_or_else(|| wrong("an array")),
     };
-    let schemas = |items: &[Value]| items.iter().map(Schema::parse).collect::<Result<Vec<_>>>();
+    let schemas = |items: &[Value]| {
+        items.iter().map(|item| Schema::parse(item, context)).collect::<Result<Vec<_>>>()
+    };
     let length = |of| match operand.as_whole().map(usize::try_from) {
         Some(Ok(limit)) => Ok(Rule::Length { of, upper: name.starts_with("max"), limit }),
         _ => bail!(FAILED_TO_PARSE, "$jsonSchema keyword '{name}' must be a count"),
@@ -139,9 +151,9 @@ fn parse_rule(name: &str, operand: &Value, schema: &Doc) -> Result<Option<Rule>>
         "minLength" | "maxLength" => length(2)?,
         "minProperties" | "maxProperties" => length(3)?,
         "minItems" | "maxItems" => length(4)?,
-        "pattern" => {
-            Rule::Pattern(Pattern::new(operand.as_str().ok_or_else(|| wrong("a string"))?, "")?)
-        }
+        "pattern" => Rule::Pattern(
+            Pattern::new(operand.as_str().ok_or_else(|| wrong("a string"))?, "")?.kept(context)?,
+        ),
         "required" => {
             let names = list()?.iter().map(|name| name.as_str().map(Text::from));
             Rule::Required(
@@ -151,43 +163,51 @@ fn parse_rule(name: &str, operand: &Value, schema: &Doc) -> Result<Option<Rule>>
         "properties" => Rule::Properties(
             object()?
                 .iter()
-                .map(|(name, spec)| Ok((name, Schema::parse(&spec)?)))
+                .map(|(name, spec)| Ok((name, Schema::parse(&spec, context)?)))
                 .collect::<Result<_>>()?,
         ),
         "patternProperties" => Rule::PatternProperties(
             object()?
                 .iter()
-                .map(|(name, spec)| Ok((Pattern::new(&name, "")?, Schema::parse(&spec)?)))
+                .map(|(name, spec)| {
+                    Ok((Pattern::new(&name, "")?.kept(context)?, Schema::parse(&spec, context)?))
+                })
                 .collect::<Result<_>>()?,
         ),
         "additionalProperties" => {
             let sibling = |name| schema.get(name).as_doc().cloned().unwrap_or_default();
             let patterns = sibling("patternProperties")
                 .names()
-                .map(|name| Pattern::new(name, ""))
+                .map(|name| Pattern::new(name, "")?.kept(context))
                 .collect::<Result<_>>()?;
-            Rule::OtherProperties(sibling("properties"), patterns, Schema::parse_or_flag(operand)?)
+            Rule::OtherProperties(
+                sibling("properties"),
+                patterns,
+                Schema::parse_or_flag(operand, context)?,
+            )
         }
         "dependencies" => {
             let dependency = |(name, spec): (Text, Value)| match spec {
-                Value::Array(_) => Ok((name, Schema::parse(&doc! { "required": spec }.into())?)),
-                _ => Ok((name, Schema::parse(&spec)?)),
+                Value::Array(_) => {
+                    Ok((name, Schema::parse(&doc! { "required": spec }.into(), context)?))
+                }
+                _ => Ok((name, Schema::parse(&spec, context)?)),
             };
             Rule::Dependencies(object()?.iter().map(dependency).collect::<Result<_>>()?)
         }
         "items" => match operand {
             Value::Array(items) => Rule::LeadingItems(schemas(items)?),
-            _ => Rule::ItemsFrom(0, Schema::parse(operand)?),
+            _ => Rule::ItemsFrom(0, Schema::parse(operand, context)?),
         },
         "additionalItems" => {
             let start = schema.get("items").as_array().map_or(usize::MAX, <[Value]>::len);
-            Rule::ItemsFrom(start, Schema::parse_or_flag(operand)?)
+            Rule::ItemsFrom(start, Schema::parse_or_flag(operand, context)?)
         }
         "uniqueItems" if operand.is_truthy() => Rule::UniqueItems,
         "allOf" => Rule::Combination(schemas(list()?)?, list()?.len()..=usize::MAX),
         "anyOf" => Rule::Combination(schemas(list()?)?, 1..=usize::MAX),
         "oneOf" => Rule::Combination(schemas(list()?)?, 1..=1),
-        "not" => Rule::Combination(vec![Schema::parse(operand)?], 0..=0),
+        "not" => Rule::Combination(vec![Schema::parse(operand, context)?], 0..=0),
         "title" | "description" if operand.as_str().is_none() => return Err(wrong("a string")),
         "title" | "description" | "uniqueItems" => return Ok(None),
         _ => bail!(FAILED_TO_PARSE, "$jsonSchema keyword '{name}' is unknown or not supported"),

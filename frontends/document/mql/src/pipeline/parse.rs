@@ -3,6 +3,7 @@
 use super::{Output, Pipeline, Stage, bucket, densify, foreign, group, join, reshape, window};
 use crate::code::{self, FAILED_TO_PARSE, TYPE_MISMATCH};
 use crate::expr::Expr;
+use crate::tally::NODE_BYTES;
 use crate::{
     Context, Doc, Filter, Options, Path, Projection, Result, SortOrder, Value, bail, doc, ensure,
     error, suggestion,
@@ -31,7 +32,8 @@ impl Pipeline {
             7749501,
             "a pipeline may have at most {MAX_STAGES} stages"
         );
-        let mut pipeline = Self::of(Vec::new(), context);
+        let mut pipeline = Self { stages: Vec::new(), output: None, context: context.for_part() };
+        pipeline.context.count((specs.len() + 1) * (size_of::<Stage>() + NODE_BYTES))?;
         for spec in specs {
             ensure!(
                 pipeline.output.is_none(),

@@ -101,12 +101,16 @@ impl Target<'_> {
             Test::Compare(comparison, value) => {
                 vec![side(*comparison, self.key(value)?, key::of_rank(value.rank()))]
             }
-            Test::In(values, patterns) => {
+            Test::In(values, patterns) if !values.is_long() => {
                 let equal = values.values().map(|value| self.equal_to(value));
                 let matching = patterns
                     .iter()
                     .map(|pattern| self.test(&Test::Regex(pattern.clone())).map(|keys| keys.0));
-                equal.chain(matching).collect::<Option<Vec<_>>>()?.concat()
+                let mut ranges = Vec::with_capacity(values.len());
+                for some in equal.chain(matching) {
+                    ranges.extend(some?);
+                }
+                ranges
             }
             Test::Regex(pattern) if self.collation.is_simple() => {
                 vec![key::of_prefix(pattern.prefix()), point(self.key(&pattern.to_value())?)]

@@ -4,6 +4,7 @@ use trefoil_engine::{Direction, KeyRange};
 
 use super::intervals::Intervals;
 use crate::collection::Collection;
+use crate::value::memory::ALLOCATION_BYTES;
 use crate::{Doc, doc};
 
 #[derive(Clone)]
@@ -49,6 +50,14 @@ impl Candidate {
             narrowness: 0,
             natural: false,
         }
+    }
+
+    /// About what it takes.
+    pub(super) fn memory(&self) -> usize {
+        let range = |it: &KeyRange| {
+            size_of::<KeyRange>() + ALLOCATION_BYTES + it.start().len() + it.end().len()
+        };
+        size_of::<Self>() + self.ranges.iter().map(range).sum::<usize>()
     }
 
     pub(crate) fn is_natural(&self) -> bool {

@@ -9,17 +9,21 @@ mod candidate;
 mod intervals;
 mod partial;
 mod planner;
+mod slices;
 
 use trefoil_engine::{Direction, Key, KeyRange, Transaction};
 
 pub(crate) use self::candidate::Candidate;
 use self::planner::Planner;
+pub(crate) use self::slices::Slices;
 use crate::code::{self, BAD_VALUE};
 use crate::collection::Collection;
 use crate::filter::{Comparison, Node, Test};
 use crate::index::{ID_INDEX, Kind};
 use crate::search::Matcher;
-use crate::{Doc, Filter, Result, SortOrder, Value, bail, doc, ensure, error, index_spec, layout};
+use crate::{
+    Context, Doc, Filter, Result, SortOrder, Value, bail, doc, ensure, error, index_spec, layout,
+};
 
 /// The most keys of each index that a race reads: more for a query that wants more rows.
 const RACE_KEYS: std::ops::RangeInclusive<u64> = 100..=20_000;
@@ -56,6 +60,8 @@ pub(crate) enum Plan {
     ById(Key),
     /// The union of what these find.
     Scans(Vec<Candidate>),
+    /// The scan for the first slice of a long list, and the other slices.
+    Sliced(Candidate, Slices),
     /// A scan of the text index, and those for the other branches of an `$or` around `$text`.
     Text(Vec<Candidate>, Box<Matcher>),
 }
@@ -97,7 +103,7 @@ impl Plan {
             let mut scans = vec![planner.terms(place, &matcher.index_terms)];
             if let Some(rest) = filter.unsearched() {
                 let unordered = Planner { order: None, ..planner };
-                scans.extend(best_scans(unordered, rest.conjuncts(), race_keys)?);
+                scans.extend(best_scans(unordered, rest.conjuncts(), race_keys, filter.context())?);
             }
             return Ok(Self::Text(scans, Box::new(matcher)));
         }
@@ -109,7 +115,22 @@ impl Plan {
             return Ok(Self::ById(layout::record(collection, id)));
         }
 
-        Ok(Self::Scans(best_scans(planner, conditions, race_keys)?))
+        if let Some((first, rest)) = Slices::choose(planner, conditions)? {
+            return Ok(Self::Sliced(first, rest));
+        }
+        Ok(Self::Scans(best_scans(planner, conditions, race_keys, filter.context())?))
+    }
+
+    /// The scan that follows those of a [sliced](Self::Sliced) plan so far.
+    pub(crate) fn next_slice(
+        tx: &Transaction,
+        collection: &Collection,
+        filter: &Filter,
+        slices: &mut Slices,
+    ) -> Result<Option<Candidate>> {
+        let planner =
+            Planner { tx, collection, order: None, collation: &filter.context().collation };
+        slices.next(planner, filter.root().conjuncts())
     }
 
     /// Whether the rows come in the order that was asked for.
@@ -117,7 +138,7 @@ impl Plan {
         match self {
             Self::ById(_) => true,
             Self::Scans(scans) => matches!(&scans[..], [only] if only.sorted),
-            Self::Text(..) => false,
+            Self::Sliced(..) | Self::Text(..) => false,
         }
     }
 
@@ -138,6 +159,7 @@ impl Plan {
             }
             Self::Text(scans, _) => doc! { "stage": "TEXT_MATCH", "inputStage": union(scans) },
             Self::Scans(scans) => union(scans),
+            Self::Sliced(first, _) => union(std::slice::from_ref(first)),
         }
     }
 }
@@ -152,7 +174,12 @@ impl Planner<'_> {
 }
 
 /// One index if any narrows the search, else one for each branch of an `$or`, else a full scan.
-fn best_scans(planner: Planner<'_>, conditions: &[Node], race_keys: u64) -> Result<Vec<Candidate>> {
+fn best_scans(
+    planner: Planner<'_>,
+    conditions: &[Node],
+    race_keys: u64,
+    context: &Context,
+) -> Result<Vec<Candidate>> {
     let mut candidates = planner.candidates(conditions);
     let for_order = candidates.iter().find(|candidate| candidate.sorted).cloned();
     candidates.retain(|candidate| candidate.narrowness > 0);
@@ -165,7 +192,10 @@ fn best_scans(planner: Planner<'_>, conditions: &[Node], race_keys: u64) -> Resu
         let scans = branches.iter().map(|branch| {
             let mut candidates = unordered.candidates(branch.conjuncts());
             candidates.retain(|candidate| candidate.narrowness > 0);
-            race(planner.tx, candidates, race_keys)
+            let best = race(planner.tx, candidates, race_keys)?;
+            // Lists on several fields multiply, so a short branch can have thousands of ranges.
+            context.count(best.as_ref().map_or(0, Candidate::memory))?;
+            Ok(best)
         });
         if let Some(scans) = scans.collect::<Result<Option<Vec<_>>>>()? {
             return Ok(scans);

@@ -19,6 +19,8 @@ use crate::{Collation, Doc, Path, Result, SortOrder, ensure, layout};
 /// Lists of values on several fields multiply; past this many ranges, later fields are checked
 /// entry by entry.
 const MAX_RANGES: usize = 4096;
+/// Candidates with more ranges than that together take this part of what one query may.
+const CANDIDATES_DIVISOR: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
@@ -80,7 +82,17 @@ impl<'a> Planner<'a> {
         let records = self.collection.definition.cap.is_none().then_some(None);
         let places =
             records.into_iter().chain(self.usable(conditions).map(|(place, _)| Some(place)));
-        places.flat_map(|place| self.build(place, conditions, false)).collect()
+        // Many indexes may serve one list. Past the memory that it was given, the first have to do.
+        let mut room_bytes = self.tx.request().reservation().spare_bytes() / CANDIDATES_DIVISOR;
+        let fits = |candidate: &Candidate| {
+            if candidate.ranges.len() <= MAX_RANGES {
+                return true;
+            }
+            let has_room = room_bytes > 0;
+            room_bytes = room_bytes.saturating_sub(candidate.memory());
+            has_room
+        };
+        places.flat_map(|place| self.build(place, conditions, false)).filter(fits).collect()
     }
 
     /// The ways to use one index that the caller insists on, even if it is sparse.

@@ -4,6 +4,7 @@ use super::{Level, Projection, Rule};
 use crate::code::BAD_VALUE;
 use crate::expr::Expr;
 use crate::path::is_operator;
+use crate::tally::NODE_BYTES;
 use crate::{Context, Doc, Filter, Path, Result, Text, Value, bail, doc, ensure};
 
 struct Parser<'a> {
@@ -40,7 +41,7 @@ impl<'a> Parser<'a> {
             root: Level::default(),
             inclusive: false,
             positional: None,
-            context: context.clone(),
+            context: context.for_part(),
         };
         Self { projection, inclusive: None, query, adding }
     }
@@ -83,6 +84,9 @@ impl<'a> Parser<'a> {
     }
 
     fn field(&mut self, text: Text, value: &Value) -> Result<()> {
+        // Each part of its path may begin a level of its own.
+        let levels = 1 + text.matches('.').count();
+        self.projection.context.count(2 * levels * NODE_BYTES + text.len())?;
         let is_flag = !self.adding && (value.is_number() || matches!(value, Value::Bool(_)));
         let path = match (text.strip_suffix(".$"), self.query) {
             (Some(array), Some(query)) => {

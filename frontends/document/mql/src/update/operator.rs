@@ -77,6 +77,12 @@ impl Operator {
         let matching = |spec: &Doc, wrapped| -> Result<Self> {
             Ok(Self::PullMatching { filter: Box::new(Filter::parse(spec, context)?), wrapped })
         };
+        match name {
+            "$push" | "$addToSet" => context.count_array(&operand.get("$each"))?,
+            // As keys.
+            "$pullAll" => context.count(operand.shallow_memory())?,
+            _ => {}
+        }
         Ok(match (name, &operand) {
             ("$set", _) => Self::Set(operand),
             ("$setOnInsert", _) => Self::SetOnInsert(operand),

@@ -14,6 +14,8 @@ use crate::{Context, Doc, Filter, Path, Result, Text, Value, bail, ensure, sugge
 impl Update {
     /// Parses an update document, a replacement or a pipeline.
     pub(crate) fn parse(spec: &Value, array_filters: &[Doc], context: &Context) -> Result<Self> {
+        let part = context.for_part();
+        let context = &part;
         let kind = match spec {
             Value::Doc(spec) if spec.names().next().is_some_and(crate::path::is_operator) => {
                 Kind::Operators(Operators::parse(spec, array_filters, context)?)
@@ -29,7 +31,7 @@ impl Update {
             }
             _ => bail!(FAILED_TO_PARSE, "an update must be an object or a pipeline, not {spec}"),
         };
-        Ok(Self { kind, context: context.clone() })
+        Ok(Self { kind, context: part })
     }
 }
 
@@ -45,8 +47,10 @@ impl Operators {
                 bail!(FAILED_TO_PARSE, "{name} takes an object of fields, not {fields}");
             };
             for (path, operand) in fields.iter() {
+                context.count_field(&path, &operand)?;
                 let path = parse_path(path)?;
                 if name == "$rename" {
+                    context.count_field(operand.as_str().unwrap_or_default(), &operand)?;
                     changes.push((
                         rename_target(&path, &operand)?,
                         Operator::RenameFrom(path.clone()),

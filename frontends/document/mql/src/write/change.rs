@@ -74,7 +74,7 @@ impl Change {
         collection: Option<&Collection>,
         context: &Context,
     ) -> Result<Parsed<'_>> {
-        let mut context = context.clone().collated(&self.collation, collection)?;
+        let mut context = context.for_part().collated(&self.collation, collection)?;
         self.constants.iter().for_each(|(name, value)| context.define(name, value));
         let update = self
             .update

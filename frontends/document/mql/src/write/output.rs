@@ -16,6 +16,11 @@ use crate::{
     Doc, Filter, Result, Value, bail, changes, code, doc, ensure, error, index_spec, staging,
 };
 
+/// `scope` under the statement's time limit, so that this ends a wait for another transaction.
+fn limited(scope: &Scope, settings: &Settings) -> Scope {
+    scope.clone().with_request(settings.context.request.clone())
+}
+
 /// Commits the rows in batches. Rows before one that fails stay written.
 fn in_batches(
     scope: &Scope,
@@ -24,6 +29,7 @@ fn in_batches(
     settings: &Settings,
     write: impl Fn(&Transaction, &Writer<'_>, &Doc) -> Result<()>,
 ) -> Result<()> {
+    let scope = limited(scope, settings);
     loop {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while batch.len() < BATCH_ITEMS && bytes < BATCH_BYTES {
@@ -53,7 +59,7 @@ pub(crate) fn replace(
 ) -> Result<()> {
     target.check_creatable()?;
     let staging = Namespace::new(&target.database, format!("tmp.agg_out.{}", ObjectId::new()))?;
-    let model = scope.write(|tx| {
+    let model = limited(scope, settings).write(|tx| {
         let model = target.find_stored(tx)?;
         ensure!(
             model.as_ref().is_none_or(|model| model.definition.cap.is_none()),
@@ -99,8 +105,9 @@ pub(crate) fn replace(
     };
     let outcome =
         in_batches(scope, rows, &staging, settings, |_, writer, doc| writer.insert(doc).map(drop))
-            .and_then(|()| scope.write(swap));
+            .and_then(|()| limited(scope, settings).write(swap));
     if outcome.is_err() {
+        // This must run even when the time is up.
         scope.write(|tx| {
             staging::unmark(tx, &staging)?;
             collection::remove(tx, &*staging.require(tx)?)

@@ -21,6 +21,12 @@ const MAX_HEIGHT: usize = 200;
 /// Members of one record, call or parameter list. They are searched one by one.
 const MAX_MEMBERS: usize = 4096;
 
+/// About what `sources` take once they are parsed. One that is too long is refused before that.
+pub(crate) fn parsed_bytes(sources: &[&str]) -> usize {
+    let within_limit = sources.iter().filter(|source| source.len() <= MAX_SCRIPT_BYTES);
+    within_limit.map(|source| trefoil_common::parsed::statement_bytes(source.as_bytes())).sum()
+}
+
 /// Parses `sources` as one script: each sees the variables of those before it.
 pub(crate) fn parse(sources: &[&str]) -> Result<Vec<Statement>> {
     let mut parser = Parser::default();

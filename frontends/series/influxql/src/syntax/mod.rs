@@ -20,6 +20,17 @@ pub fn parse(text: &str, parameters: &Parameters) -> Result<Vec<Statement>> {
     Parser::new(text, parameters)?.statements()
 }
 
+/// About what [`parse`] and the plans of its statements take. A text that is too long is refused before that.
+pub fn parsed_bytes(text: &str, parameters: &Parameters) -> usize {
+    if text.len() > parser::LONGEST_TEXT_BYTES {
+        return 0;
+    }
+    // Each use of a parameter copies it.
+    let longest = parameters.values().filter_map(|value| Some(value.as_str()?.len())).max();
+    let copies = longest.map_or(0, |bytes| bytes.saturating_mul(text.matches('$').count()));
+    trefoil_common::parsed::statement_bytes(text.as_bytes()).saturating_add(copies)
+}
+
 /// A parsed statement.
 #[derive(Debug)]
 pub struct Statement(pub(crate) Command);

@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 /// Parentheses, calls, subqueries and chained operators all count. It keeps recursion off the stack's end.
 const DEEPEST_NESTING: usize = 100;
-const LONGEST_TEXT_BYTES: usize = 4 << 20;
+pub(super) const LONGEST_TEXT_BYTES: usize = 4 << 20;
 
 pub(super) struct Parser<'a> {
     pub(super) lexer: Lexer<'a>,

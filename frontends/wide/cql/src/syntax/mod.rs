@@ -9,6 +9,7 @@ mod terms;
 
 use ast::{LiteralKind, Name, Statement};
 use lexer::{Kind, Token};
+use trefoil_common::parsed::TOKEN_BYTES;
 use trefoil_wide::names::{is_reserved, unquote_name};
 use trefoil_wide::{Error, Result, excerpt, require};
 
@@ -24,6 +25,11 @@ const MAX_MARKERS: usize = 65_535;
 const MAX_NAME_BYTES: usize = 65_535;
 /// Words, values and symbols in one statement. Each takes a hundred bytes or so once parsed.
 const MAX_TOKENS: usize = 1_000_000;
+
+/// About what a statement takes once it is parsed. It fails as [`parse`] would if there are too many words.
+pub fn parsed_bytes(source: &str) -> Result<usize> {
+    Ok(lexer::tokenize(source, MAX_TOKENS)?.len() * TOKEN_BYTES)
+}
 
 /// Parses exactly one statement.
 pub(crate) fn parse(source: &str) -> Result<Statement> {

@@ -1,5 +1,6 @@
 //! From a planned write and its bound values to the model's mutations.
 
+use trefoil_common::parsed::json_bytes;
 use trefoil_wide::schema::Role;
 use trefoil_wide::value::as_i64;
 use trefoil_wide::{Change, Datum, Effect, Fetch, Mutation, Result, Value, require};
@@ -43,11 +44,9 @@ impl Write {
                 insert(table, key_len, given.collect::<Result<_>>()?)?
             }
             Form::InsertJson { json, keep_missing } => {
-                let given = json_values(
-                    table,
-                    &String::from_utf8_lossy(&json.required(run, "the JSON")?),
-                    *keep_missing,
-                )?;
+                let text = json.required(run, "the JSON")?;
+                let _parsed = run.tx.request().reserve_parsed(json_bytes(&text))?;
+                let given = json_values(table, &String::from_utf8_lossy(&text), *keep_missing)?;
                 insert(
                     table,
                     given_key_len(table, given.iter().map(|(position, _)| *position))?,

@@ -16,29 +16,53 @@ pub fn items(ty: &Type, value: &Value) -> Result<Vec<Value>> {
         .collect()
 }
 
+/// How many parts `value` has, and the most that it takes to open one of them down to its innermost parts.
+/// It allocates nothing. Of bytes that are not valid, it counts the parts before the fault.
+pub fn count_parts(ty: &Type, value: &[u8]) -> (usize, usize) {
+    let (mut own, mut inner) = (0, 0);
+    if !ty.is_native() {
+        visit_parts(ty, value, |part_type, part| {
+            let (level, below) = count_parts(part_type, part.unwrap_or_default());
+            (own, inner) = (own + 1, inner.max(level + below));
+        });
+    }
+    (own, inner)
+}
+
 fn split(ty: &Type, value: &Value) -> Option<Vec<Option<Value>>> {
-    let mut rest: &[u8] = value;
+    let mut parts = Vec::new();
+    visit_parts(ty, value, |_, part| parts.push(part.map(|part| value.slice_ref(part))))?;
+    Some(parts)
+}
+
+/// `None` if the bytes are not valid.
+fn visit_parts(
+    ty: &Type,
+    mut rest: &[u8],
+    mut visit: impl FnMut(&Type, Option<&[u8]>),
+) -> Option<()> {
     let take_length = |rest: &mut &[u8]| rest.split_off(..4).map(super::as_i64);
     let expected = match ty {
         Type::Vector(_, size) => Some(*size),
         _ if !ty.is_collection() || rest.is_empty() => None,
         _ => Some(usize::try_from(take_length(&mut rest)?).ok()? * ty.inner().count()),
     };
-    let mut parts = Vec::new();
+    let mut count = 0;
     while !rest.is_empty() {
-        let part_type = ty.part(parts.len())?;
+        let part_type = ty.part(count)?;
         let length = match ty {
             Type::Vector(..) => {
                 Some(packed_width(part_type).or_else(|| vint::take(&mut rest)?.try_into().ok())?)
             }
             _ => usize::try_from(take_length(&mut rest)?).ok(),
         };
-        parts.push(match length {
-            Some(length) => Some(value.slice_ref(rest.split_off(..length)?)),
-            None => None,
-        });
+        match length {
+            Some(length) => visit(part_type, Some(rest.split_off(..length)?)),
+            None => visit(part_type, None),
+        }
+        count += 1;
     }
-    expected.is_none_or(|count| count == parts.len()).then_some(parts)
+    expected.is_none_or(|expected| expected == count).then_some(())
 }
 
 /// The width of an element that a vector stores without a length. Cassandra leaves out four fixed-width types.

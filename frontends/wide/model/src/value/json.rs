@@ -12,6 +12,17 @@ use super::{Value, as_f64, as_i64, composite, temporal, text};
 use crate::names::{quote_name, unquote_name};
 use crate::{Result, Type, excerpt, invalid, require};
 
+/// About a million values, as many as a statement may have.
+const MAX_PARSED_BYTES: usize = 128 << 20;
+
+fn check_size(json: &str) -> Result<()> {
+    require!(
+        trefoil_common::parsed::json_bytes(json.as_bytes()) <= MAX_PARSED_BYTES,
+        "the JSON text has too many values; the limit is about a million"
+    );
+    Ok(())
+}
+
 /// Reads JSON text as a value of `ty`.
 pub fn parse(ty: &Type, json: &str) -> Result<Option<Value>> {
     let json = read::<&RawValue>(json, "JSON")?.get();
@@ -53,6 +64,7 @@ pub fn parse(ty: &Type, json: &str) -> Result<Option<Value>> {
             }
         }
         _ => {
+            check_size(json)?;
             let items: Vec<&RawValue> = read(json, "a JSON array")?;
             if let Type::Tuple(types) = ty {
                 require!(
@@ -74,6 +86,7 @@ pub fn parse(ty: &Type, json: &str) -> Result<Option<Value>> {
 
 /// The members of a JSON object, with their values left as JSON text.
 pub fn members(json: &str) -> Result<Vec<(String, &str)>> {
+    check_size(json)?;
     let object: BTreeMap<String, &RawValue> = read(json, "a JSON object")?;
     Ok(object.into_iter().map(|(name, value)| (name, value.get())).collect())
 }

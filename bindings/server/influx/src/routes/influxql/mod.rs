@@ -9,12 +9,14 @@ use std::io;
 
 use http::StatusCode;
 use trefoil_net::Underway;
+use trefoil_session::parsed;
 use trefoil_session::series::influxql::{self, Context, Error, Parameters, Sink, Statement};
 
 use crate::error::{ApiError, Result};
 use crate::reply::{JSON, Reply};
 use crate::request::Request;
 
+const FORM_FIELDS: [&str; 7] = ["q", "params", "epoch", "db", "rp", "chunked", "chunk_size"];
 const DEFAULT_CHUNK_ROWS: usize = 10_000;
 
 /// Writes the results of statements in one format.
@@ -31,8 +33,9 @@ pub(super) fn query(request: &Request, underway: &mut Underway, reply: &mut Repl
         ));
     }
     let is_form = content_type.starts_with("application/x-www-form-urlencoded");
-    let form: HashMap<_, _> =
-        form_urlencoded::parse(if is_form { &request.body } else { &[] }).collect();
+    let form: HashMap<_, _> = form_urlencoded::parse(if is_form { &request.body } else { &[] })
+        .filter(|(name, _)| FORM_FIELDS.contains(&&**name))
+        .collect();
     let parameter = |name: &str| {
         form.get(name)
             .map(|value| &**value)
@@ -49,9 +52,11 @@ pub(super) fn query(request: &Request, underway: &mut Underway, reply: &mut Repl
     let text = text
         .filter(|text| !text.trim().is_empty())
         .ok_or_else(|| ApiError::invalid("missing required parameter \"q\""))?;
+    request.count_parsed(parsed::json_bytes(parameter("params").unwrap_or_default().as_bytes()))?;
     let values: Parameters = parameter("params")
         .map_or(Ok(Parameters::new()), serde_json::from_str)
         .map_err(|error| ApiError::invalid(format!("error parsing query parameters: {error}")))?;
+    request.count_parsed(influxql::parsed_bytes(text, &values))?;
     let statements =
         influxql::parse(text, &values).map_err(|error| ApiError::invalid(error.to_string()))?;
     let epoch = parameter("epoch").filter(|unit| *unit != "rfc3339").map(str::parse).transpose()?;

@@ -57,22 +57,22 @@ def grid():
 
 
 COMMANDS = {
-    "$in": lambda: dict(find="c", filter={"a": {"$in": [*range(500_000)]}}),
-    "$or": lambda: dict(find="c", filter={"$or": [{"a": 1}] * MANY}),
-    "$all": lambda: dict(find="c", filter={"a": {"$all": [None] * MANY}}),
-    "lists that multiply": lambda: dict(find="c", filter={"$or": [grid()] * 250}),
-    "long paths": lambda: dict(find="c", filter={f"{'a.' * 190}{number}": 1 for number in range(10_000)}),
-    "patterns": lambda: dict(find="c", filter={"a": {"$in": [bson.Regex(f"a{n}") for n in range(20_000)]}}),
-    "large patterns": lambda: dict(find="c", filter={"a": {"$in": [bson.Regex(f"\\p{{L}}{{20}}{n}") for n in range(99)]}}),
-    "bits": lambda: dict(find="c", filter={"a": {"$bitsAllSet": b"\xff" * (3 << 20)}}),
-    "schema": lambda: dict(find="c", filter={"$jsonSchema": {"properties": fields({"minimum": 1})}}),
-    "$text": lambda: dict(find="c", filter={"$text": {"$search": " ".join(fields(1))}}),
-    "projection": lambda: dict(find="c", projection=fields(1)),
-    "expression": lambda: dict(aggregate="c", pipeline=[{"$set": {"n": ["$a"] * MANY}}], cursor={}),
-    "constants": lambda: dict(aggregate="c", pipeline=[{"$set": {"n": [{"$range": [0, 90]}] * 40_000}}], cursor={}),
-    "facets": lambda: dict(aggregate="c", pipeline=[{"$facet": fields([{"$skip": 1}] * 500, 300)}], cursor={}),
-    "let": lambda: dict(find="c", let=fields({"$range": [0, 100_000]}, 50)),
-    "update": lambda: dict(findAndModify="c", update={"$inc": fields(1)}),
+    "$in": lambda: {"find": "c", "filter": {"a": {"$in": [*range(500_000)]}}},
+    "$or": lambda: {"find": "c", "filter": {"$or": [{"a": 1}] * MANY}},
+    "$all": lambda: {"find": "c", "filter": {"a": {"$all": [None] * MANY}}},
+    "lists that multiply": lambda: {"find": "c", "filter": {"$or": [grid()] * 250}},
+    "long paths": lambda: {"find": "c", "filter": {f"{'a.' * 190}{number}": 1 for number in range(10_000)}},
+    "patterns": lambda: {"find": "c", "filter": {"a": {"$in": [bson.Regex(f"a{n}") for n in range(20_000)]}}},
+    "large patterns": lambda: {"find": "c", "filter": {"a": {"$in": [bson.Regex(f"\\p{{L}}{{20}}{n}") for n in range(99)]}}},
+    "bits": lambda: {"find": "c", "filter": {"a": {"$bitsAllSet": b"\xff" * (3 << 20)}}},
+    "schema": lambda: {"find": "c", "filter": {"$jsonSchema": {"properties": fields({"minimum": 1})}}},
+    "$text": lambda: {"find": "c", "filter": {"$text": {"$search": " ".join(fields(1))}}},
+    "projection": lambda: {"find": "c", "projection": fields(1)},
+    "expression": lambda: {"aggregate": "c", "pipeline": [{"$set": {"n": ["$a"] * MANY}}], "cursor": {}},
+    "constants": lambda: {"aggregate": "c", "pipeline": [{"$set": {"n": [{"$range": [0, 90]}] * 40_000}}], "cursor": {}},
+    "facets": lambda: {"aggregate": "c", "pipeline": [{"$facet": fields([{"$skip": 1}] * 500, 300)}], "cursor": {}},
+    "let": lambda: {"find": "c", "let": fields({"$range": [0, 100_000]}, 50)},
+    "update": lambda: {"findAndModify": "c", "update": {"$inc": fields(1)}},
 }
 
 
@@ -103,7 +103,7 @@ def test_what_is_parsed_for_each_row_or_statement_is_not_added_up(server):
 def test_idle_cursors_count_the_messages_that_they_keep(serve):
     with serve(":memory:", "--memory", "32") as server:
         command(server, insert="c", documents=[{}])
-        kept = dict(find="c", filter={"a": {"$ne": "x" * (1 << 20)}}, batchSize=0)
+        kept = {"find": "c", "filter": {"a": {"$ne": "x" * (1 << 20)}}, "batchSize": 0}
         assert {command(server, **kept).get("codeName") for _ in range(20)} == {None, "TemporarilyUnavailable"}
 
 

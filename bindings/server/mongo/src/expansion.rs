@@ -8,6 +8,8 @@ use trefoil_mql::{Doc, Result, Value};
 pub(crate) const PEAK_PER_BYTE: usize = 5;
 /// What any update or delete of a batch takes, before it is parsed.
 const STATEMENT_BYTES: usize = 512;
+/// With a query's default share, it is enough for 16 MB of coordinates.
+const MOST_BORROWED_BYTES: usize = 52 << 20;
 
 /// Counts it, or refuses the message. Nothing for a small one.
 pub(crate) struct Expansion(Option<Counted>);
@@ -23,7 +25,7 @@ impl Expansion {
     pub(crate) fn new(message_bytes: usize, request: &Request) -> Self {
         Self((message_bytes > UNCOUNTED_BYTES).then(|| Counted {
             memory: request.reservation(),
-            admitted_bytes: message_bytes * (PEAK_PER_BYTE - 1),
+            admitted_bytes: (message_bytes * (PEAK_PER_BYTE - 1)).min(MOST_BORROWED_BYTES),
             batch_memory: request.reservation(),
         }))
     }

@@ -26,7 +26,7 @@ const MAX_NAME_BYTES: usize = 65_535;
 /// Words, values and symbols in one statement. Each takes a hundred bytes or so once parsed.
 const MAX_TOKENS: usize = 1_000_000;
 
-/// About what a statement takes once it is parsed. It fails as [`parse`] would if there are too many words.
+/// About what a statement takes once it is parsed. It fails as parsing would if there are too many words.
 pub fn parsed_bytes(source: &str) -> Result<usize> {
     Ok(lexer::tokenize(source, MAX_TOKENS)?.len() * TOKEN_BYTES)
 }

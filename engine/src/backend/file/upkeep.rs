@@ -15,8 +15,9 @@ use super::runs::{Permission, Pressure};
 use super::store::Store;
 use crate::{Error, Result};
 
-/// With no commit for this long, the database is idle.
-const IDLE_AFTER: Duration = Duration::from_secs(1);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// With no commit between this many looks, the database is idle. A pause between two bursts of writes is shorter.
+const IDLE_AFTER_LOOKS: u32 = 10;
 const WEIGH_DELETES_EVERY: Duration = Duration::from_secs(5);
 const WORTHWHILE_BYTES: u64 = 256 << 10;
 /// Reads wait while a file is shortened, which with this much in it takes some tens of milliseconds.
@@ -31,19 +32,21 @@ impl Store {
     /// Sleeps for as long as there is nothing to come back to.
     pub(super) fn keep_up_in_background(&self) {
         let (calls, mut is_finished) = (&self.runs.merger.1, false);
-        let mut deletes_weighed = Instant::now();
+        let (mut deletes_weighed, mut quiet_looks) = (Instant::now(), 0_u32);
         loop {
             let last_commit = self.layers.published();
             let is_called = if is_finished {
                 calls.recv().is_ok()
             } else {
-                calls.recv_timeout(IDLE_AFTER).is_ok()
+                calls.recv_timeout(LOOK_EVERY).is_ok()
             };
-            let is_idle = !is_called && self.layers.published() == last_commit;
+            let is_quiet = !is_called && self.layers.published() == last_commit;
+            quiet_looks = if is_quiet { quiet_looks.saturating_add(1) } else { 0 };
+            let is_idle = quiet_looks >= IDLE_AFTER_LOOKS;
             let pressure = if is_idle { Pressure::Idle } else { Pressure::Busy };
             let outcome = Error::catch_panic("a merge", || {
                 self.may_keep_up()?;
-                if is_idle || deletes_weighed.elapsed() >= WEIGH_DELETES_EVERY {
+                if is_quiet || deletes_weighed.elapsed() >= WEIGH_DELETES_EVERY {
                     deletes_weighed = Instant::now();
                     self.flush_heavy_deletes(pressure)?;
                 }
@@ -119,7 +122,8 @@ impl Store {
 
     /// Tombstones are small, so those of any amount of data may lie in an overlay that never fills.
     fn flush_heavy_deletes(&self, pressure: Pressure) -> Result<()> {
-        if !self.has_new_deletes.swap(false, Relaxed) {
+        // Those that were too light while it was busy may be heavy enough now.
+        if !self.has_new_deletes.swap(false, Relaxed) && pressure == Pressure::Busy {
             return Ok(());
         }
         let (overlay, version) = (self.layers.active(), self.runs.version());

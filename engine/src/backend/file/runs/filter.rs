@@ -46,7 +46,10 @@ pub(super) fn build(hashes: &[KeyHash]) -> Vec<u8> {
 pub(super) fn may_hold(filter: &[u8], hash: KeyHash) -> bool {
     let lines: &[[u8; LINE_BYTES]] = filter.as_chunks().0;
     let line = lines.get(hash.line(lines.len()));
-    line.is_none_or(|line| hash.bits().all(|(byte, mask)| line[byte] & mask != 0))
+    // With no branch on the bits, the processor goes on to the next run's filter while this line is being fetched.
+    line.is_none_or(|line| {
+        hash.bits().fold(0, |missing, (byte, mask)| missing | mask & !line[byte]) == 0
+    })
 }
 
 #[cfg(test)]

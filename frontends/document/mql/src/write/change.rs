@@ -88,7 +88,7 @@ impl Change {
             "a replacement cannot be applied to many documents"
         );
         ensure!(
-            !(self.multi && !self.sort.is_empty()),
+            !self.multi || self.sort.is_empty(),
             code::FAILED_TO_PARSE,
             "an update of many documents takes no sort"
         );

@@ -91,6 +91,13 @@ def test_an_array_of_nameless_nulls_is_refused_before_it_is_decoded(server, plac
     assert send(server, sized(bson.encode({"find": "c", "$db": "test"})[4:-1] + field))["code"] == 146
 
 
+def test_under_the_default_budget_three_million_values_are_refused_undecoded(serve):
+    with serve(":memory:") as server:
+        before = status(server, "VmHWM")
+        assert command(server, find="c", filter={"a": {"$in": [*range(3_000_000)]}})["code"] == 146
+        assert status(server, "VmHWM") - before < 100 * 1024
+
+
 def test_what_is_parsed_for_each_row_or_statement_is_not_added_up(server):
     with MongoClient(port=server.mongo_port) as client:
         wide = {"a": {"$in": [*range(2000)]}}
@@ -177,6 +184,8 @@ HTTP = {
     "Flux": lambda: ("/api/v2/query", "[" + "1," * 500_000 + "1]", "application/vnd.flux"),
     "task": lambda: ("/api/v2/tasks", json.dumps({"flux": "[" + "1," * 500_000 + "1]"}), "application/json"),
     "InfluxQL": lambda: ("/query?db=b", "SELECT " + "v," * 1_000_000 + "v FROM m", "application/vnd.influxql"),
+    "Flux patterns": lambda: ("/api/v2/query", "[" + r"/\pL{20}/," * 99 + "/a/]", "application/vnd.flux"),
+    "InfluxQL patterns": lambda: form(q=r"SELECT v FROM /\pL{20}/;" * 99),
     "parameters": lambda: form(q="SELECT v FROM m WHERE a = $p;" * 500, params=json.dumps({"p": "x" * 1_000_000})),
 }
 

@@ -103,10 +103,8 @@ impl Session {
         let mut parts = bucket.into_iter().flat_map(|name| name.splitn(2, '/'));
         let context = self.influxql(parts.next(), parts.next())?;
         let mut records = influxql::Records::new(visit);
-        let none = influxql::Parameters::new();
-        let reserved = self.scope.request().reserve_parsed(influxql::parsed_bytes(text, &none));
-        let _parsed = reserved.map_err(model::Error::from)?;
-        influxql::parse(text, &none)?
+        let mut memory = self.scope.request().reservation();
+        influxql::parse_within(text, &influxql::Parameters::new(), &mut memory)?
             .iter()
             .try_for_each(|statement| context.execute(statement, &mut records))
     }

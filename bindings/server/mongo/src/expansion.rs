@@ -2,6 +2,7 @@
 
 use trefoil_engine::request::UNCOUNTED_BYTES;
 use trefoil_engine::{Request, Reservation};
+use trefoil_mql::value::MAX_DOCUMENT_BYTES;
 use trefoil_mql::{Doc, Result, Value};
 
 /// The memory that an insert takes at its peak, for each byte of its message.
@@ -33,7 +34,7 @@ impl Expansion {
     /// Call it before the command's fields are read.
     pub(crate) fn count_command(&mut self, command: &Doc) -> Result<()> {
         let Some(counted) = &mut self.0 else { return Ok(()) };
-        let (own, inner) = command.memory_to_decode();
+        let (own, inner) = to_decode(command);
         Ok(counted.memory.grow_parsed(own + inner.saturating_sub(counted.admitted_bytes))?)
     }
 
@@ -42,9 +43,7 @@ impl Expansion {
         let Some(counted) = &mut self.0 else { return Ok(()) };
         let (mut usual, mut unusual, mut most_inner) = (0, 0, 0);
         for (_, batch) in command.select(|name| matches!(name, b"updates" | b"deletes" | b"ops")) {
-            for (own, inner) in
-                batch.as_list().iter().filter_map(Value::as_doc).map(Doc::memory_to_decode)
-            {
+            for (own, inner) in batch.as_list().iter().filter_map(Value::as_doc).map(to_decode) {
                 usual += STATEMENT_BYTES;
                 unusual += own.saturating_sub(STATEMENT_BYTES);
                 most_inner = most_inner.max(inner);
@@ -57,4 +56,10 @@ impl Expansion {
         counted.batch_memory.record(usual.saturating_sub(counted.admitted_bytes));
         Ok(())
     }
+}
+
+/// What is held, and what is needed for a moment. Past the size that drivers send, all counts as held.
+fn to_decode(doc: &Doc) -> (usize, usize) {
+    let (own, inner) = doc.memory_to_decode();
+    if doc.size() > MAX_DOCUMENT_BYTES + (16 << 10) { (own + inner, 0) } else { (own, inner) }
 }

@@ -137,8 +137,8 @@ pub fn run(
     sink: &mut dyn FnMut(Output) -> std::io::Result<()>,
 ) -> Result<()> {
     let preamble = syntax::preamble(&options.external, &options.params, options.bound.as_ref())?;
-    let _parsed = store.request().reserve_parsed(syntax::parsed_bytes(&[&preamble, script]))?;
-    let statements = syntax::parse(&[&preamble, script])?;
+    let mut memory = store.request().reservation();
+    let statements = syntax::parse(&[&preamble, script], &mut memory)?;
     let context = Context::new(store, organization, options)?;
     let mut frame = Frame::top(&context);
     let mut unnamed = Vec::new();

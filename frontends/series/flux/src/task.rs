@@ -28,8 +28,8 @@ pub struct TaskOptions {
 impl TaskOptions {
     /// Checks the syntax of the whole script, and runs it as far as its `option task`.
     pub fn of(store: &Store, organization: &Organization, script: &str) -> Result<Self> {
-        let _parsed = store.request().reserve_parsed(syntax::parsed_bytes(&[script]))?;
-        let statements = syntax::parse(&[script])?;
+        let mut memory = store.request().reservation();
+        let statements = syntax::parse(&[script], &mut memory)?;
         let store = store.within(QUERY_TIME_LIMIT);
         let context = Context::new(&store, organization, &Options::default())?;
         let mut frame = Frame::top(&context);

@@ -41,7 +41,7 @@ mod time;
 pub use continuous::{LANGUAGE, run_continuous_query};
 pub use error::{Error, Result};
 pub use output::{Cell, Header, Records, Sink, Table, VisitRecord};
-pub use syntax::{Live, Parameters, Statement, parse, parsed_bytes};
+pub use syntax::{Live, Parameters, Statement, parse, parse_within};
 use trefoil_series::{Bucket, Organization, Snapshot, Store};
 
 use crate::syntax::Command;

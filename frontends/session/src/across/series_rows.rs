@@ -38,8 +38,9 @@ impl Session {
             };
             Ok((name.to_string(), value.to_json()))
         });
-        let statements =
-            influxql::parse(text, &params.collect::<Result<_>>()?).map_err(influxql_failure)?;
+        let mut memory = self.scope.request().reservation();
+        let statements = influxql::parse_within(text, &params.collect::<Result<_>>()?, &mut memory)
+            .map_err(influxql_failure)?;
         let [statement] = &statements[..] else {
             let fault = format!("influxql takes one statement, not {}", statements.len());
             return Err(Kind::Invalid.because(fault));

@@ -3,6 +3,8 @@
 //! A string becomes `"`, its pieces of text and `${ ... }` in turn, and `"`, so that interpolation
 //! needs no recursion here. A `/` starts a regular expression unless it follows an operand.
 
+use trefoil_common::parsed::pattern_bytes;
+use trefoil_engine::Reservation;
 use trefoil_series::Pattern;
 
 use crate::error::{bail, invalid};
@@ -31,7 +33,11 @@ pub(super) enum Token<'a> {
     End,
 }
 
-pub(super) fn tokenize(source: &str) -> Result<Vec<(Token<'_>, Position)>> {
+/// `memory` grows by about what its regular expressions take.
+pub(super) fn tokenize<'a>(
+    source: &'a str,
+    mut memory: Option<&mut Reservation>,
+) -> Result<Vec<(Token<'a>, Position)>> {
     let rest = source.strip_prefix('\u{feff}').unwrap_or(source);
     let position = Position { line: 1, column: 1 };
     let mut lexer =
@@ -43,6 +49,9 @@ pub(super) fn tokenize(source: &str) -> Result<Vec<(Token<'_>, Position)>> {
         let position = lexer.position;
         let token = if lexer.in_string { lexer.string_piece() } else { lexer.token() };
         let token = token.map_err(|error| error.at(position))?;
+        if let (Token::Literal(Value::Regex(pattern)), Some(memory)) = (&token, &mut memory) {
+            memory.grow_parsed(pattern_bytes(pattern.as_str()))?;
+        }
         let ended = matches!(token, Token::End);
         lexer.tokens.push((token, position));
         if ended {
@@ -53,7 +62,7 @@ pub(super) fn tokenize(source: &str) -> Result<Vec<(Token<'_>, Position)>> {
 
 /// The bytes of `source` that say `option name = {...}`.
 pub(crate) fn find_option(source: &str, name: &str) -> Result<Option<std::ops::Range<usize>>> {
-    let tokens = tokenize(source)?;
+    let tokens = tokenize(source, None)?;
     let starts_option = |window: &[(Token, Position)]| matches!(window, [(Token::Symbol("option"), _), (Token::Identifier(found), _)] if *found == name);
     let Some(first) = tokens.windows(2).position(starts_option) else { return Ok(None) };
     let mut open = 0;

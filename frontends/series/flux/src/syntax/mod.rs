@@ -10,7 +10,7 @@ use std::rc::Rc;
 pub(crate) use external::{preamble, quote};
 pub(crate) use lexer::find_option;
 pub use lexer::parse_time;
-pub(crate) use parser::{parse, parsed_bytes};
+pub(crate) use parser::parse;
 
 use crate::Position;
 use crate::runtime::{Name, Value};

@@ -4,6 +4,8 @@
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use trefoil_common::parsed::statement_bytes;
+use trefoil_engine::Reservation;
 
 use super::lexer::{Token, tokenize};
 use super::scopes::Scopes;
@@ -21,21 +23,17 @@ const MAX_HEIGHT: usize = 200;
 /// Members of one record, call or parameter list. They are searched one by one.
 const MAX_MEMBERS: usize = 4096;
 
-/// About what `sources` take once they are parsed. One that is too long is refused before that.
-pub(crate) fn parsed_bytes(sources: &[&str]) -> usize {
-    let within_limit = sources.iter().filter(|source| source.len() <= MAX_SCRIPT_BYTES);
-    within_limit.map(|source| trefoil_common::parsed::statement_bytes(source.as_bytes())).sum()
-}
-
 /// Parses `sources` as one script: each sees the variables of those before it.
-pub(crate) fn parse(sources: &[&str]) -> Result<Vec<Statement>> {
+/// `memory` grows by about what the statements take.
+pub(crate) fn parse(sources: &[&str], memory: &mut Reservation) -> Result<Vec<Statement>> {
     let mut parser = Parser::default();
     let mut statements = Vec::new();
     for source in sources {
         if source.len() > MAX_SCRIPT_BYTES {
             return Err(limit(format!("a script may have at most {MAX_SCRIPT_BYTES} bytes")));
         }
-        (parser.tokens, parser.next) = (tokenize(source)?, 0);
+        memory.grow_parsed(statement_bytes(source.as_bytes()))?;
+        (parser.tokens, parser.next) = (tokenize(source, Some(memory))?, 0);
         while !matches!(parser.peek(0), Token::End) {
             let position = parser.position();
             statements.extend(parser.statement().map_err(|error| error.at(position))?);

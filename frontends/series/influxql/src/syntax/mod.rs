@@ -7,6 +7,8 @@ mod parser;
 mod select;
 
 use trefoil_common::calendar::Zone;
+use trefoil_common::parsed::statement_bytes;
+use trefoil_engine::Reservation;
 use trefoil_series::{FieldType, FieldValue, Pattern, Predicate, Subject};
 
 use self::parser::Parser;
@@ -20,15 +22,19 @@ pub fn parse(text: &str, parameters: &Parameters) -> Result<Vec<Statement>> {
     Parser::new(text, parameters)?.statements()
 }
 
-/// About what [`parse`] and the plans of its statements take. A text that is too long is refused before that.
-pub fn parsed_bytes(text: &str, parameters: &Parameters) -> usize {
-    if text.len() > parser::LONGEST_TEXT_BYTES {
-        return 0;
-    }
+/// As [`parse`], for a text that a client has sent. `memory` grows by about what the statements and their plans take.
+pub fn parse_within(
+    text: &str,
+    parameters: &Parameters,
+    memory: &mut Reservation,
+) -> Result<Vec<Statement>> {
+    let mut parser = Parser::new(text, parameters)?;
     // Each use of a parameter copies it.
     let longest = parameters.values().filter_map(|value| Some(value.as_str()?.len())).max();
     let copies = longest.map_or(0, |bytes| bytes.saturating_mul(text.matches('$').count()));
-    trefoil_common::parsed::statement_bytes(text.as_bytes()).saturating_add(copies)
+    memory.grow_parsed(statement_bytes(text.as_bytes()).saturating_add(copies))?;
+    parser.memory = Some(memory);
+    parser.statements()
 }
 
 /// A parsed statement.

@@ -1,5 +1,7 @@
 //! The parser's state and its smallest steps.
 
+use trefoil_common::parsed::pattern_bytes;
+use trefoil_engine::Reservation;
 use trefoil_series::Pattern;
 
 use super::lexer::{Lexer, Token};
@@ -8,13 +10,15 @@ use crate::{Error, Result};
 
 /// Parentheses, calls, subqueries and chained operators all count. It keeps recursion off the stack's end.
 const DEEPEST_NESTING: usize = 100;
-pub(super) const LONGEST_TEXT_BYTES: usize = 4 << 20;
+const LONGEST_TEXT_BYTES: usize = 4 << 20;
 
 pub(super) struct Parser<'a> {
     pub(super) lexer: Lexer<'a>,
     pub(super) token: Token,
     pub(super) parameters: &'a Parameters,
     pub(super) depth: usize,
+    /// It counts the regular expressions.
+    pub(super) memory: Option<&'a mut Reservation>,
 }
 
 impl<'a> Parser<'a> {
@@ -25,7 +29,7 @@ impl<'a> Parser<'a> {
                 "the query is longer than the limit of {LONGEST_TEXT_BYTES} bytes"
             )));
         }
-        Ok(Self { token: lexer.next_token()?, lexer, parameters, depth: 0 })
+        Ok(Self { token: lexer.next_token()?, lexer, parameters, depth: 0, memory: None })
     }
 
     pub(super) fn statements(mut self) -> Result<Vec<Statement>> {
@@ -133,6 +137,9 @@ impl<'a> Parser<'a> {
         }
         let pattern = Pattern::new(&self.lexer.regex()?)
             .map_err(|cause| self.lexer.error(cause.to_string()))?;
+        if let Some(memory) = &mut self.memory {
+            memory.grow_parsed(pattern_bytes(pattern.as_str()))?;
+        }
         self.advance().map(|_| pattern)
     }
 

@@ -56,9 +56,12 @@ pub(super) fn query(request: &Request, underway: &mut Underway, reply: &mut Repl
     let values: Parameters = parameter("params")
         .map_or(Ok(Parameters::new()), serde_json::from_str)
         .map_err(|error| ApiError::invalid(format!("error parsing query parameters: {error}")))?;
-    request.count_parsed(influxql::parsed_bytes(text, &values))?;
+    let mut memory = request.session.scope().request().reservation();
     let statements =
-        influxql::parse(text, &values).map_err(|error| ApiError::invalid(error.to_string()))?;
+        influxql::parse_within(text, &values, &mut memory).map_err(|error| match error {
+            Error::Series(cause) => cause.into(),
+            malformed => ApiError::invalid(malformed.to_string()),
+        })?;
     let epoch = parameter("epoch").filter(|unit| *unit != "rfc3339").map(str::parse).transpose()?;
     let context = request.session.influxql(parameter("db"), parameter("rp"))?;
     underway.watch(statements.iter().all(Statement::only_reads));

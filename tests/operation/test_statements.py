@@ -10,7 +10,7 @@ import bson
 import pytest
 from pymongo import MongoClient
 from pymongo.errors import ExecutionTimeout
-from raw_clients import KEYSPACE, ask, connect, cql, frame, post, query, receive
+from raw_clients import KEYSPACE, ask, connect, cql, frame, mongo_message, post, query, receive
 
 BUDGET_MIB = 64
 MANY = 150_000
@@ -105,6 +105,16 @@ def test_what_is_parsed_for_each_row_or_statement_is_not_added_up(server):
         lookup = {"$lookup": {"from": "c", "pipeline": [{"$match": wide}], "as": "found"}}
         assert [len(row["found"]) for row in client.test.aggregate([*rows, lookup])] == [1] * 50
     assert command(server, update="c", updates=[{"q": wide, "u": {"$set": {"a": 1}}}] * 50)["n"] == 50
+
+
+def test_a_modest_statement_runs_while_others_hold_the_whole_pool(serve):
+    with serve(":memory:", "--memory", "32", "--client-timeout", "600") as server, connect(server.mongo_port) as slow:
+        command(server, insert="large", documents=[{"v": "x" * (15 << 20)}])
+        slow.sendall(mongo_message(find="large"))
+        assert struct.unpack("<i", receive(slow, 4))[0] > 15 << 20
+        assert command(server, find="c", filter={"a": {"$in": [*range(4000)]}})["codeName"] == "TemporarilyUnavailable"
+        for _ in range(20):
+            assert command(server, find="c", filter={"a": {"$in": [*range(800)]}})["ok"] == 1
 
 
 def test_idle_cursors_count_the_messages_that_they_keep(serve):

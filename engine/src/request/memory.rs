@@ -15,6 +15,10 @@ use crate::{Error, Result};
 pub const UNCOUNTED_BYTES: usize = 64 << 10;
 /// Reservations grow by this much at least, so that the pool is seldom locked.
 const STEP_BYTES: usize = 64 << 10;
+/// A statement is modest if it parses into at most this part of a share.
+const MODEST_DIVISOR: usize = 16;
+/// Together, modest statements may pass a full pool by this part of a share.
+const OVERDRAFT_DIVISOR: usize = 4;
 
 pub(crate) struct MemoryPool {
     pub(super) capacity_bytes: usize,
@@ -29,6 +33,8 @@ pub(super) struct State {
     /// Admitted work included.
     pub(super) reserved_bytes: usize,
     pub(super) admissions: Admissions,
+    /// The part that modest statements took while the pool was full.
+    overdraft_bytes: usize,
 }
 
 impl MemoryPool {
@@ -46,11 +52,13 @@ pub struct Reservation {
     pool: Arc<MemoryPool>,
     used_bytes: usize,
     counted_bytes: usize,
+    /// Its part of [`State::overdraft_bytes`].
+    overdraft_bytes: usize,
 }
 
 impl Reservation {
     pub(super) fn new(pool: &Arc<MemoryPool>) -> Self {
-        Self { pool: Arc::clone(pool), used_bytes: 0, counted_bytes: 0 }
+        Self { pool: Arc::clone(pool), used_bytes: 0, counted_bytes: 0, overdraft_bytes: 0 }
     }
 
     /// What it holds.
@@ -78,15 +86,27 @@ impl Reservation {
     }
 
     /// As [`Self::grow`], for what a message is parsed into. Admitted work does not count against it, since that
-    /// may hold the whole pool, and may be this very message.
+    /// may hold the whole pool, and may be this very message. A modest statement may overdraw a full pool, so that
+    /// greedy clients do not fail the ordinary requests of others.
     pub fn grow_parsed(&mut self, bytes: usize) -> Result<()> {
         if bytes > self.spare_bytes() {
             return Err(Error::MemoryLimit { limit_bytes: self.pool.share_bytes });
         }
-        let capacity_bytes = self.pool.capacity_bytes;
+        let MemoryPool { capacity_bytes, share_bytes, .. } = *self.pool;
+        let is_modest = self.used_bytes + bytes <= share_bytes / MODEST_DIVISOR;
+        let mut overdrawn = 0;
         self.count(bytes, |state, more| {
-            state.reserved_bytes - state.admissions.bytes() + more <= capacity_bytes
-        })
+            if state.reserved_bytes - state.admissions.bytes() + more <= capacity_bytes {
+                return true;
+            }
+            if is_modest && state.overdraft_bytes + more <= share_bytes / OVERDRAFT_DIVISOR {
+                state.overdraft_bytes += more;
+                overdrawn = more;
+            }
+            overdrawn > 0
+        })?;
+        self.overdraft_bytes += overdrawn;
+        Ok(())
     }
 
     /// Grows up to its share, while the pool stays within its capacity and `most_bytes`.
@@ -119,12 +139,16 @@ impl Reservation {
 
     /// Grows by `bytes`. If that takes more from the pool, `may_take` is asked about the amount.
     #[inline]
-    fn count(&mut self, bytes: usize, may_take: impl Fn(&State, usize) -> bool) -> Result<()> {
+    fn count(
+        &mut self,
+        bytes: usize,
+        may_take: impl FnOnce(&mut State, usize) -> bool,
+    ) -> Result<()> {
         let used_bytes = self.used_bytes.saturating_add(bytes);
         let lacking = used_bytes.saturating_sub(UNCOUNTED_BYTES + self.counted_bytes);
         if lacking > 0 {
             let (mut state, more) = (self.pool.state.lock(), lacking.max(STEP_BYTES));
-            if !may_take(&state, more) {
+            if !may_take(&mut state, more) {
                 return Err(Error::MemoryBusy);
             }
             state.reserved_bytes += more;
@@ -140,7 +164,11 @@ impl Reservation {
         let needed = self.used_bytes.saturating_sub(UNCOUNTED_BYTES);
         let surplus = self.counted_bytes - needed;
         if surplus > STEP_BYTES || self.used_bytes == 0 && surplus > 0 {
-            self.pool.state.lock().reserved_bytes -= surplus;
+            let (mut state, repaid) = (self.pool.state.lock(), surplus.min(self.overdraft_bytes));
+            state.reserved_bytes -= surplus;
+            state.overdraft_bytes -= repaid;
+            drop(state);
+            self.overdraft_bytes -= repaid;
             self.counted_bytes = needed;
             self.pool.freed.notify_all();
         }

@@ -61,7 +61,7 @@ pub(crate) fn key_seeds() -> Vec<Vec<u8>> {
     stored.into_iter().map(|(key, _)| key).collect()
 }
 
-/// A bucket with chunks in every encoding and a staged batch, and its keys that have values.
+/// A bucket with chunks in every encoding, pages and a staged batch, and its keys that have values.
 static BUCKET: LazyLock<(Database, Vec<Vec<u8>>)> = LazyLock::new(|| {
     let line = |series: &str, step: i64, time: i64| {
         let (float, flag) = ((step as f64).sqrt(), step % 3 == 0);
@@ -76,6 +76,13 @@ static BUCKET: LazyLock<(Database, Vec<Vec<u8>>)> = LazyLock::new(|| {
     let database = Database::with_points(&lines);
     let (store, bucket) = (database.session.series(), database.session.bucket("b").unwrap());
     store.fold().unwrap();
+    // Once there are many series, short runs go into pages.
+    let fleet: String = (0..64).map(|device| format!("fleet,d={device} v=1 1\n")).collect();
+    let uneven: String = (0..14).map(|step| line("short,t=a", step, step * step)).collect();
+    for lines in [fleet + &line("long", 1, 7) + &line("long", 2, 9), uneven] {
+        store.write(&bucket, &parse_lines(lines.as_bytes(), Precision::Nanoseconds).batch).unwrap();
+        store.fold().unwrap();
+    }
     store
         .write(
             &bucket,
@@ -85,12 +92,18 @@ static BUCKET: LazyLock<(Database, Vec<Vec<u8>>)> = LazyLock::new(|| {
     store.delete(&bucket, TimeRange::new(9, 11), &Predicate::tag("t", "a")).unwrap();
     let stored = entries(&database.session.scope().read().unwrap()).unwrap();
     let is_wanted = |key: &Vec<u8>| {
-        [Family::CHUNK, Family::RECORD, Family::QUEUE].contains(&key::decode(key).unwrap().family)
+        let mut key = key::decode(key).unwrap();
+        let first = key.parts.text().ok().flatten();
+        match key.family {
+            Family::STATE => first.as_deref() == Some("recent"),
+            Family::RECORD => first.as_deref() != Some("fleet"),
+            family => [Family::CHUNK, Family::QUEUE].contains(&family),
+        }
     };
     (database, stored.into_iter().map(|(key, _)| key).filter(is_wanted).collect())
 });
 
-/// The first byte picks a chunk, a series' record or a staged entry, and the rest replaces its value.
+/// The first byte picks a chunk, a page, a series' record or a staged entry, and the rest replaces its value.
 pub(crate) fn chunk(input: &[u8]) -> bool {
     let (database, keys) = &*BUCKET;
     let Some((&choice, value)) = input.split_first() else { return false };

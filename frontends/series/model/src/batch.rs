@@ -122,6 +122,10 @@ impl Batch {
         self.strings.len() as u64 - 1
     }
 
+    pub(crate) fn reserve_series(&mut self, count: usize) {
+        self.series_numbers.reserve(count);
+    }
+
     pub(crate) fn number_series(&mut self, key: SeriesKey) -> usize {
         *self.series_numbers.entry(key).or_insert_with_key(|key| {
             self.series.push(key.clone());

@@ -81,6 +81,11 @@ impl Block {
         Self { times: Vec::new(), values }
     }
 
+    pub(crate) fn reserve(&mut self, count: usize) {
+        self.times.reserve(count);
+        with_column!(&mut self.values, column => column.reserve(count));
+    }
+
     /// The number of points.
     pub fn len(&self) -> usize {
         self.times.len()

@@ -13,14 +13,24 @@ const MIN_COMPRESSED_BYTES: usize = 128;
 /// LZ4 cannot shrink anything by more.
 const MAX_COMPRESSION_RATIO: usize = 256;
 
+/// Makes numbers near zero short whatever their sign.
+#[inline]
+pub(crate) fn zigzag(number: i64) -> u64 {
+    ((number << 1) ^ (number >> 63)) as u64
+}
+
+#[inline]
+pub(crate) fn unzigzag(code: u64) -> i64 {
+    (code >> 1) as i64 ^ -((code & 1) as i64)
+}
+
 pub(crate) trait Writer {
     fn put_unsigned(&mut self, number: u64);
     fn put_bytes(&mut self, bytes: &[u8]);
 
-    /// Zigzag: numbers near zero are short whatever their sign.
     #[inline]
     fn put_signed(&mut self, number: i64) {
-        self.put_unsigned(((number << 1) ^ (number >> 63)) as u64);
+        self.put_unsigned(zigzag(number));
     }
 
     /// Times are mostly whole seconds or milliseconds, so trailing zeros are only counted.
@@ -83,13 +93,14 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(crate) fn signed(&mut self) -> Result<i64, Damaged> {
-        self.unsigned().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.unsigned().map(unzigzag)
     }
 
     pub(crate) fn time(&mut self) -> Result<i64, Damaged> {
         Ok(10_i64.wrapping_pow(self.byte()?.into()).wrapping_mul(self.signed()?))
     }
 
+    #[inline]
     pub(crate) fn count(&mut self) -> Result<usize, Damaged> {
         self.unsigned()?.try_into().map_err(|_| CUT_SHORT)
     }
@@ -101,11 +112,13 @@ impl<'a> Reader<'a> {
         Ok(f64::from_le_bytes(*bytes))
     }
 
+    #[inline]
     pub(crate) fn bytes(&mut self) -> Result<&'a [u8], Damaged> {
         let length = self.count()?;
         self.take(length)
     }
 
+    #[inline]
     pub(crate) fn take(&mut self, length: usize) -> Result<&'a [u8], Damaged> {
         self.0.split_off(..length).ok_or(CUT_SHORT)
     }

@@ -6,11 +6,12 @@ use trefoil_engine::{Direction, queue};
 
 use crate::chunk::Chunk;
 use crate::layout::{SeriesRecord, times_from};
+use crate::recent::{Stack, group_of};
 use crate::staged::{Deletion, decode_points};
 use crate::{Bucket, Error, Result, SeriesKey, Snapshot, TimeRange};
 
 impl Snapshot {
-    /// The staged batches and the chunk that hold a field's value at `time`, and the keys that lead there.
+    /// The staged batches, the pages and the chunk that hold a field's value at `time`, and the keys that lead there.
     pub fn footprint<'a>(
         &self,
         bucket: &Bucket,
@@ -39,7 +40,18 @@ impl Snapshot {
         if let Some(record) =
             tx.get(&record_key)?.map(|it| SeriesRecord::decode(&it)).transpose()?
         {
-            for partition in keys.read_partitions(tx, TimeRange::inclusive(time, time))? {
+            let (group, instant) = (group_of(record.id), TimeRange::inclusive(time, time));
+            for (position, page) in (0..).zip(Stack::read(tx, keys, group, 0)?.pages) {
+                let alone = Stack { group, pages: vec![page] };
+                for ((_, field_type), pieces) in
+                    alone.pieces(record.id, instant, |it| it == field)?
+                {
+                    if pieces.decode(*field_type)?.times.contains(&time) {
+                        footprint.key(&keys.page(group, position))?;
+                    }
+                }
+            }
+            for partition in keys.read_partitions(tx, instant)? {
                 for column in record.columns.iter().filter(|column| &*column.field == field) {
                     let later = times_from(&keys.chunks(partition, record.id, column.number), time);
                     if let Some((key, chunk)) = tx.scan(&later, Direction::Ascending)?.next()?

@@ -10,6 +10,7 @@
 //! | state   | `"partition"`, start                        | stop                            | folding    |
 //! | state   | `"next series"`                             | the next series id              | folding    |
 //! | state   | `"rounds"`                                  | how often the queue was folded  | folding    |
+//! | state   | `"recent"`, group, position                 | a page of the group's points    | folding    |
 //! | chunk   | partition, series id, column, last time     | compressed times and values     | folding    |
 //!
 //! The chunks of a column never overlap, and none crosses a partition's edge. They are keyed by
@@ -22,6 +23,7 @@ use trefoil_engine::{Direction, Family, Key, KeyRange, ObjectId, Part, Transacti
 
 use crate::chunk::Chunk;
 use crate::encoding::{Damaged, Reader, Writer};
+use crate::recent::{Page, Stack};
 use crate::time::format_time;
 use crate::{FieldType, Result, SeriesKey, TimeRange, staged};
 
@@ -77,6 +79,19 @@ impl Keys {
 
     pub(crate) fn next_series(self) -> Key {
         Key::new(self.0, Family::STATE).with("next series")
+    }
+
+    pub(crate) fn read_next_series(self, tx: &Transaction) -> Result<u64> {
+        Ok(tx.get(&self.next_series())?.map_or(Ok(0), |stored| Reader(&stored).signed())? as u64)
+    }
+
+    pub(crate) fn pages(self) -> Key {
+        Key::new(self.0, Family::STATE).with("recent")
+    }
+
+    /// A stack's positions count from 0, at the bottom.
+    pub(crate) fn page(self, group: u64, position: u64) -> Key {
+        self.pages().with(group).with(position)
     }
 
     pub(crate) fn rounds(self) -> Key {
@@ -151,6 +166,13 @@ pub(crate) fn decode_partition(key: &[u8], value: &[u8]) -> Result<TimeRange> {
     Ok(TimeRange::new(parts.int()?, Reader(value).signed()?))
 }
 
+/// A page's group and position.
+pub(crate) fn decode_page_key(key: &[u8]) -> Result<(u64, u64)> {
+    let mut parts = key::decode(key)?.parts;
+    parts.text()?;
+    Ok((parts.uint()?, parts.uint()?))
+}
+
 fn versioned(bytes: &[u8]) -> Result<Reader<'_>, Damaged> {
     let mut reader = Reader(bytes);
     if reader.byte()? == FORMAT {
@@ -187,7 +209,7 @@ impl<'a> FieldRecord<'a> {
 pub(crate) struct SeriesRecord {
     pub(crate) key: SeriesKey,
     pub(crate) id: u64,
-    /// Sorted by field, then type.
+    /// Those that have chunks, sorted by field, then type.
     pub(crate) columns: Vec<ColumnRecord>,
 }
 
@@ -197,7 +219,7 @@ pub(crate) struct ColumnRecord {
     pub(crate) field_type: FieldType,
     /// Stands for the field in the keys of its chunks.
     pub(crate) number: u64,
-    /// From its first point to its last, exactly.
+    /// From the first point of its chunks to the last, exactly.
     pub(crate) extent: TimeRange,
 }
 
@@ -222,6 +244,12 @@ impl SeriesRecord {
     /// Just the series key, so that a scan can pass over a record without allocating.
     pub(crate) fn peek_key(bytes: &[u8]) -> Result<&str, Damaged> {
         versioned(bytes)?.text()
+    }
+
+    /// Just the series key, unchecked, and the id.
+    pub(crate) fn peek(bytes: &[u8]) -> Result<(&[u8], u64), Damaged> {
+        let mut reader = versioned(bytes)?;
+        Ok((reader.bytes()?, reader.unsigned()?))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
@@ -255,7 +283,11 @@ pub(crate) fn explain(key: &[u8], value: &[u8]) -> Result<String> {
             let record = SeriesRecord::decode(value)?;
             let columns: Vec<_> =
                 record.columns.iter().map(|it| format!("{} {}", it.number, it.field)).collect();
-            format!("series {} is {}, with columns {}", record.id, record.key, columns.join(", "))
+            let columns = match &columns[..] {
+                [] => "no chunks".into(),
+                _ => format!("columns {}", columns.join(", ")),
+            };
+            format!("series {} is {}, with {columns}", record.id, record.key)
         }
         Family::CHUNK => {
             let chunk = Chunk::open(value)?;
@@ -268,6 +300,12 @@ pub(crate) fn explain(key: &[u8], value: &[u8]) -> Result<String> {
         }
         _ if key == &*Keys(decoded.object).rounds() => {
             format!("rounds of folding so far: {}", Reader(value).signed()?)
+        }
+        _ if key.starts_with(&Keys(decoded.object).pages()) => {
+            let page = Page::open(value, None)?;
+            let (extent, group) = (page.tally.extent, decode_page_key(key)?.0);
+            let series = Stack { group, pages: vec![page] }.series().count();
+            format!("recent points of {series} series, within {}", span(extent))
         }
         _ => format!("partition, {}", span(decode_partition(key, value)?)),
     })

@@ -1,7 +1,7 @@
 //! The time-series model: InfluxDB's organizations, buckets, measurements, tags and typed fields.
 //!
 //! ```text
-//!  write, delete --> the bucket's queue --fold--> chunks, series records, tag index
+//!  write, delete --> the bucket's queue --fold--> pages, chunks, series records, tag index
 //!                           \                      /
 //!                            `--- a read merges --'
 //! ```
@@ -52,6 +52,7 @@ mod pattern;
 mod point;
 mod predicate;
 mod read;
+mod recent;
 mod series_key;
 mod staged;
 mod store;

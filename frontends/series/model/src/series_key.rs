@@ -52,6 +52,32 @@ impl SeriesKey {
         Ok(Self(text.into()))
     }
 
+    /// The quick way for `measurement,key=value,…` with no escapes and its tags in order. `None` for any other text,
+    /// valid or not.
+    pub(crate) fn from_plain(raw: &[u8], scratch: &mut Vec<u8>) -> Option<Self> {
+        scratch.clear();
+        scratch.extend_from_slice(Some(raw).filter(|raw| raw.len() <= MAX_BYTES)?);
+        let (mut start, mut in_key, mut previous) = (0, false, &raw[..0]);
+        for (place, &byte) in raw.iter().enumerate() {
+            if !matches!(byte, b',' | b'=' | b'\\' | 0) {
+                continue;
+            }
+            let part = &raw[start..place];
+            if part.is_empty() || byte != if in_key { b'=' } else { b',' } {
+                return None;
+            }
+            if in_key {
+                if part <= previous || RESERVED_TAGS.iter().any(|tag| tag.as_bytes() == part) {
+                    return None;
+                }
+                previous = part;
+            }
+            (scratch[place], start, in_key) = (SEPARATOR as u8, place + 1, !in_key);
+        }
+        let text = str::from_utf8(scratch).ok().filter(|_| !in_key && start < raw.len())?;
+        Some(Self(text.into()))
+    }
+
     pub(crate) fn from_stored(text: &str) -> Self {
         Self(text.into())
     }
@@ -77,7 +103,7 @@ impl SeriesKey {
 }
 
 pub(crate) fn measurement_of(key: &str) -> &str {
-    key.split(SEPARATOR).next().unwrap_or_default()
+    &key[..key.bytes().position(|byte| byte == SEPARATOR as u8).unwrap_or(key.len())]
 }
 
 fn tags_of(key: &str) -> impl Iterator<Item = (&str, &str)> {

@@ -70,7 +70,7 @@ impl Store {
         }
     }
 
-    /// Folds, and then recuts chunks so that a compacted file has full pages. A bucket that fails is
+    /// Folds, and then joins small pages and chunks. A bucket that fails is
     /// logged, and does not keep the file from being compacted.
     pub(crate) fn pack(&self) -> Result<()> {
         self.drain()?;

@@ -7,6 +7,7 @@ use crate::chunk::{Chunk, Summary};
 use crate::encoding::{Damaged, Reader};
 use crate::layout::{self, FieldRecord, Keys, SeriesRecord};
 use crate::read::Chunks;
+use crate::recent::{Page, Stack, Stacks, Tally};
 use crate::staged::Staged;
 use crate::{Block, Bucket, Error, Id, Predicate, Result, Snapshot, TimeRange, delete, upkeep};
 
@@ -28,6 +29,7 @@ pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
     let partitions = verify_partitions(checker, &bucket)?;
     verify_series(checker, keys, &partitions)?;
     verify_index(checker, keys)?;
+    verify_pages(checker, keys, &partitions)?;
     verify_chunks(checker, keys, &partitions)
 }
 
@@ -67,6 +69,9 @@ fn verify_partitions(checker: &mut Checker, bucket: &Bucket) -> Result<Vec<TimeR
 
 fn verify_series(checker: &mut Checker, keys: Keys, partitions: &[TimeRange]) -> Result<()> {
     let (tx, mut highest_id) = (checker.transaction().clone(), None);
+    // In the middle of a round, a series may be waiting for its first points or for its removal.
+    let is_settled = tx.scan(&queue::range(keys.0), Direction::Ascending)?.next()?.is_none();
+    let stacks = Stacks::default();
     each(checker, &KeyRange::prefix(&keys.records()), |checker, key, stored| {
         let record = SeriesRecord::decode(stored)?;
         if *keys.record(record.key.as_str()) != *key {
@@ -76,6 +81,13 @@ fn verify_series(checker: &mut Checker, keys: Keys, partitions: &[TimeRange]) ->
         checker.expect(&keys.series_id(record.id), key, "the entry of a series id")?;
         for entry in keys.tag_entries(&record.key, record.id) {
             checker.expect(&entry, &[], "a tag entry")?;
+        }
+        // A page that cannot be read is reported under its own key.
+        if is_settled
+            && record.columns.is_empty()
+            && stacks.of(&tx, keys, record.id).is_ok_and(|stack| !stack.holds(record.id))
+        {
+            checker.fault(key, "a series has no points");
         }
         for column in &record.columns {
             let edge = |direction| -> Result<_> {
@@ -128,6 +140,42 @@ fn verify_index(checker: &mut Checker, keys: Keys) -> Result<()> {
     })
 }
 
+fn verify_pages(checker: &mut Checker, keys: Keys, partitions: &[TimeRange]) -> Result<()> {
+    let mut previous: Option<(u64, u64, Tally)> = None;
+    let has_partition = |time: &i64| {
+        let place = partitions.partition_point(|partition| partition.stop <= *time);
+        partitions.get(place).is_some_and(|partition| partition.contains(*time))
+    };
+    each(checker, &KeyRange::prefix(&keys.pages()), |checker, key, stored| {
+        let ((group, position), page) = (layout::decode_page_key(key)?, Page::open(stored, None)?);
+        let tally = page.tally;
+        let follows = match previous.replace((group, position, tally)).filter(|it| it.0 == group) {
+            Some((_, below, its)) => below + 1 == position && tally.extent.covers(its.extent),
+            None => position == 0,
+        };
+        if !follows {
+            return Err(Damaged("a page does not follow from the one below it").into());
+        }
+        let stack = Stack { group, pages: vec![page] };
+        for id in stack.series() {
+            if checker.transaction().get(&keys.series_id(id))?.is_none() {
+                return Err(Damaged("a page has points of no series").into());
+            }
+            for ((_, field_type), pieces) in stack.pieces(id, TimeRange::ALL, |_| true)? {
+                let block = pieces.decode(*field_type)?;
+                if block.extent() != pieces.extent
+                    || !block.times.iter().all(|it| tally.extent.contains(*it) && has_partition(it))
+                {
+                    return Err(
+                        Damaged("a page's times are beyond its span or any partition").into()
+                    );
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
 fn verify_chunks(checker: &mut Checker, keys: Keys, partitions: &[TimeRange]) -> Result<()> {
     let mut previous: Option<(Key, TimeRange)> = None;
     each(checker, &KeyRange::prefix(&Key::new(keys.0, Family::CHUNK)), |checker, key, stored| {
@@ -161,7 +209,9 @@ fn verify_contents(chunk: &Chunk) -> Result<Block, Damaged> {
         return Err(Damaged("a chunk's times are out of order or beyond its span"));
     }
     if chunk.summary()?.is_some_and(|stated| {
-        Some(stated.encode(0)) != Summary::of(&block, 0..block.len()).map(|it| it.encode(0))
+        let due = Summary::of(&block, 0..block.len());
+        let due = due.map(|it| Summary { last: stated.last.as_ref().and(it.last), ..it });
+        Some(stated.encode(0)) != due.map(|it| it.encode(0))
     }) {
         return Err(Damaged("a chunk's summary is not that of its points"));
     }

@@ -130,7 +130,7 @@ fn rows(session: &Session, selection: &str) -> Result<Found> {
 fn points(session: &Session, bucket: &str) -> Result<Found> {
     let reader = session.series().snapshot()?.read(&session.bucket(bucket)?)?;
     let mut found = Found::new();
-    for series in reader.scan(TimeRange::ALL, &Predicate::ALL)? {
+    for series in reader.scan(TimeRange::ALL, &Predicate::measurement("m"))? {
         let series = series?;
         let writer = series.key.tag("writer").unwrap().parse()?;
         for block in series.columns[0].blocks() {

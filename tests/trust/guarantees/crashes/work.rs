@@ -127,6 +127,9 @@ impl<'a> Life<'a> {
             store.ensure_bucket(&owner, "events")?;
             let for_an_hour = BucketSettings { retention: Some(HOUR), ..BucketSettings::default() };
             store.create_bucket(&owner, "visits", for_an_hour)?;
+            // With this many series, the points of `events` go by way of pages.
+            let fleet = (0..64).map(|device| format!("fleet,device={device} on=true 0\n"));
+            write_points(session, "events", &fleet.collect::<String>())?;
             cql(session, KEYSPACE)?;
             let tables =
                 "CREATE TABLE ks.events (writer int, number bigint, size int, tags set<bigint>,

@@ -81,7 +81,8 @@ impl<'p> Sorted<'p, '_> {
         let mut scan = source.scan(plan, range, &[])?;
         let mut is_too_long = false;
         while !is_too_long && let Some(series) = scan.next().transpose()? {
-            let size = SERIES_BYTES + series.series.columns.len() * COLUMN_BYTES;
+            let columns = series.series.columns.iter().map(|it| COLUMN_BYTES + it.held_bytes());
+            let size = SERIES_BYTES + columns.sum::<usize>();
             request.step()?;
             listed.push(series);
             match held.grow(size) {

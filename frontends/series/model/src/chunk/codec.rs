@@ -20,7 +20,7 @@ const MULTIPLES: u8 = 1;
 /// A float column's tag is its number of decimal places, or one of these.
 const PLAIN_FLOATS: u8 = 0x80;
 const PCO_FLOATS: u8 = 0x81;
-const SCALES: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
+pub(super) const SCALES: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
 
 pub(super) fn write_times(out: &mut Vec<u8>, times: &[i64]) {
     let gaps = || times.windows(2).map(|pair| pair[1].abs_diff(pair[0]));
@@ -57,7 +57,7 @@ pub(super) fn read_times(
     }
 }
 
-fn greatest_common_divisor(mut left: u64, mut right: u64) -> u64 {
+pub(crate) fn greatest_common_divisor(mut left: u64, mut right: u64) -> u64 {
     while left != 0 {
         (left, right) = (right % left, left);
     }
@@ -95,7 +95,8 @@ pub(crate) fn read_values(
 }
 
 pub(crate) fn write_floats(out: &mut Vec<u8>, numbers: &[f64], effort: Effort) {
-    if let Some((decimals, scaled)) = as_decimals(numbers) {
+    let mut scaled = vec![0; numbers.len()];
+    if let Some(decimals) = as_decimals(numbers, &mut scaled) {
         out.push(decimals);
         integers::write(out, &scaled, effort);
     } else if effort.is_worth_pco(numbers.len())
@@ -109,18 +110,15 @@ pub(crate) fn write_floats(out: &mut Vec<u8>, numbers: &[f64], effort: Effort) {
     }
 }
 
-/// The fewest decimal places that give every number back bit for bit, and the scaled numbers.
-fn as_decimals(numbers: &[f64]) -> Option<(u8, Vec<i64>)> {
-    let mut scaled = Vec::with_capacity(numbers.len());
+/// The fewest decimal places that give every number back bit for bit. It fills `scaled` with the scaled numbers.
+pub(super) fn as_decimals(numbers: &[f64], scaled: &mut [i64]) -> Option<u8> {
     let (decimals, _) = (0..).zip(SCALES).find(|&(_, scale)| {
-        scaled.clear();
-        scaled.extend(numbers.iter().map_while(|number| {
-            let whole = (number * scale + 0.5f64.copysign(*number)) as i64;
-            ((whole as f64 / scale).to_bits() == number.to_bits()).then_some(whole)
-        }));
-        scaled.len() == numbers.len()
+        numbers.iter().zip(&mut *scaled).all(|(number, whole)| {
+            *whole = (number * scale + 0.5f64.copysign(*number)) as i64;
+            (*whole as f64 / scale).to_bits() == number.to_bits()
+        })
     })?;
-    Some((decimals, scaled))
+    Some(decimals)
 }
 
 fn read_floats(reader: &mut Reader, count: usize, column: &mut Vec<f64>) -> Result<(), Damaged> {

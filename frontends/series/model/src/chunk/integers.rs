@@ -95,7 +95,7 @@ fn least_and_span(numbers: impl Iterator<Item = i64>) -> (i64, u64) {
     (least, greatest.abs_diff(least))
 }
 
-fn pack(out: &mut Vec<u8>, offsets: impl Iterator<Item = u64>, width: u32) {
+pub(super) fn pack(out: &mut Vec<u8>, offsets: impl Iterator<Item = u64>, width: u32) {
     let (mut pending, mut bits) = (0_u128, 0);
     for offset in offsets {
         pending |= u128::from(offset) << bits;
@@ -108,7 +108,7 @@ fn pack(out: &mut Vec<u8>, offsets: impl Iterator<Item = u64>, width: u32) {
     out.extend_from_slice(&pending.to_le_bytes()[..bits.div_ceil(8) as usize]);
 }
 
-fn unpack<'a>(
+pub(super) fn unpack<'a>(
     reader: &mut Reader<'a>,
     count: usize,
     width: u32,

@@ -4,11 +4,12 @@
 //! format | type | count | first time | last - first | summary | times | values
 //! ```
 //!
-//! The header is enough to place a chunk. The summary (sum, minimum and maximum) answers an
+//! The header is enough to place a chunk. The summary (sum, minimum, maximum, last) answers an
 //! aggregate over the whole chunk without decoding it; short or non-numeric chunks have none.
 
 pub(crate) mod codec;
 pub(crate) mod integers;
+pub(crate) mod short;
 mod summary;
 
 use std::ops::Range;
@@ -20,7 +21,7 @@ use crate::encoding::{Damaged, Reader, Writer};
 use crate::{Block, FieldType, TimeRange};
 
 const FORMAT: u8 = 1;
-pub(crate) const MAX_POINTS: usize = 8192;
+const MAX_POINTS: usize = 8192;
 /// Folding stops short of that, since a late point has its whole chunk rewritten.
 pub(crate) const FOLDED_POINTS: usize = 4096;
 /// A chunk of strings also ends at about this much text. A longer string is a chunk of its own.

@@ -1,4 +1,4 @@
-//! The sum, minimum and maximum of a run of numbers.
+//! The sum, minimum and maximum of a run of numbers, and the last of a long one.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -6,6 +6,9 @@ use std::ops::Range;
 use crate::block::with_column;
 use crate::encoding::{Damaged, Reader, Writer};
 use crate::{Block, FieldType, FieldValue, TimeRange, Values};
+
+/// From this length on, decoding a chunk takes longer than finding it, and its last value adds little to its size.
+const MIN_WITH_LAST: usize = 512;
 
 /// A running total. That of integers is exact, so a mean never suffers from overflow.
 #[derive(Debug, Clone, Copy)]
@@ -80,6 +83,8 @@ pub(crate) struct Summary {
     pub(crate) sum: Sum,
     pub(crate) min: (i64, FieldValue),
     pub(crate) max: (i64, FieldValue),
+    /// Format 1 never has it.
+    pub(crate) last: Option<FieldValue>,
 }
 
 impl Summary {
@@ -87,6 +92,7 @@ impl Summary {
         Some(Self {
             sum: Sum::of(&block.values, positions.clone())?,
             min: extreme(block, positions.clone(), Ordering::Less),
+            last: (positions.len() >= MIN_WITH_LAST).then(|| block.values.value(positions.end - 1)),
             max: extreme(block, positions, Ordering::Greater),
         })
     }
@@ -100,15 +106,17 @@ impl Summary {
                 out.put_signed(sum as i64);
             }
         }
+        let put = |out: &mut Vec<u8>, value: &FieldValue| match *value {
+            FieldValue::Float(number) => out.extend(number.to_le_bytes()),
+            FieldValue::Integer(number) => out.put_signed(number),
+            FieldValue::Unsigned(number) => out.put_unsigned(number),
+            FieldValue::String(_) | FieldValue::Boolean(_) => {}
+        };
         for (time, value) in [&self.min, &self.max] {
             out.put_time(time.wrapping_sub(first_time));
-            match *value {
-                FieldValue::Float(number) => out.extend(number.to_le_bytes()),
-                FieldValue::Integer(number) => out.put_signed(number),
-                FieldValue::Unsigned(number) => out.put_unsigned(number),
-                FieldValue::String(_) | FieldValue::Boolean(_) => {}
-            }
+            put(&mut out, value);
         }
+        self.last.iter().for_each(|value| put(&mut out, value));
         out
     }
 
@@ -124,15 +132,16 @@ impl Summary {
                 Sum::Whole(i128::from(reader.signed()?) << 64 | i128::from(reader.signed()? as u64))
             }
         };
-        let mut point = || {
-            let time = extent.start.wrapping_add(reader.time()?);
-            let value = match field_type {
+        let value = |reader: &mut Reader| -> Result<FieldValue, Damaged> {
+            Ok(match field_type {
                 FieldType::Float => reader.float()?.into(),
                 FieldType::Unsigned => reader.unsigned()?.into(),
                 _ => reader.signed()?.into(),
-            };
-            Ok((time, value))
+            })
         };
-        Ok(Self { sum, min: point()?, max: point()? })
+        let mut point = || Ok((extent.start.wrapping_add(reader.time()?), value(&mut reader)?));
+        let (min, max) = (point()?, point()?);
+        let last = (!reader.is_empty()).then(|| value(&mut reader)).transpose()?;
+        Ok(Self { sum, min, max, last })
     }
 }

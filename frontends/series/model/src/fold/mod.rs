@@ -1,4 +1,4 @@
-//! Folding: moves the head of each bucket's queue into chunks.
+//! Folding: moves the head of each bucket's queue into chunks, by way of [pages](crate::recent) for slow series.
 //!
 //! A round takes a few megabytes of writes, or one delete, and applies them series by series in as
 //! many small transactions as it needs. The last one removes the entries from the queue. Applying
@@ -9,8 +9,11 @@
 //! folded. Buckets are folded apart: one that fails is reported and tried again, and the others go on.
 
 mod backlog;
+mod changes;
 mod chunks;
-mod packing;
+mod groups;
+mod ids;
+mod joining;
 mod points;
 mod removal;
 
@@ -30,7 +33,7 @@ use crate::staged::{Deletion, Staged};
 use crate::{Bucket, Error, Id, Result, Store, TimeSeries, upkeep};
 
 const JOB: &str = "series folding";
-/// How long a trickle of points gathers. Each round rewrites the end of every column it touches.
+/// How long a trickle of points gathers. Each round writes a page, or a chunk, wherever it adds a point.
 const FOLD_AFTER: Duration = Duration::from_secs(10);
 /// A batch with long runs of each series makes good chunks as it is, and waits only for its fellows.
 const FOLD_BULK_AFTER: Duration = Duration::from_secs(1);
@@ -158,11 +161,11 @@ pub(crate) fn drain(engine: &Engine) -> Result<Option<Error>> {
     Ok(failure)
 }
 
-/// Recuts the chunks of every bucket to fill pages. A bucket that fails stays as it is.
+/// Joins the small pages and chunks of every bucket. A bucket that fails stays as it is.
 pub(crate) fn pack(engine: &Engine) -> Result<()> {
     for bucket in buckets(engine)? {
         let packed =
-            backlog(engine).as_only_folder(bucket, || packing::apply(&relaxed(engine), bucket));
+            backlog(engine).as_only_folder(bucket, || joining::apply(&relaxed(engine), bucket));
         if let Some(error) = bucket_failure(packed)? {
             tracing::warn!(%bucket, %error, "the chunks of a bucket could not be recut");
         }

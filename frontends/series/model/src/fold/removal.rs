@@ -1,14 +1,18 @@
 //! Folds a delete. Chunks wholly inside its range go without being decoded, and a series with
 //! nothing left loses its record and its index entries.
 
+use foldhash::HashSet;
 use trefoil_engine::{Direction, Key, Transaction};
 
+use super::changes::Changes;
+use super::groups::Group;
 use super::{chunks, in_steps, is_full};
 use crate::chunk::Chunk;
 use crate::layout::{ColumnRecord, Keys, SeriesRecord, times_from};
 use crate::read::{Chunks, Records};
+use crate::recent::group_of;
 use crate::staged::Deletion;
-use crate::{Id, Result, Store, TimeRange};
+use crate::{Id, Result, SeriesKey, Store, TimeRange};
 
 pub(super) fn apply(store: &Store, bucket: Id, deletion: &Deletion) -> Result<()> {
     let keys = Keys(bucket.0);
@@ -18,14 +22,18 @@ pub(super) fn apply(store: &Store, bucket: Id, deletion: &Deletion) -> Result<()
     let mut records = Records::select(&listing, keys, &deletion.predicate)?;
     loop {
         const SERIES_AT_ONCE: usize = 4096;
-        let batch = records.by_ref().take(SERIES_AT_ONCE).map(|found| Ok(found?.0));
-        let batch: Vec<Key> = batch.collect::<Result<_>>()?;
+        let batch = records.by_ref().take(SERIES_AT_ONCE);
+        let batch = batch.map(|found| found.map(|(key, record)| (record.id, record.key, key)));
+        let mut batch: Vec<_> = batch.collect::<Result<_>>()?;
         if batch.is_empty() {
             break;
         }
+        batch.sort_unstable_by_key(|(id, ..)| *id);
+        let in_pages = from_pages(store, bucket, deletion, &batch)?;
         in_steps(store, bucket, (0, 0), |tx, _, &(done, mut first_column)| {
-            let removal = Removal { tx, keys, deletion, partitions: &partitions };
-            for (place, key) in batch.iter().enumerate().skip(done) {
+            let removal =
+                Removal { tx, keys, deletion, partitions: &partitions, in_pages: &in_pages };
+            for (place, (.., key)) in batch.iter().enumerate().skip(done) {
                 if let Some(column) = removal.of_series(key, std::mem::take(&mut first_column))? {
                     return Ok(Some((place, column)));
                 }
@@ -49,11 +57,33 @@ pub(super) fn apply(store: &Store, bucket: Id, deletion: &Deletion) -> Result<()
     })
 }
 
+/// Applies a delete to the pages of `series`, sorted by id. It returns at least those of them that pages still hold.
+fn from_pages(
+    store: &Store,
+    bucket: Id,
+    deletion: &Deletion,
+    series: &[(u64, SeriesKey, Key)],
+) -> Result<HashSet<u64>> {
+    let (tx, mut changes) = (store.scope.read()?, Changes::new(store, bucket));
+    let mut left = HashSet::default();
+    for members in series.chunk_by(|left, right| group_of(left.0) == group_of(right.0)) {
+        let is_hit = |series, field: &str| {
+            let place = members.binary_search_by_key(&series, |(id, ..)| *id);
+            place.is_ok_and(|place| deletion.predicate.holds(&members[place].1, field))
+        };
+        let group = Group::open(&tx, Keys(bucket.0), group_of(members[0].0))?;
+        left.extend(group.remove(deletion.range, is_hit, &mut changes)?);
+    }
+    drop(tx);
+    changes.commit().map(|()| left)
+}
+
 struct Removal<'a> {
     tx: &'a Transaction,
     keys: Keys,
     deletion: &'a Deletion,
     partitions: &'a [TimeRange],
+    in_pages: &'a HashSet<u64>,
 }
 
 impl Removal<'_> {
@@ -78,7 +108,7 @@ impl Removal<'_> {
             }
             record.columns.push(column);
         }
-        if record.columns.is_empty() {
+        if record.columns.is_empty() && !self.in_pages.contains(&record.id) {
             let entries = self.keys.tag_entries(&record.key, record.id);
             entries
                 .chain([self.keys.series_id(record.id), key.clone()])

@@ -29,6 +29,7 @@ const MAX_QUOTED_BYTES: usize = 200;
 const MAX_FIELDS: usize = 3 << 18;
 /// No key this long is within the limit once it is unescaped.
 const MAX_RAW_KEY_BYTES: usize = 1 << 17;
+const MANY_SERIES: usize = 200;
 
 type Cause = Cow<'static, str>;
 /// Field names as written, escapes and all, with their types.
@@ -83,7 +84,8 @@ impl<'a> Lines<'a> {
 
     /// Parses lines until the text ends, or they take about `most_bytes` to parse and write.
     pub(crate) fn parse(&mut self, most_bytes: usize) -> Parsed {
-        let mut parser = Parser { line: self.line, ..Parser::default() };
+        let most_series = (self.rest.len().min(most_bytes / 8) / 64).min(8192);
+        let mut parser = Parser { line: self.line, most_series, ..Parser::default() };
         parser.batch.precision = self.precision;
         let (mut errors, mut bad_lines, mut rest) = (Vec::new(), 0, self.rest);
         while let Some(&first) = rest.first() {
@@ -167,6 +169,9 @@ struct Parser<'a> {
     fields: RawFields<'a>,
     /// How many fields all of `spellings` have.
     spelt_fields: usize,
+    /// A guess at how many series the text may have.
+    most_series: usize,
+    scratch: Vec<u8>,
 }
 
 impl<'a> Parser<'a> {
@@ -264,24 +269,14 @@ impl<'a> Parser<'a> {
     }
 
     fn new_series(&mut self, raw_key: &'a [u8]) -> Result<usize, Cause> {
-        if raw_key.len() > MAX_RAW_KEY_BYTES {
-            return Err("max key length exceeded".into());
+        let plain = SeriesKey::from_plain(raw_key, &mut self.scratch);
+        let key = plain.map_or_else(|| series_key(raw_key), Ok)?;
+        // A text with this many series tends to have one on each line, and growing a map hashes its keys again.
+        if self.series.len() == MANY_SERIES {
+            self.series.reserve(self.most_series);
+            self.batch.reserve_series(self.most_series);
         }
-        let mut rest = raw_key;
-        let length = unescaped_position(rest, b",");
-        let measurement = unescape(take(&mut rest, length), MEASUREMENT_SPECIALS)?;
-        let mut tags = Vec::new();
-        while let Some(tag) = rest.strip_prefix(b",") {
-            let (key, after) = tag.split_at(unescaped_position(tag, b"=,"));
-            let after = after.strip_prefix(b"=").unwrap_or(after);
-            let value;
-            (value, rest) = after.split_at(unescaped_position(after, b"=,"));
-            tags.push((unescape(key, NAME_SPECIALS)?, unescape(value, NAME_SPECIALS)?));
-        }
-        if !rest.is_empty() {
-            return Err("invalid tag format".into());
-        }
-        let series = self.batch.number_series(SeriesKey::new(&measurement, &mut tags)?);
+        let series = self.batch.number_series(key);
         self.series.insert(raw_key, series);
         self.latest.resize(self.batch.series.len(), None);
         Ok(series)
@@ -304,6 +299,27 @@ impl<'a> Parser<'a> {
         self.spelling_numbers.insert(spelling, self.spellings.len() - 1);
         Ok(self.spellings.len() - 1)
     }
+}
+
+fn series_key(raw_key: &[u8]) -> Result<SeriesKey, Cause> {
+    if raw_key.len() > MAX_RAW_KEY_BYTES {
+        return Err("max key length exceeded".into());
+    }
+    let mut rest = raw_key;
+    let length = unescaped_position(rest, b",");
+    let measurement = unescape(take(&mut rest, length), MEASUREMENT_SPECIALS)?;
+    let mut tags = Vec::new();
+    while let Some(tag) = rest.strip_prefix(b",") {
+        let (key, after) = tag.split_at(unescaped_position(tag, b"=,"));
+        let after = after.strip_prefix(b"=").unwrap_or(after);
+        let value;
+        (value, rest) = after.split_at(unescaped_position(after, b"=,"));
+        tags.push((unescape(key, NAME_SPECIALS)?, unescape(value, NAME_SPECIALS)?));
+    }
+    if !rest.is_empty() {
+        return Err("invalid tag format".into());
+    }
+    Ok(SeriesKey::new(&measurement, &mut tags)?)
 }
 
 fn take<'a>(rest: &mut &'a [u8], length: usize) -> &'a [u8] {

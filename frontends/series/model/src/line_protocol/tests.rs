@@ -60,3 +60,20 @@ proptest! {
         prop_assert_eq!(fields, batch.cells.len());
     }
 }
+
+#[test]
+fn the_quick_way_to_a_series_key_agrees_with_the_full_one() {
+    let parts: [&[u8]; 9] = [b"", b"a", b"b", b"=", b",", b"\\", b"\0", b"\xff", b",time"];
+    let mut quick = 0;
+    for start in ["", "m", "m,a=é", "m,b=1,"] {
+        for number in 0..9_usize.pow(4) {
+            let mut raw = start.as_bytes().to_vec();
+            (0..4).for_each(|digit| raw.extend(parts[number / 9_usize.pow(digit) % 9]));
+            if let Some(key) = SeriesKey::from_plain(&raw, &mut Vec::new()) {
+                assert_eq!(Ok(key), series_key(&raw));
+                quick += 1;
+            }
+        }
+    }
+    assert!(quick > 200, "{quick}");
+}

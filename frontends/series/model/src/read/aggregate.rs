@@ -180,7 +180,11 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
             Aggregate::Max => {
                 chunk.summary()?.map(|it| Partial { selected: Some(it.max), ..counted })
             }
-            Aggregate::First | Aggregate::Last => None,
+            Aggregate::Last => chunk.summary()?.and_then(|it| it.last).map(|value| Partial {
+                selected: Some((chunk.extent.stop.saturating_sub(1), value)),
+                ..counted
+            }),
+            Aggregate::First => None,
         })
     }
 

@@ -1,4 +1,4 @@
-//! One field of one series: its chunks, less staged deletes, overlaid with its staged points.
+//! One field of one series: its chunks and pages, less staged deletes, overlaid with its staged points.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use trefoil_engine::Direction;
 use super::{Chunks, Selection};
 use crate::chunk::Chunk;
 use crate::layout::ColumnRecord;
+use crate::recent::Pieces;
 use crate::staged::Field;
 use crate::{Block, FieldType, Result, SeriesKey, TimeRange};
 
@@ -15,11 +16,20 @@ use crate::{Block, FieldType, Result, SeriesKey, TimeRange};
 pub struct Column {
     selection: Arc<Selection>,
     field: Field,
-    /// The series' id, and what has been folded.
     folded: Option<(u64, ColumnRecord)>,
-    /// What staged deletes take from the folded points.
+    recent: Option<Arc<Pieces>>,
+    /// What staged deletes take from the chunks and pages.
     deleted: Vec<TimeRange>,
     staged: Option<Arc<Block>>,
+}
+
+/// Where a column's points are. Each wins over those before it.
+#[derive(Default)]
+pub(super) struct Layers {
+    /// The series' id, and what is in chunks.
+    pub(super) folded: Option<(u64, ColumnRecord)>,
+    pub(super) recent: Option<Arc<Pieces>>,
+    pub(super) staged: Option<Arc<Block>>,
 }
 
 impl Column {
@@ -28,21 +38,14 @@ impl Column {
         selection: &Arc<Selection>,
         series: &SeriesKey,
         field: Field,
-        folded: Option<(u64, ColumnRecord)>,
-        staged: Option<Block>,
+        Layers { folded, recent, staged }: Layers,
     ) -> Result<Option<Self>> {
         let deleted = selection.reader.staged.deleted(series, &field.0);
         let survives = |(_, column): &(u64, ColumnRecord)| {
             !deleted.iter().any(|range| range.covers(column.extent))
         };
         let folded = folded.filter(survives);
-        let column = Self {
-            selection: selection.clone(),
-            field,
-            folded,
-            deleted,
-            staged: staged.map(Arc::new),
-        };
+        let column = Self { selection: selection.clone(), field, folded, deleted, recent, staged };
         Ok((column.deleted.is_empty() || !column.is_empty()?).then_some(column))
     }
 
@@ -54,6 +57,11 @@ impl Column {
     /// The field's type.
     pub fn field_type(&self) -> FieldType {
         self.field.1
+    }
+
+    /// The memory of the recent points that it holds, encoded, for as long as it lives.
+    pub fn held_bytes(&self) -> usize {
+        self.recent.as_ref().map_or(0, |pieces| pieces.size_bytes())
     }
 
     /// The points, earliest first, a few thousand at a time. No block is empty.
@@ -72,18 +80,22 @@ impl Column {
             self.selection.range.contains(time)
                 && !self.deleted.iter().any(|range| range.contains(time))
         };
-        let end_is_shown = self.folded.as_ref().is_some_and(|(_, it)| {
-            is_shown(it.extent.start) || is_shown(it.extent.stop.saturating_sub(1))
-        });
+        let end_is_shown = self
+            .stored_extents()
+            .any(|it| is_shown(it.start) || is_shown(it.stop.saturating_sub(1)));
         Ok(self.staged.is_none() && !end_is_shown && self.blocks().next_piece()?.is_none())
+    }
+
+    /// Those of its chunks and of its pages. Each begins and ends with a point.
+    fn stored_extents(&self) -> impl Iterator<Item = TimeRange> {
+        let folded = self.folded.iter().map(|(_, column)| column.extent);
+        folded.chain(self.recent.as_ref().and_then(|pieces| pieces.extent))
     }
 
     /// A range that holds all the points.
     pub(super) fn bounds(&self) -> Option<TimeRange> {
-        let folded =
-            self.folded.as_ref().map(|(_, column)| column.extent.intersect(self.selection.range));
-        folded
-            .into_iter()
+        self.stored_extents()
+            .map(|extent| extent.intersect(self.selection.range))
             .chain(self.staged.as_ref().and_then(|block| block.extent()))
             .reduce(TimeRange::hull)
     }
@@ -96,6 +108,8 @@ impl Column {
         let (staged, deleted) = (self.staged.clone(), self.deleted.clone());
         Blocks {
             chunks: self.folded.as_ref().map(open),
+            chunks_stop: self.folded.as_ref().map_or(i64::MAX, |(_, column)| column.extent.stop),
+            recent: self.recent.clone().map(|pieces| (pieces, self.field_type())),
             staged,
             deleted,
             remaining: *range,
@@ -107,6 +121,10 @@ impl Column {
 /// The blocks of a [`Column`].
 pub struct Blocks {
     chunks: Option<Chunks>,
+    /// No chunk has a point this late.
+    chunks_stop: i64,
+    /// Goes under `staged` when the first piece is asked for.
+    recent: Option<(Arc<Pieces>, FieldType)>,
     staged: Option<Arc<Block>>,
     deleted: Vec<TimeRange>,
     /// The times not yet given out.
@@ -121,13 +139,33 @@ pub(super) enum Piece {
 }
 
 impl Blocks {
+    fn decode_recent(&mut self) -> Result<()> {
+        let Some((pieces, field_type)) = self.recent.take() else { return Ok(()) };
+        let mut block = pieces.decode(field_type)?;
+        block.clip(self.remaining);
+        self.deleted.iter().for_each(|range| block.remove(*range));
+        self.staged.take().into_iter().for_each(|staged| block.merge(Arc::unwrap_or_clone(staged)));
+        self.staged = Some(block.into());
+        Ok(())
+    }
+
     pub(super) fn next_piece(&mut self) -> Result<Option<Piece>> {
+        self.decode_recent()?;
         let staged_in = |span| {
             self.staged
                 .as_ref()
                 .map(|block| block.slice(block.positions(span)))
                 .filter(|it| !it.is_empty())
         };
+        // The last value mostly needs no chunk.
+        if self.direction == Direction::Descending
+            && self.chunks_stop < self.remaining.stop
+            && let Some(latest) =
+                staged_in(self.remaining.intersect(TimeRange::new(self.chunks_stop, i64::MAX)))
+        {
+            self.remaining.stop = self.chunks_stop;
+            return Ok(Some(Piece::Points(latest)));
+        }
         while let Some(bytes) = self.chunks.as_mut().map(Chunks::next).transpose()?.flatten() {
             let chunk = Chunk::open(bytes)?;
             // The span reaches back to the previous chunk, so it takes the staged points in between.
@@ -160,8 +198,9 @@ impl Blocks {
                 return Ok(Some(Piece::Points(block)));
             }
         }
-        Ok(staged_in(std::mem::replace(&mut self.remaining, TimeRange::new(0, 0)))
-            .map(Piece::Points))
+        let rest = staged_in(std::mem::replace(&mut self.remaining, TimeRange::new(0, 0)));
+        self.staged = None;
+        Ok(rest.map(Piece::Points))
     }
 }
 

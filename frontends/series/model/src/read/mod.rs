@@ -13,13 +13,17 @@ use std::sync::Arc;
 pub use aggregate::{Aggregate, WindowValue};
 pub(crate) use chunks::Chunks;
 pub use column::{Blocks, Column};
-pub(crate) use records::{Records, declared_measurements, through_next_part};
+pub(crate) use records::{
+    Records, declared_measurements, record_by_id, skip_group, through_next_part,
+};
 use trefoil_engine::rights::Right;
 use trefoil_engine::{Key, Transaction};
 
-use crate::layout::{ColumnRecord, Keys, SeriesRecord};
+use self::column::Layers;
+use crate::layout::{Keys, SeriesRecord};
+use crate::recent::Stacks;
 use crate::staged::{ByTag, Field, Staged, StagedSeries};
-use crate::{Block, Bucket, Predicate, Result, SeriesKey, Snapshot, TimeRange, TimeSeries};
+use crate::{Bucket, Predicate, Result, SeriesKey, Snapshot, TimeRange, TimeSeries};
 
 /// One bucket in one snapshot. Cheap to clone.
 #[derive(Clone)]
@@ -29,6 +33,7 @@ pub struct Reader {
     retained: TimeRange,
     staged: Arc<Staged>,
     staged_by_tag: Option<Arc<ByTag>>,
+    stacks: Arc<Stacks>,
 }
 
 /// A series, and those of its fields that a scan asked for.
@@ -59,6 +64,7 @@ impl Reader {
             retained,
             staged: TimeSeries::read_queue(tx, keys)?,
             staged_by_tag: None,
+            stacks: Arc::default(),
         })
     }
 
@@ -118,8 +124,7 @@ impl Selection {
         else {
             return Ok(None);
         };
-        type Halves = (Option<(u64, ColumnRecord)>, Option<Block>);
-        let mut halves: BTreeMap<Field, Halves> = BTreeMap::new();
+        let mut fields: BTreeMap<Field, Layers> = BTreeMap::new();
         let all_fields = self.predicate.decide_for(key.as_str(), None);
         let is_wanted =
             |field: &str| all_fields.unwrap_or_else(|| self.predicate.holds(&key, field));
@@ -129,10 +134,13 @@ impl Selection {
                 .into_iter()
                 .filter(|it| it.extent.overlaps(self.range) && is_wanted(&it.field))
             {
-                halves.insert(
-                    (column.field.clone(), column.field_type),
-                    (Some((record.id, column)), None),
-                );
+                let field = (column.field.clone(), column.field_type);
+                fields.entry(field).or_default().folded = Some((record.id, column));
+            }
+            let Reader { tx, keys, stacks, .. } = &self.reader;
+            let stack = stacks.of(tx, *keys, record.id)?;
+            for (field, pieces) in stack.pieces(record.id, self.range, is_wanted)? {
+                fields.entry(field.clone()).or_default().recent = Some(pieces.into());
             }
         }
         for (field, mut block) in staged
@@ -142,12 +150,12 @@ impl Selection {
         {
             block.clip(self.range);
             if !block.is_empty() {
-                halves.entry(field).or_default().1 = Some(block);
+                fields.entry(field).or_default().staged = Some(block.into());
             }
         }
-        let mut columns = Vec::with_capacity(halves.len());
-        for (field, (folded, staged)) in halves {
-            columns.extend(Column::new(self, &key, field, folded, staged)?);
+        let mut columns = Vec::with_capacity(fields.len());
+        for (field, layers) in fields {
+            columns.extend(Column::new(self, &key, field, layers)?);
         }
         Ok((!columns.is_empty()).then_some(Series { key, columns }))
     }

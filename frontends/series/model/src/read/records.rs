@@ -191,7 +191,7 @@ fn record_key(tx: &Transaction, keys: Keys, id: u64) -> Result<Key> {
     Ok(Key::from_bytes(tx.get(&keys.series_id(id))?.ok_or(DANGLING)?))
 }
 
-pub(super) fn record_by_id(tx: &Transaction, keys: Keys, id: u64) -> Result<SeriesRecord> {
+pub(crate) fn record_by_id(tx: &Transaction, keys: Keys, id: u64) -> Result<SeriesRecord> {
     Ok(SeriesRecord::decode(&tx.get(&record_key(tx, keys, id)?)?.ok_or(DANGLING)?)?)
 }
 
@@ -203,7 +203,7 @@ pub(crate) fn through_next_part(key: &[u8], offset: usize) -> Result<&[u8]> {
 }
 
 /// What is left of `range` after all the keys that begin with `group`.
-pub(super) fn skip_group(range: &KeyRange, group: &[u8]) -> KeyRange {
+pub(crate) fn skip_group(range: &KeyRange, group: &[u8]) -> KeyRange {
     KeyRange::new(KeyRange::prefix(group).end(), range.end())
 }
 

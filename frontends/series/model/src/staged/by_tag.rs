@@ -11,7 +11,7 @@ pub(crate) struct ByTag(HashMap<String, HashMap<String, Vec<SeriesKey>>>);
 impl ByTag {
     pub(crate) fn new(staged: &Staged) -> Self {
         let mut index = Self(HashMap::default());
-        for series in staged.series.keys() {
+        for series in staged.places.keys() {
             for (tag, value) in series.tags() {
                 let values = index.0.entry(tag.into()).or_default();
                 values.entry(value.into()).or_default().push(series.clone());

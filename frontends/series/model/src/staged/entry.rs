@@ -1,24 +1,29 @@
 //! A queue entry of points.
 //!
 //! ```text
-//! entry:      1 | weight | first time | last - first | directory, compressed | runs
+//! entry:      3 | weight | first time | last - first | directory | runs
 //! directory:  shapes | (series key | the length of its runs)...
-//! run:        shape | rows | times | (length | values) for each field of the shape
+//! run:        shape | rows | times | values for each field of the shape
 //! ```
 //!
 //! A *run* is some consecutive rows of one series that have the same fields. It is stored by column,
 //! so it takes about a byte a value, and a reader skips the series and fields that it does not want.
+//! Its columns are [short] ones, and the directory and the runs are each [squeezed](squeeze).
+//!
+//! Format 1 began an entry with 1. It had only the directory compressed, and columns as in chunks, values after their length.
 
 use std::ops::Range;
 
 use super::Field;
+use super::squeeze::{expand, squeeze, store};
 use crate::batch::Row;
 use crate::changes::WrittenPoint;
-use crate::chunk::{Effort, codec, integers};
-use crate::encoding::{Damaged, Reader, Writer, compress, decompress};
+use crate::chunk::{codec, integers, short};
+use crate::encoding::{Damaged, Reader, Writer, decompress};
 use crate::{Batch, Block, FieldType, SeriesKey, TimeRange};
 
-const POINTS: u8 = 1;
+const POINTS: u8 = 3;
+const FORMAT_1_POINTS: u8 = 1;
 /// A batch is cut into entries of at most this many points, so folding can take a few at a time.
 const MAX_ROWS: usize = 8192;
 /// An entry ends with the row that brings its strings to this size, since writing and folding each copy a whole entry.
@@ -61,9 +66,10 @@ pub(crate) fn encode_points(batch: &Batch, rows: &[Row]) -> (Vec<u8>, usize) {
             directory.push(*field_type as u8);
         }
     }
-    let mut runs = Runs { first_time, ..Runs::default() };
+    let (mut runs, mut series_count) = (Runs { first_time, ..Runs::default() }, 0);
     for rows in rows.chunk_by(|left, right| left.series == right.series) {
         let start = runs.out.len();
+        series_count += 1;
         for rows in rows.chunk_by(|left, right| left.shape == right.shape) {
             runs.add(batch, shapes.partition_point(|&shape| shape < rows[0].shape), rows);
         }
@@ -75,8 +81,13 @@ pub(crate) fn encode_points(batch: &Batch, rows: &[Row]) -> (Vec<u8>, usize) {
     out.put_count(weight);
     out.put_time(first_time);
     out.put_time(last_time.wrapping_sub(first_time));
-    compress(&mut out, &directory);
-    ([out, runs.out].concat(), weight)
+    squeeze(&mut out, &directory);
+    // Long runs are packed already. Short ones are mostly headers, which repeat.
+    match rows.len() <= series_count * short::MOST_NUMBERS {
+        true => squeeze(&mut out, &runs.out),
+        false => store(&mut out, &runs.out),
+    }
+    (out, weight)
 }
 
 /// Every row of an entry, as it was written.
@@ -93,7 +104,7 @@ pub(crate) fn decode_points(entry: &[u8]) -> Result<Vec<WrittenPoint>, Damaged> 
             rows.extend(times.iter().map(empty));
             for (name, field_type) in shape {
                 let mut column = Block::new(*field_type);
-                read_column(&mut reader, &times, Some(&mut column))?;
+                points.read_column(&mut reader, &times, Some(&mut column))?;
                 for (row, (_, value)) in rows[first..].iter_mut().zip(column.into_points()) {
                     row.fields.push((name.to_string(), value));
                 }
@@ -109,40 +120,37 @@ struct Runs {
     first_time: i64,
     /// One for each value, and the bytes of each string.
     weight: usize,
-    column: Vec<u8>,
     integers: Vec<i64>,
     floats: Vec<f64>,
 }
 
 impl Runs {
     fn add(&mut self, batch: &Batch, shape: usize, rows: &[Row]) {
-        let Self { out, first_time, weight, column, integers: whole, floats } = self;
+        let Self { out, first_time, weight, integers: whole, floats } = self;
         out.put_count(shape);
         out.put_count(rows.len());
         whole.clear();
         whole.extend(rows.iter().map(|row| row.time.wrapping_sub(*first_time)));
-        integers::write(out, whole, Effort::Quick);
+        short::write_integers(out, whole);
         for (place, (_, field_type)) in batch.shapes[rows[0].shape].fields.iter().enumerate() {
             let cells = rows.iter().map(|row| batch.cells[row.first_cell + place]);
             *weight += rows.len();
-            column.clear();
             match field_type {
                 FieldType::Float => {
                     floats.clear();
                     floats.extend(cells.map(f64::from_bits));
-                    codec::write_floats(column, floats, Effort::Quick);
+                    short::write_floats(out, floats);
                 }
                 FieldType::Integer | FieldType::Unsigned | FieldType::Boolean => {
                     whole.clear();
                     whole.extend(cells.map(u64::cast_signed));
-                    integers::write(column, whole, Effort::Quick);
+                    short::write_integers(out, whole);
                 }
                 FieldType::String => {
                     let strings = cells.map(|cell| &batch.strings[cell as usize]);
-                    codec::write_strings(column, strings.inspect(|text| *weight += text.len()));
+                    short::write_strings(out, strings.inspect(|text| *weight += text.len()));
                 }
             }
-            out.put_bytes(column);
         }
     }
 }
@@ -154,6 +162,7 @@ pub(super) struct Points {
     pub(super) extent: TimeRange,
     shapes: Vec<Vec<Field>>,
     runs: Vec<u8>,
+    is_format_1: bool,
 }
 
 impl Points {
@@ -163,25 +172,30 @@ impl Points {
         mut found: impl FnMut(&str, Range<usize>),
     ) -> Result<Self, Damaged> {
         let mut reader = Reader(entry);
-        if reader.byte()? != POINTS {
+        let kind = reader.byte()?;
+        if ![POINTS, FORMAT_1_POINTS].contains(&kind) {
             return Err(Damaged("a queue entry is of an unknown kind"));
         }
         let (weight, first) = (reader.count()?, reader.time()?);
         let extent = TimeRange::inclusive(first, first.wrapping_add(reader.time()?));
-        let directory = decompress(&mut reader)?;
+        let is_format_1 = kind == FORMAT_1_POINTS;
+        let (directory, runs) = match is_format_1 {
+            true => (decompress(&mut reader)?.into_owned(), reader.0.to_vec()),
+            false => (expand(&mut reader)?, expand(&mut reader)?),
+        };
         let (mut directory, mut shapes) = (Reader(&directory), Vec::new());
         for _ in 0..directory.count()? {
             let fields = (0..directory.count()?)
                 .map(|_| Ok((directory.text()?.into(), FieldType::from_tag(directory.byte()?)?)));
             shapes.push(fields.collect::<Result<_, Damaged>>()?);
         }
-        let (runs, mut start) = (reader.0.to_vec(), 0);
+        let (mut reader, mut start) = (Reader(&runs), 0);
         while !directory.is_empty() {
             let (series, length) = (directory.text()?, reader.take(directory.count()?)?.len());
             found(series, start..start + length);
             start += length;
         }
-        Ok(Self { weight, extent, shapes, runs })
+        Ok(Self { weight, extent, shapes, runs, is_format_1 })
     }
 
     /// Where to read the runs of one series from.
@@ -201,20 +215,30 @@ impl Points {
             return Err(Damaged("a staged run has an impossible length"));
         }
         times.clear();
-        integers::read(reader, count, times, |offset| self.extent.start.wrapping_add(offset))?;
+        let time = |offset| self.extent.start.wrapping_add(offset);
+        match self.is_format_1 {
+            true => integers::read(reader, count, times, time)?,
+            false => short::read_integers(reader, count, times, time)?,
+        }
         Ok(shape)
     }
-}
 
-/// Appends a run's next column to `block`, or passes over it.
-pub(super) fn read_column(
-    reader: &mut Reader,
-    times: &[i64],
-    block: Option<&mut Block>,
-) -> Result<(), Damaged> {
-    let mut column = Reader(reader.bytes()?);
-    block.map_or(Ok(()), |block| {
-        block.times.extend_from_slice(times);
-        codec::read_values(&mut column, times.len(), &mut block.values)
-    })
+    /// Appends a run's next column to `block`, or passes over it.
+    pub(super) fn read_column(
+        &self,
+        reader: &mut Reader,
+        times: &[i64],
+        block: Option<&mut Block>,
+    ) -> Result<(), Damaged> {
+        let count = times.len();
+        let Some(Block { times: all_times, values }) = block else {
+            return if self.is_format_1 { reader.bytes() } else { short::skip(reader, count) }
+                .map(drop);
+        };
+        all_times.extend_from_slice(times);
+        match self.is_format_1 {
+            true => codec::read_values(&mut Reader(reader.bytes()?), count, values),
+            false => short::read(reader, count, values),
+        }
+    }
 }

@@ -5,6 +5,7 @@
 mod by_tag;
 mod cache;
 mod entry;
+mod squeeze;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use trefoil_engine::{Error as EngineError, Key};
 
 use crate::layout::Keys;
+use crate::recent::Columns;
 use crate::{Block, FieldType, Predicate, Result, SeriesKey, TimeRange};
 
 const DELETE: u8 = 2;
@@ -61,7 +63,9 @@ pub(crate) struct Staged {
     /// Each with how many of the deletes came before it.
     points: Vec<(Arc<Points>, usize)>,
     deletes: Vec<Arc<Deletion>>,
-    series: HashMap<SeriesKey, Vec<Group>>,
+    /// In order of arrival, which is often nearly that of their names.
+    series: Vec<StagedSeries>,
+    places: HashMap<SeriesKey, usize>,
 }
 
 /// Where the staged rows of one series are.
@@ -79,13 +83,30 @@ impl Staged {
             return Ok(0);
         }
         let number = self.points.len();
-        let points = Points::open(entry, |series, span| match self.series.get_mut(series) {
-            Some(groups) => groups.push((number, span)),
-            None => _ = self.series.insert(SeriesKey::from_stored(series), vec![(number, span)]),
+        // Senders mostly keep their order, so the series after the last one is tried before the map.
+        let mut next = 0;
+        let points = Points::open(entry, |series, span| {
+            let is_next = self.series.get(next).is_some_and(|it| it.key.as_str() == series);
+            let known = if is_next { Some(next) } else { self.places.get(series).copied() };
+            let place = known.unwrap_or_else(|| {
+                let key = SeriesKey::from_stored(series);
+                self.places.insert(key.clone(), self.series.len());
+                self.series.push(StagedSeries { key, groups: Vec::new() });
+                self.series.len() - 1
+            });
+            self.series[place].groups.push((number, span));
+            next = place + 1;
         })?;
         let weight = points.weight;
         self.points.push((points.into(), self.deletes.len()));
         Ok(weight)
+    }
+
+    /// Every series, sorted by name.
+    pub(crate) fn all(&self) -> Vec<&StagedSeries> {
+        let mut all = Vec::from_iter(&self.series);
+        all.sort_by_key(|series| &series.key);
+        all
     }
 
     /// The series that may have points in `range` that `predicate` wants, by their record's key.
@@ -108,15 +129,16 @@ impl Staged {
     ) -> BTreeMap<Key, StagedSeries> {
         let listed = index.and_then(|index| index.candidates(predicate));
         let all = listed.is_none().then(|| self.series.iter()).into_iter().flatten();
-        let listed = listed.into_iter().flatten().filter_map(|key| self.series.get_key_value(key));
+        let listed = listed.into_iter().flatten().filter_map(|key| self.places.get(key));
+        let listed = listed.map(|&place| &self.series[place]);
         let in_range = |(number, _): &&Group| self.points[*number].0.extent.overlaps(range);
         let wanted = all
             .chain(listed)
-            .filter(|(key, groups)| {
+            .filter(|StagedSeries { key, groups }| {
                 groups.iter().any(|group| in_range(&group))
                     && predicate.decide_for(key.as_str(), None) != Some(false)
             })
-            .map(|(key, groups)| {
+            .map(|StagedSeries { key, groups }| {
                 let groups = groups.iter().filter(in_range).cloned().collect();
                 (keys.record(key.as_str()), StagedSeries { key: key.clone(), groups })
             });
@@ -142,56 +164,68 @@ impl Staged {
         &self,
         series: &StagedSeries,
         is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<BTreeMap<Field, Block>> {
-        let mut places: BTreeMap<&Field, usize> = BTreeMap::new();
-        let mut blocks: Vec<Block> = Vec::new();
+    ) -> Result<Columns> {
+        let mut columns = Gathered::default();
         let mut deletes_done = 0;
-        let mut delete_up_to =
-            |count: usize, places: &BTreeMap<&Field, usize>, blocks: &mut [Block]| {
-                for deletion in &self.deletes[std::mem::replace(&mut deletes_done, count)..count] {
-                    for (_, &place) in places
-                        .iter()
-                        .filter(|(field, _)| deletion.predicate.holds(&series.key, &field.0))
-                    {
-                        blocks[place].settle();
-                        blocks[place].remove(deletion.range);
+        let mut delete_up_to = |count: usize, columns: &mut Columns| {
+            for deletion in &self.deletes[std::mem::replace(&mut deletes_done, count)..count] {
+                for ((field, _), block) in &mut *columns {
+                    if deletion.predicate.holds(&series.key, field) {
+                        block.settle();
+                        block.remove(deletion.range);
                     }
                 }
-            };
-        // The fields of the previous run, and the block of each that is wanted.
+            }
+        };
+        // The fields of the previous run, and the place of each that is wanted.
         let (mut fields, mut targets): (&[Field], Vec<Option<usize>>) = (&[], Vec::new());
         let mut times = Vec::new();
         for (number, span) in &series.groups {
             let (points, deletes_before) = &self.points[*number];
-            delete_up_to(*deletes_before, &places, &mut blocks);
+            delete_up_to(*deletes_before, &mut columns.all);
             let mut reader = points.runs(span.clone());
             while !reader.is_empty() {
                 let shape = points.begin_run(&mut reader, &mut times)?;
                 if !std::ptr::eq(fields, shape) && std::mem::replace(&mut fields, shape) != shape {
-                    let mut place = |field| {
-                        *places.entry(field).or_insert_with_key(|(_, field_type)| {
-                            blocks.push(Block::new(*field_type));
-                            blocks.len() - 1
-                        })
-                    };
-                    targets = shape.iter().map(|it| is_wanted(&it.0).then(|| place(it))).collect();
+                    targets = shape
+                        .iter()
+                        .map(|it| is_wanted(&it.0).then(|| columns.place(it)))
+                        .collect();
                 }
                 for target in &targets {
-                    entry::read_column(
-                        &mut reader,
-                        &times,
-                        target.map(|place| &mut blocks[place]),
-                    )?;
+                    let block = target.map(|place| &mut columns.all[place].1);
+                    points.read_column(&mut reader, &times, block)?;
                 }
             }
         }
-        delete_up_to(self.deletes.len(), &places, &mut blocks);
-        let finish = |(field, place): (&Field, usize)| {
-            let mut block = std::mem::replace(&mut blocks[place], Block::new(field.1));
-            block.settle();
-            (!block.is_empty()).then(|| (field.clone(), block))
-        };
-        Ok(places.into_iter().filter_map(finish).collect())
+        let mut columns = columns.all;
+        delete_up_to(self.deletes.len(), &mut columns);
+        columns.retain(|(_, block)| !block.is_empty());
+        columns.iter_mut().for_each(|(_, block)| block.settle());
+        columns.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        Ok(columns)
+    }
+}
+
+/// Columns in the order that they were met.
+#[derive(Default)]
+struct Gathered<'a> {
+    all: Columns,
+    /// The places of those after the first few, which are quicker to search.
+    later: BTreeMap<&'a Field, usize>,
+}
+
+impl<'a> Gathered<'a> {
+    fn place(&mut self, field: &'a Field) -> usize {
+        const FEW: usize = 16;
+        let among_few = self.all.iter().take(FEW).position(|(known, _)| known == field);
+        among_few.or_else(|| self.later.get(field).copied()).unwrap_or_else(|| {
+            if self.all.len() >= FEW {
+                self.later.insert(field, self.all.len());
+            }
+            self.all.push((field.clone(), Block::new(field.1)));
+            self.all.len() - 1
+        })
     }
 }
 

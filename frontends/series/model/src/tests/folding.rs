@@ -65,7 +65,7 @@ fn any_step() -> impl Strategy<Value = Step> {
         select(vec!["a", "b"]),
         -200..200i64,
         select(vec![-1, 0, 1, 1, 3]),
-        1..150i64,
+        prop_oneof![1..150i64, 1..8i64],
         1..50i64,
     );
     prop_oneof![
@@ -202,14 +202,18 @@ fn check(fixture: &Fixture, model: &Model, range: TimeRange, predicate: &Predica
 }
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn answers_match_a_plain_map_before_and_after_folding(
         steps in vec(any_step(), 1..30),
+        // From the second on, there are pages: in one group, or in two.
+        first_id in select(vec![0, 61, 64, 126]),
         queries in vec((any_range(), any_predicate(), select(vec![7, 100, 5000])), 3),
     ) {
         let fixture = Fixture::with(TimeSeries::new(), BucketSettings { partition_width: Some(HOUR), ..Default::default() });
+        let next_series = fixture.bucket.keys().next_series();
+        fixture.engine.scope().write(|tx| tx.put(&next_series, crate::layout::encode_number(first_id))).unwrap();
         let mut model = Model::new();
         steps.into_iter().for_each(|step| apply(&fixture, &mut model, step));
         for _ in ["as it is", "all folded"] {
@@ -217,6 +221,8 @@ proptest! {
             queries.iter().for_each(|(range, predicate, width)| check(&fixture, &model, *range, predicate, *width));
             fixture.store.fold().unwrap();
         }
+        let report = trefoil_engine::check::verify(&fixture.engine).unwrap();
+        prop_assert!(report.is_sound(), "{report:?}");
         prop_assert!(fixture.entries(Family::QUEUE).is_empty());
         let series: BTreeSet<_> = model.keys().map(|(series, _)| series).collect();
         prop_assert_eq!(fixture.entries(Family::RECORD).len(), series.len());
@@ -251,29 +257,34 @@ fn a_slow_sensor_ends_up_in_full_chunks_that_are_left_alone() {
 }
 
 #[test]
-fn packing_fills_pages_and_keeps_every_point() {
+fn packing_joins_small_chunks_and_keeps_every_point() {
     let fixture = Fixture::new(None);
-    let (mut batch, mut noise) = (Batch::new(), 1_u64);
-    for step in 0..300_000 {
-        noise = noise.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        // Calm and noisy stretches, so that no one length suits every chunk.
-        let value = noise >> if step / 40_000 % 2 == 0 { 61 } else { 52 };
-        batch.push(&Point::new("m").field("v", value).time(step * SECOND)).unwrap();
+    let mut times = 0..;
+    for count in [3000, 1000, 300, 100, 40] {
+        let lines = times.by_ref().take(count).map(|time| format!("m v={}i {time}\n", time % 7));
+        fixture.write(&lines.collect::<String>()).unwrap();
+        fixture.store.fold().unwrap();
     }
-    fixture.store.write(&fixture.bucket, &batch).unwrap();
-    let before = fixture.values();
+    let before = (fixture.values(), chunk_lengths(&fixture).len());
     fixture.store.pack().unwrap();
-    assert!(fixture.values() == before);
-    let chunks = fixture.entries(Family::CHUNK);
-    // As the file fills its pages, with 23 bytes for a key and the tree's share.
-    let mut pages = vec![0];
-    for size in chunks.iter().map(|chunk| chunk.len() + 23) {
-        match pages.last_mut().filter(|used| **used + size <= 4092) {
-            Some(used) => *used += size,
-            None => pages.push(size),
-        }
+    assert!((fixture.values(), 5) == before);
+    assert_eq!(chunk_lengths(&fixture), [2220, 2220]);
+}
+
+#[test]
+fn the_last_points_of_long_chunks_are_found() {
+    let (fixture, mut model) = (Fixture::new(None), Model::new());
+    let series = ["a", "", ""];
+    apply(
+        &fixture,
+        &mut model,
+        Step::Write { series, field: "a", start: 0, stride: 1, count: 9000, seed: 5 },
+    );
+    fixture.store.fold().unwrap();
+    for (ticks, width) in [(9000, 100_000), (9000, 4000), (6000, 100_000), (5999, 100_000)] {
+        check(&fixture, &model, TimeRange::new(0, ticks * TICK), &Predicate::ALL, width);
     }
-    assert!(pages[..pages.len() - 1].iter().all(|used| (3750..=4092).contains(used)), "{pages:?}");
+    assert!(trefoil_engine::check::verify(&fixture.engine).unwrap().is_sound());
 }
 
 #[test]
@@ -315,7 +326,7 @@ fn rounds_and_deletes_too_large_for_one_transaction_finish() {
     fixture.store.fold().unwrap();
     fixture.store.delete(&fixture.bucket, TimeRange::ALL, &!Predicate::tag("rack", "r1")).unwrap();
     fixture.store.fold().unwrap();
-    assert_eq!((fixture.values().len(), fixture.entries(Family::CHUNK).len()), (3000, 3000));
+    assert_eq!((fixture.values().len(), fixture.entries(Family::RECORD).len()), (3000, 3000));
 }
 
 #[test]

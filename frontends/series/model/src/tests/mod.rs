@@ -3,6 +3,7 @@
 mod bounded;
 mod folding;
 mod lifecycle;
+mod recent;
 
 use proptest::test_runner::{Config, RngSeed};
 use trefoil_engine::{Direction, Engine, Family, Key, KeyRange, ManualClock, Options, Timestamp};

@@ -15,7 +15,10 @@ fn key(number: u64) -> Key {
 }
 
 fn contest(session: &Session) -> Result<()> {
-    Ok(session.scope().read()?.put(&key(1), vec![1; 60_000])?)
+    // The log would compress a regular value until it fits.
+    let mut noise = vec![0; 60_000];
+    fastrand::Rng::with_seed(0).fill(&mut noise);
+    Ok(session.scope().read()?.put(&key(1), noise)?)
 }
 
 /// A key can be claimed until a commit that changes it has been accepted.

@@ -100,11 +100,14 @@ impl Store {
                     self.log.shorten_idle_file()?;
                 }
                 self.review_space()?;
-                self.catch_up_with_upkeep()
+                // Closing may cut short the merges. A flush that was not done is a failure, whatever its cause.
+                match self.catch_up_with_upkeep() {
+                    Err(Error::Closed) => Ok(()),
+                    outcome => outcome,
+                }
             });
-            match outcome {
-                Ok(()) | Err(Error::Closed) => {}
-                Err(error) => drop(self.fail(error)),
+            if let Err(error) = outcome {
+                self.fail(error);
             }
             self.throttle.checkpoint_ended();
             self.runs.call_merger();

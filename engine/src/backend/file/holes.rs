@@ -21,6 +21,7 @@ pub(super) fn punch(tree: &Tree, permission: Permission<'_>) -> Result<()> {
     loop {
         permission()?;
         let writer = tree.lock();
+        writer.check_open()?;
         let Ok(pages) = tree.pages.read_unchecked(first_page, &mut contents) else { return Ok(()) };
         if pages.is_empty() {
             return Ok(());

@@ -31,6 +31,8 @@ pub(crate) mod salvage;
 mod size_limit;
 pub(crate) mod space;
 mod store;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod tree;
 mod unreadable;

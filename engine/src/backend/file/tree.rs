@@ -68,6 +68,13 @@ pub(super) struct Writer {
     pub(super) streams: HashSet<StreamId>,
 }
 
+impl Writer {
+    /// Asked before work on the file that bypasses redb. Once the tree is closed, the file may be another opening's.
+    pub(super) fn check_open(&self) -> Result<()> {
+        self.database.as_ref().map(drop).ok_or(Error::Closed)
+    }
+}
+
 impl Tree {
     /// `cache_bytes` is for the tree's branches, and for pages on their way to the disk.
     pub(super) fn open(
@@ -139,7 +146,7 @@ impl Tree {
 
     pub(super) fn commit(&self, update: &Update<'_>) -> Result<()> {
         let Writer { database, streams } = &mut *self.writer.lock();
-        let database = database.as_ref().ok_or(Error::Closed)?;
+        let database = database.as_ref().ok_or_else(|| self.pages.why_closed())?;
         let latest = self.pages.writing(|| {
             let mut transaction = database.begin_write()?;
             // Without this, recovery walks the whole file.
@@ -187,7 +194,15 @@ impl Tree {
 
     /// Fails unless the disk and the reserve have room for `bytes` of new pages, and for [`Self::shorten`] after that.
     pub(super) fn check_room_to_rewrite(&self, bytes: u64, reserved_bytes: u64) -> Result<()> {
-        let (_only_writer, used) = (self.writer.lock(), self.used_bytes());
+        let writer = loop {
+            match self.writer.try_lock_for(LOOK_EVERY) {
+                Some(writer) => break writer,
+                // A merge that waits for space holds the lock for as long as that takes.
+                None => self.space.check()?,
+            }
+        };
+        writer.check_open()?;
+        let used = self.used_bytes();
         let needed = used + bytes.min(used) + SPARE_BYTES;
         // redb doubles its space when it has none left, as it also does in a file that is packed full.
         let mut reach = self.pages.tree_bytes();

@@ -27,6 +27,7 @@ use self::walk::Walk;
 use super::copy::Copy;
 use super::disk::DiskFile;
 use super::header::Header;
+use super::pages::layout;
 use super::pages::root::Root;
 use super::runs::{Load, Progress, Runs};
 use super::tree::Tree;
@@ -41,6 +42,8 @@ const PROGRESS: TableDefinition<(), (u64, u64, bool)> = TableDefinition::new(PRO
 const SLICE_BYTES: usize = 256 << 10;
 /// The pages that a partition's rows free can be used again only a commit or two later.
 const PARTITIONS_OF_ROOM: u64 = 2;
+/// redb doubles its space until it has this much, and then adds this much at a time.
+const LARGEST_GROWTH_BYTES: u64 = 4 << 30;
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) fn is_due(runs: &Runs) -> bool {
@@ -63,7 +66,7 @@ pub(super) fn run(
     if !runs.has_manifest() {
         let progress = read_progress(tree)?;
         check_log(progress)?;
-        check_room(tree, total_bytes.min(PARTITIONS_OF_ROOM * runs.part_bytes(total_bytes)))?;
+        check_room(tree, file, total_bytes.min(PARTITIONS_OF_ROOM * runs.part_bytes(total_bytes)))?;
         Header::complete(tree.id).write(file).map_err(|cause| Error::io(path, cause))?;
         runs.change_manifest(|manifest| {
             (manifest.progress, manifest.is_migrating) = (progress, true)
@@ -97,10 +100,24 @@ pub(super) fn run(
     tree.shorten()
 }
 
-fn check_room(tree: &Tree, bytes: u64) -> Result<()> {
-    tree.pages.try_growing(bytes, 0).map_err(|cause| match &cause {
+fn check_room(tree: &Tree, file: &dyn DiskFile, bytes: u64) -> Result<()> {
+    let (tree_bytes, mut reach) = (tree.pages.tree_bytes(), tree.pages.tree_bytes());
+    while reach < tree_bytes + bytes {
+        reach += reach.min(LARGEST_GROWTH_BYTES);
+    }
+    let length = layout::file_bytes_for(reach);
+    // redb writes at the far end of its new space. Without holes, or under a limit on a file's size, that counts.
+    let try_far_end = || match file.size()? {
+        size if size < length => file.write(length - 1, &[0]).and(file.resize(size)),
+        _ => Ok(()),
+    };
+    let tried = tree.pages.try_growing(bytes, 0);
+    let tried = tried.and_then(|()| try_far_end().map_err(|it| Error::io(tree.pages.path(), it)));
+    tried.map_err(|cause| match &cause {
         Error::Io { path, cause: lack } if cause.is_out_of_space() => {
-            let advice = format!("{lack}; migrating it to format 2 needs {bytes} free bytes");
+            let advice = format!(
+                "{lack}; migrating it to format 2 needs {bytes} free bytes and a length of {length}"
+            );
             Error::io(path, io::Error::new(lack.kind(), advice))
         }
         _ => cause,

@@ -137,13 +137,19 @@ fn without_room_the_file_is_refused_and_stays_of_format_1() {
     let refusal = open_on(&disk, options()).unwrap_err();
     assert!(refusal.is_out_of_space() && refusal.to_string().contains("migrating"), "{refusal}");
     assert_eq!(bytes_of(&disk)[8], 1);
-    // Wherever the disk then fills, the next opening goes on.
-    for free_bytes in (1..40).map(|steps| steps * (50 << 10)) {
+    // This disk has no holes, so the file's length takes room too.
+    for free_bytes in (1..80).map(|steps| steps * (50 << 10)) {
         disk.leave_free(free_bytes);
         match open_on(&disk, options()) {
             Ok(engine) => return assert!(read(&engine) == contents),
             Err(refusal) => assert!(refusal.is_out_of_space(), "{refusal}"),
         }
+        assert_eq!(
+            bytes_of(&disk)[8],
+            1,
+            "with {free_bytes} free bytes of {}",
+            bytes_of(&disk).len()
+        );
     }
     panic!("it never opened");
 }

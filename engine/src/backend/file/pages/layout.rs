@@ -27,7 +27,7 @@ pub(crate) fn offset_of(page: u64) -> u64 {
     offset_of_sums(group) + (1 + place as u64) * BLOCK
 }
 
-pub(super) fn file_bytes_for(tree_bytes: u64) -> u64 {
+pub(crate) fn file_bytes_for(tree_bytes: u64) -> u64 {
     match tree_bytes / BLOCK {
         0 | 1 => FIRST_GROUP_OFFSET,
         pages => offset_of(pages - 1) + BLOCK,

@@ -68,6 +68,8 @@ impl StreamWriter {
         kind: Kind,
         contents: &[u8],
     ) -> Result<u64> {
+        // A reader takes a longer one for damage.
+        Error::check_size("block", contents.len(), MAX_VALUE_BYTES)?;
         // A lookup may need an index and a filter of each run, so those are kept quick to load.
         let compressed = match kind {
             Kind::Index | Kind::Filter => None,

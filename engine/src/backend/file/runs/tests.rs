@@ -219,3 +219,33 @@ fn scans_that_seek_in_many_runs_have_them_merged() {
     assert!(runs.merge_some(Pressure::Idle, u64::MAX, ALLOWED).unwrap());
     assert_eq!(runs.version().runs().count(), 1);
 }
+
+#[test]
+fn long_keys_keep_little_of_a_run_in_memory() {
+    let runs = open(&SimulatedDisk::new(0), true).unwrap();
+    for length in [700, 2000] {
+        let key = |number: u32| [&vec![1; length][..], &number.to_be_bytes()].concat();
+        let changes = (0..2000).map(|number| (key(number), Some(vec![1])));
+        begin_flush(&runs, &changes.collect()).unwrap().commit(None).unwrap();
+        let version = runs.version();
+        let run = version.runs().next().unwrap();
+        let kept_bytes = run.sections(&runs.cache).unwrap().bytes().len() as u64;
+        assert!(kept_bytes < run.bytes() / 16, "{kept_bytes} of {}", run.bytes());
+        assert!((0..2000).all(|number| version.get(&key(number)).unwrap().is_some()));
+    }
+}
+
+#[test]
+fn a_block_too_large_to_read_back_is_not_written() {
+    let disk = SimulatedDisk::new(0);
+    let (runs, largest) = (open(&disk, true).unwrap(), vec![0; crate::MAX_VALUE_BYTES]);
+    let changes = Changes::from([(vec![1, 1], Some(largest))]);
+    begin_flush(&runs, &changes).unwrap().commit(None).unwrap();
+    let refusal = runs.change_manifest(|manifest| {
+        let start = vec![2; crate::MAX_VALUE_BYTES].into();
+        manifest.partitions.push(partition::Partition { start, ..Default::default() });
+    });
+    drop(runs);
+    assert!(contents(&open(&disk, false).unwrap()).unwrap() == changed(Model::new(), changes));
+    assert!(matches!(refusal, Err(Error::TooLarge { .. })));
+}

@@ -15,6 +15,8 @@ const LARGEST_BLOCK_BYTES: usize = 4 * PAYLOAD_BYTES;
 /// A section ends once its filter or its index fills about a piece.
 const SECTION_HASHES: usize = 2400;
 const SECTION_INDEX_BYTES: usize = 3600;
+/// The last key of each section stays in memory, so long keys must not make sections short.
+const LEAST_SECTION_BLOCKS: usize = 24;
 const CATALOG_ZONE: &[u8] = &[ObjectId::SYSTEM.0 as u8, Family::CATALOG.0];
 
 pub(super) struct RunWriter {
@@ -124,7 +126,9 @@ impl RunWriter {
         if std::mem::take(&mut self.holds_catalog) {
             self.spares.push(block);
         }
-        if self.hashes.len() >= SECTION_HASHES || self.index.size_bytes() >= SECTION_INDEX_BYTES {
+        let is_index_full = self.index.size_bytes() >= SECTION_INDEX_BYTES
+            && self.index.count() >= LEAST_SECTION_BLOCKS;
+        if self.hashes.len() >= SECTION_HASHES || is_index_full {
             self.end_section(output)?;
         }
         self.block_start = self.stream.position();

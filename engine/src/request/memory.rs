@@ -35,6 +35,8 @@ pub(super) struct State {
     pub(super) admissions: Admissions,
     /// The part that modest statements took while the pool was full.
     overdraft_bytes: usize,
+    /// Whether a statement has the [`Overrun`](super::Overrun).
+    pub(super) is_overrun: bool,
 }
 
 impl MemoryPool {
@@ -121,13 +123,14 @@ impl Reservation {
         })
     }
 
-    /// Grows while the pool has room, or while only admitted work holds the rest. So one transaction of the
+    /// Grows while the pool has room, or while little but admitted work holds the rest. So one transaction of the
     /// largest size gets through whatever the budget.
     pub(crate) fn grow_past_share(&mut self, bytes: usize) -> Result<()> {
         let (capacity_bytes, own_bytes) = (self.pool.capacity_bytes, self.counted_bytes);
         self.count(bytes, |state, more| {
             let lasting_bytes = state.reserved_bytes - state.admissions.bytes();
-            lasting_bytes + more <= capacity_bytes || lasting_bytes == own_bytes
+            lasting_bytes + more <= capacity_bytes
+                || lasting_bytes - own_bytes <= capacity_bytes / 4
         })
     }
 

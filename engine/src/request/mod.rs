@@ -11,6 +11,7 @@ mod activity;
 mod admission;
 mod live;
 mod memory;
+mod overrun;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ pub(crate) use self::live::LiveRequests;
 pub use self::live::{Listed, Listing, LiveRequest, Text};
 pub(crate) use self::memory::MemoryPool;
 pub use self::memory::{Reservation, UNCOUNTED_BYTES};
+pub(crate) use self::overrun::Overrun;
 use crate::rights::Caller;
 use crate::{Error, Result};
 

@@ -139,3 +139,21 @@ fn work_that_waits_for_a_claim_keeps_nobody_out_and_only_a_pools_worth_of_it_is_
     });
     assert_eq!((read(&begin(&engine), 1), reserved_mib()), (Some(2), 0));
 }
+
+#[test]
+fn of_the_statements_that_outgrow_the_pool_one_goes_on_at_a_time_and_small_ones_do_not_wait() {
+    let engine = engine();
+    let fill = |tx: &Transaction, first: i64| {
+        (first..first + 30).try_for_each(|number| tx.put(&key(number), vec![0; MIB]))
+    };
+    write(&engine, |tx| {
+        fill(tx, 0)?;
+        let hurried = engine
+            .scope()
+            .with_request(engine.scope().request().within(Duration::from_millis(200)));
+        assert!(matches!(hurried.write(|tx| fill(tx, 100)), Err(Error::TimeLimit { .. })));
+        engine.scope().write(|tx| tx.put(&key(200), vec![0; 100_000]))
+    });
+    write(&engine, |tx| fill(tx, 100));
+    assert_eq!(count(&begin(&engine), &all_keys()), 61);
+}

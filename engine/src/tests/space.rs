@@ -62,6 +62,18 @@ fn overwriting_leaves_the_file_under_twice_its_data() {
     assert_eq!(count(&begin(&engine), &all_keys()), 2000);
 }
 
+#[test]
+fn an_idle_database_empties_its_logs_and_goes_on_logging() {
+    let disk = SimulatedDisk::new(0);
+    let engine = open_on(&disk, options().memory_budget(64 << 20)).unwrap();
+    put_noise(&engine, 0..700, 10_000);
+    assert!(engine.statistics().log_bytes > 6_000_000);
+    eventually(|| engine.statistics().log_bytes < 100_000);
+    put_noise(&engine, 700..720, 10_000);
+    let recovered = open_on(&disk.moment().after_kill(0), options()).unwrap();
+    assert_eq!(count(&begin(&recovered), &all_keys()), 720);
+}
+
 /// The first key of a scan, and how many tombstones it stepped over to find that.
 fn head(snapshot: &dyn backend::Snapshot, direction: Direction) -> (Option<Vec<u8>>, u64) {
     let mut entries = snapshot.scan(&all_keys(), direction).unwrap();

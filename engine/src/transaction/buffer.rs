@@ -18,6 +18,8 @@ use crate::{Direction, KeyRange, Result};
 
 /// What a change takes beside its key and value.
 const CHANGE_OVERHEAD_BYTES: usize = 96;
+/// What it takes beyond that while it is committed: its place in the commit, and in the overlay.
+const COMMIT_OVERHEAD_BYTES: usize = 250;
 const MOST_RECENT_CHANGES: usize = 8;
 /// What a waiting change replaces is still counted, which must not matter.
 const LARGEST_RECENT_BYTES: usize = 4 << 10;
@@ -27,6 +29,8 @@ pub(super) struct Buffer {
     changes: OrdMap<SharedKey, Change>,
     /// Later than `changes`, and with distinct keys. A copy has none.
     recent: Vec<(SharedKey, Change)>,
+    /// The contested keys of changes that have been taken out for the commit.
+    taken_keys: Vec<SharedKey>,
     size_bytes: usize,
     appends: u64,
     pub(super) events: Events,
@@ -82,6 +86,10 @@ impl Buffer {
         self.size_bytes
     }
 
+    pub(super) fn commit_overhead_bytes(&self) -> usize {
+        (self.changes.len() + self.recent.len()) * COMMIT_OVERHEAD_BYTES
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.changes.is_empty() && self.recent.is_empty()
     }
@@ -127,6 +135,7 @@ impl Buffer {
         Self {
             changes: self.changes.clone(),
             recent: Vec::new(),
+            taken_keys: Vec::new(),
             events: self.events.clone(),
             ..*self
         }
@@ -137,25 +146,34 @@ impl Buffer {
         self.appends - 1
     }
 
-    /// In key order.
-    pub(super) fn changes(&mut self) -> Vec<(SharedKey, Change)> {
+    /// In key order. The map is freed, so a large commit's overlay can use its memory.
+    pub(super) fn take_changes(&mut self) -> Vec<(SharedKey, Change)> {
         // Most transactions are so small that they never need the map.
         if self.changes.is_empty() {
             self.recent.sort_unstable_by(|a, b| a.0.cmp(&b.0));
             return self.recent.clone();
         }
         self.settle();
-        self.changes.iter().map(|(key, change)| (key.clone(), change.clone())).collect()
+        let mut changes = Vec::with_capacity(self.changes.len());
+        changes.extend(std::mem::take(&mut self.changes));
+        self.taken_keys.reserve_exact(changes.len());
+        self.taken_keys.extend(contested(&changes));
+        changes
     }
 
     /// The keys on which another writer could conflict with this one.
     pub(super) fn contested_keys(&self) -> impl Iterator<Item = SharedKey> {
-        self.changes
-            .iter()
-            .chain(self.recent.iter().map(|(key, change)| (key, change)))
-            .filter(|(_, change)| !matches!(change, Change::Append(_)))
-            .map(|(key, _)| key.clone())
+        let settled =
+            self.changes.iter().filter(|(_, change)| !matches!(change, Change::Append(_)));
+        settled.map(|(key, _)| key).chain(&self.taken_keys).cloned().chain(contested(&self.recent))
     }
+}
+
+fn contested(changes: &[(SharedKey, Change)]) -> impl Iterator<Item = SharedKey> {
+    changes
+        .iter()
+        .filter(|(_, change)| !matches!(change, Change::Append(_)))
+        .map(|(key, _)| key.clone())
 }
 
 impl Layer for Buffer {

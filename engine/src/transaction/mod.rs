@@ -28,7 +28,7 @@ use crate::backend::{Change, Commit, SharedKey, Snapshot, layered};
 use crate::clock::{Times, timekeeper};
 use crate::feed::{self, Event};
 use crate::key::{self, MAX_KEY_BYTES};
-use crate::request::{Request, Reservation, UNCOUNTED_BYTES};
+use crate::request::{Overrun, Request, Reservation, UNCOUNTED_BYTES};
 use crate::rights::{Caller, Right};
 use crate::{
     Direction, Durability, Engine, Error, Isolation, KeyRange, MAX_VALUE_BYTES, ObjectId, Result,
@@ -61,6 +61,9 @@ struct State {
     has_changed_catalog: bool,
     /// The largest that the buffer has been, once that is worth counting.
     memory: Option<Reservation>,
+    overrun: Option<Overrun>,
+    /// Others may be waiting for its turn to end, so it must not wait for them.
+    has_turn: bool,
     exemption: crate::index::Exemption,
     finished: bool,
 }
@@ -275,7 +278,7 @@ impl Transaction {
         self.0.snapshot.release();
     }
 
-    /// Leaves the buffer in place, so that a retry can queue for the same keys.
+    /// Leaves the buffer its keys, so that a retry can queue for the same keys.
     fn try_commit(&self, durability: Durability) -> Result<()> {
         let mut state = self.open_state()?;
         state.finished = true;
@@ -283,7 +286,7 @@ impl Transaction {
             drop(state);
             return self.0.snapshot.confirm();
         }
-        let mut changes = state.buffer.changes();
+        let mut changes = state.buffer.take_changes();
         let stores = |(_, change): &(_, Change)| change.outcome().flatten().is_some();
         let adds_data = !state.makes_room && changes.iter().any(stores);
         let events = &state.buffer.events;
@@ -324,20 +327,30 @@ impl Transaction {
         let size_after = state.buffer.size_bytes() + Buffer::cost(&key, &change);
         let limit_bytes = self.engine().core.memory.transaction() + state.exemption.bytes();
         Error::check_size("transaction", size_after, limit_bytes)?;
-        if size_after > UNCOUNTED_BYTES {
-            let memory = state.memory.get_or_insert_with(|| self.1.reservation());
-            let more_bytes = size_after.saturating_sub(memory.bytes());
-            // A statement ends by itself, while a client may leave any number of transactions open.
-            match self.0.options.is_statement {
-                true => memory.record(more_bytes),
-                false => memory.grow_past_share(more_bytes)?,
-            }
+        let memory_bytes = size_after + state.buffer.commit_overhead_bytes();
+        if memory_bytes > UNCOUNTED_BYTES {
+            self.reserve(&mut state, memory_bytes)?;
         }
         if self.0.options.claim_writes && !matches!(change, Change::Append(_)) {
             self.0.snapshot.claim(&key)?;
         }
         state.has_changed_catalog |= crate::catalog::holds(&key);
         state.buffer.record(key, change);
+        Ok(())
+    }
+
+    fn reserve(&self, state: &mut MutexGuard<'_, State>, bytes: usize) -> Result<()> {
+        let may_wait = state.overrun.is_none() && !state.has_turn;
+        let memory = state.memory.get_or_insert_with(|| self.1.reservation());
+        let more_bytes = bytes.saturating_sub(memory.bytes());
+        // A statement ends by itself, while a client may leave any number of transactions open.
+        if !self.0.options.is_statement {
+            return memory.grow_past_share(more_bytes);
+        }
+        memory.record(more_bytes);
+        if may_wait && self.1.must_overrun(memory) {
+            state.overrun = MutexGuard::unlocked(state, || self.1.overrun())?;
+        }
         Ok(())
     }
 

@@ -163,6 +163,9 @@ fn retry<T, E: From<Error>>(
         let snapshot = engine.snapshot(options, turn.as_ref(), waits_until).map_err(explained)?;
         let attempt =
             Attempt(Transaction::new(engine, snapshot, options, request.clone(), deadline));
+        if turn.is_some() {
+            attempt.0.0.state.lock().has_turn = true;
+        }
         let answer = statement(&attempt.0);
         // A refusal, such as of a duplicate key, rests on what was read as much as a write does.
         let settled = match answer {

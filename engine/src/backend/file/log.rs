@@ -208,6 +208,14 @@ impl Log {
         self.on_file(self.generation() + 1, |file| file.resize(OPENING_ROOM_BYTES as u64))
     }
 
+    /// Gives back all space but what the running generation has written. The one before must be checkpointed.
+    pub(super) fn shorten(&self) -> Result<()> {
+        self.shorten_idle_file()?;
+        let mut tail = self.tail.lock();
+        tail.allocated = tail.written.max(OPENING_ROOM_BYTES as u64).min(tail.allocated);
+        self.on_file(tail.generation, |file| file.resize(tail.allocated))
+    }
+
     pub(super) fn remove(&self) -> Result<()> {
         (0..2)
             .map(|parity| path_of(&self.database, parity))

@@ -165,6 +165,17 @@ impl Reserve {
         }
     }
 
+    /// Gives back what it no longer needs.
+    pub(super) fn shrink(&self) {
+        let file = self.file.lock();
+        let kept_bytes = (self.needed_bytes(0) + STEP_BYTES).next_multiple_of(STEP_BYTES);
+        if kept_bytes < self.held_bytes()
+            && file.as_ref().is_some_and(|file| file.resize(kept_bytes).is_ok())
+        {
+            self.held_bytes.store(kept_bytes, Relaxed);
+        }
+    }
+
     /// Gives one step back to the disk. Returns false if none is left.
     pub(super) fn draw(&self) -> bool {
         let (file, held_bytes) = (self.file.lock(), self.held_bytes());
@@ -192,11 +203,12 @@ impl Reserve {
     pub(super) fn close(&self, file_bytes: u64) {
         let has_room = !self.has_been_short.load(Relaxed);
         self.note_file(file_bytes, file_bytes, 0);
-        while !has_room
-            && !self.is_closed.load(Relaxed)
-            && self.held_bytes() < self.needed_bytes(0)
-            && self.grow(&mut self.file.lock(), self.held_bytes() + STEP_BYTES).is_ok()
-        {}
+        while !has_room && !self.is_closed.load(Relaxed) && self.held_bytes() < self.needed_bytes(0)
+        {
+            if self.grow(&mut self.file.lock(), self.held_bytes() + STEP_BYTES).is_err() {
+                break;
+            }
+        }
         let mut file = self.file.lock();
         self.is_closed.store(true, Relaxed);
         if file.take().is_some() && has_room {

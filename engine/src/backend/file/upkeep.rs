@@ -19,6 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// With no commit between this many looks, the database is idle. A pause between two bursts of writes is shorter.
 const IDLE_AFTER_LOOKS: u32 = 10;
 const WEIGH_DELETES_EVERY: Duration = Duration::from_secs(5);
+const WORTHWHILE_LOG_BYTES: u64 = 2 << 20;
 const WORTHWHILE_BYTES: u64 = 256 << 10;
 /// Reads wait while a file is shortened, which with this much in it takes some tens of milliseconds.
 pub(super) const QUICK_TO_SHORTEN_BYTES: u64 = 8 << 20;
@@ -49,6 +50,9 @@ impl Store {
                 if is_quiet || deletes_weighed.elapsed() >= WEIGH_DELETES_EVERY {
                     deletes_weighed = Instant::now();
                     self.flush_heavy_deletes(pressure)?;
+                }
+                if is_idle {
+                    self.empty_logs()?;
                 }
                 self.keep_up(pressure)
             });
@@ -118,6 +122,25 @@ impl Store {
             self.review_space()?;
         }
         Ok(has_merged)
+    }
+
+    /// Once a burst of writes is over, its logs, its overlay and the reserve for them are only a burden.
+    fn empty_logs(&self) -> Result<()> {
+        if self.log.file_bytes()? < WORTHWHILE_LOG_BYTES {
+            return Ok(());
+        }
+        match self.checkpoint_now() {
+            Err(cause) if cause.is_out_of_space() => return Ok(()),
+            outcome => outcome?,
+        }
+        let _no_checkpoint_begins = self.intake.lock();
+        // Asked in this order, the checkpoint that has ended has also succeeded.
+        if !self.throttle.is_checkpointing() {
+            self.check_custody()?;
+            self.log.shorten()?;
+            self.reserve.shrink();
+        }
+        Ok(())
     }
 
     /// Tombstones are small, so those of any amount of data may lie in an overlay that never fills.

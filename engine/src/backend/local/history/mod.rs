@@ -63,19 +63,25 @@ impl History {
             || snapshot < self.aged_through && self.spans.range_may_have_changed(range, snapshot)
     }
 
-    /// Room is made first, since by the next commit a large one is as a rule forgotten altogether.
+    /// Room is made first, since by the next commit a large one is as a rule forgotten altogether. Only one that
+    /// has far too many keys ages as it is recorded.
     pub(super) fn record<'a>(&mut self, sequence: u64, keys: impl Iterator<Item = &'a SharedKey>) {
-        while self.bytes > self.limit_bytes {
+        self.age_beyond(self.limit_bytes);
+        for key in keys {
+            self.bytes += key.len() + ENTRY_OVERHEAD_BYTES;
+            self.last_change.insert(key.clone(), sequence);
+            self.in_commit_order.push_back((sequence, key.clone()));
+            self.age_beyond(2 * self.limit_bytes);
+        }
+    }
+
+    fn age_beyond(&mut self, kept_bytes: usize) {
+        while self.bytes > kept_bytes {
             if let Some((changed, key)) = self.take_oldest() {
                 self.aged_through = changed;
                 self.fingerprints.add(&key, changed);
                 self.spans.add(key, changed);
             }
-        }
-        for key in keys {
-            self.bytes += key.len() + ENTRY_OVERHEAD_BYTES;
-            self.last_change.insert(key.clone(), sequence);
-            self.in_commit_order.push_back((sequence, key.clone()));
         }
     }
 

@@ -274,6 +274,28 @@ fn a_merge_that_meets_damage_leaves_that_run_and_writes_go_on() {
     engine.close().unwrap();
 }
 
+#[test]
+fn whichever_piece_is_damaged_the_file_opens_and_takes_writes() {
+    let sample = Sample::of(40);
+    // A leaf of redb with one row, which ends where the page does.
+    let is_piece = |page: &usize| {
+        *page > 3
+            && sample.bytes[page * BLOCK..][..4] == [1, 0, 1, 0]
+            && sample.bytes[page * BLOCK + 4..][..4] == 4096_u32.to_le_bytes()
+    };
+    let pieces = Vec::from_iter((0..sample.bytes.len() / BLOCK).filter(is_piece));
+    assert!(pieces.len() > 7);
+    for page in pieces {
+        sample.flip(page * BLOCK + 100);
+        for round in 0..12 {
+            let options = small().clock(crate::ManualClock::new(crate::Timestamp::from_millis(0)));
+            let engine = Engine::open(&sample.path, options.background_jobs(false)).unwrap();
+            write(&engine, |tx| set(tx, 1000, round));
+            engine.close().unwrap_or_else(|error| panic!("at page {page}: {error}"));
+        }
+    }
+}
+
 /// The three files as a killed process leaves them, with every commit still in the log.
 fn killed(commits: i64) -> (Sample, PathBuf) {
     let (running, copy) = (Sample::of(0), Sample::of(0));

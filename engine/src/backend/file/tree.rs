@@ -39,6 +39,7 @@ const MANIFEST: TableDefinition<(), StreamId> = TableDefinition::new("manifest")
 const SPARE_BYTES: u64 = 256 << 10;
 /// The tree's branches and the pages' checksums take at most one page in this many.
 const PIECES_PER_BRANCH: u64 = 64;
+const IDS_TRIED: usize = 1000;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// One atomic change of the tree.
@@ -66,6 +67,8 @@ pub(super) struct Tree {
 pub(super) struct Writer {
     database: Option<Database>,
     pub(super) streams: HashSet<StreamId>,
+    /// Those that cannot be removed, for a damaged page in them or beside them.
+    pub(super) stuck: HashSet<StreamId>,
 }
 
 impl Writer {
@@ -145,7 +148,7 @@ impl Tree {
     }
 
     pub(super) fn commit(&self, update: &Update<'_>) -> Result<()> {
-        let Writer { database, streams } = &mut *self.writer.lock();
+        let Writer { database, streams, stuck } = &mut *self.writer.lock();
         let database = database.as_ref().ok_or_else(|| self.pages.why_closed())?;
         let latest = self.pages.writing(|| {
             let mut transaction = database.begin_write()?;
@@ -154,6 +157,13 @@ impl Tree {
             let mut pieces = transaction.open_table(PIECES)?;
             let mut listed = transaction.open_table(STREAMS)?;
             for &stream in update.removed {
+                if !self.is_safe_to_touch(stream) {
+                    tracing::error!(
+                        "a part of the file cannot be read, so its space is not reused"
+                    );
+                    stuck.insert(stream);
+                    continue;
+                }
                 pieces.retain_in((stream, 0)..=(stream, u32::MAX), |_, _| false)?;
                 listed.remove(stream)?;
             }
@@ -177,8 +187,37 @@ impl Tree {
         let earlier = self.pieces.write().replace(latest);
         drop(earlier);
         streams.extend(update.added.iter().map(|piece| piece.trailer.stream));
-        update.removed.iter().for_each(|stream| _ = streams.remove(stream));
+        update
+            .removed
+            .iter()
+            .filter(|stream| !stuck.contains(stream))
+            .for_each(|stream| _ = streams.remove(stream));
         Ok(())
+    }
+
+    /// An id under which a stream can be added.
+    pub(super) fn new_stream(&self) -> Result<StreamId> {
+        for _ in 0..IDS_TRIED {
+            let id = random_number(self.pages.path())?;
+            if self.is_safe_to_touch(id) {
+                return Ok(id);
+            }
+        }
+        // With no good place left, the write will fail and name the page.
+        random_number(self.pages.path())
+    }
+
+    /// Whether the pieces of `stream`, if it has any, and the piece on either side can be read. redb reads those to add
+    /// or remove it, and after a failure there it would write no more.
+    fn is_safe_to_touch(&self, stream: StreamId) -> bool {
+        let Some(pieces) = &*self.pieces.read() else { return true };
+        let read = self.pages.reading(|| {
+            pieces.lower_bound(Bound::Included((stream, 0)))?.prev()?;
+            let mut cursor = pieces.lower_bound(Bound::Included((stream, 0)))?;
+            while cursor.next()?.is_some_and(|(key, _)| key.value().0 == stream) {}
+            Ok(())
+        });
+        read.is_ok()
     }
 
     /// The space that the file takes on the disk.

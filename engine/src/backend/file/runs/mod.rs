@@ -223,16 +223,19 @@ impl Runs {
             permission()?;
             self.update(&Update { removed: &removed, ..Update::default() })?;
         }
-        let latest: HashSet<_> = self.version().runs().map(|run| run.id).collect();
-        let manifest = Manifest::copies(committed.id);
-        Ok(self.tree.lock().streams.iter().any(|id| !latest.contains(id) && !manifest.contains(id)))
+        let mut needed: HashSet<_> = self.version().runs().map(|run| run.id).collect();
+        needed.extend(Manifest::copies(committed.id));
+        let tree = self.tree.lock();
+        Ok(tree.streams.iter().any(|id| !needed.contains(id) && !tree.stuck.contains(id)))
     }
 
     /// Sorted. The caller holds `committed`, so no stream is published meanwhile.
     fn unused_streams(&self, manifest: StreamId) -> Vec<StreamId> {
         let mut used = self.readers.runs_in_use();
         used.extend(self.unfinished.lock().iter().copied().chain(Manifest::copies(manifest)));
-        let mut unused = Vec::from_iter(self.tree.lock().streams.difference(&used).copied());
+        let tree = self.tree.lock();
+        used.extend(&tree.stuck);
+        let mut unused = Vec::from_iter(tree.streams.difference(&used).copied());
         unused.sort_unstable();
         unused
     }

@@ -10,7 +10,7 @@ use super::compressor::Compressor;
 use super::manifest::Manifest;
 use crate::backend::file::pages::layout::PAGE_BYTES;
 use crate::backend::file::piece::{Piece, StreamId, Trailer};
-use crate::backend::file::tree::{self, Update};
+use crate::backend::file::tree::Update;
 use crate::{Error, Result};
 
 /// Asked before each commit whether the work may go on.
@@ -42,7 +42,7 @@ impl<'a> Output<'a> {
     }
 
     pub(super) fn begin_stream(&mut self) -> Result<StreamId> {
-        let id = tree::random_number(self.runs.tree.pages.path())?;
+        let id = self.runs.tree.new_stream()?;
         self.runs.unfinished.lock().insert(id);
         self.begun.push(id);
         Ok(id)

@@ -32,6 +32,7 @@ pub(crate) static ALL: &[Peer] = &[
     trefoil::PEER,
     embedded::PEER,
     trefoil::IN_PYTHON,
+    trefoil::EARLIER,
     mongod::PEER,
     cassandra::PEER,
     influxdb::PEER,

@@ -28,6 +28,18 @@ pub(super) const PEER: Peer = Peer {
     start: |setup| serve_with_memory(setup, None),
 };
 
+/// An earlier build, to see what a change has cost.
+pub(super) const EARLIER: Peer = Peer {
+    name: "trefoil-earlier",
+    contests: &[Documents, Rows, CpuSeries, SensorSeries, Fleet],
+    programs: &[(
+        "trefoil-earlier",
+        "put an earlier build of `trefoil` on the PATH under that name",
+    )],
+    start: |setup| serve_with("trefoil-earlier".into(), setup.folder.join(DATA), setup, None),
+    ..PEER
+};
+
 /// There is nothing to start: the Python process opens the database itself.
 pub(super) const IN_PYTHON: Peer =
     Peer { contests: &[Python], start: |_| Ok(Instance::default()), ..PEER };
@@ -40,13 +52,17 @@ pub(crate) fn served_at(url: &str, folder: &Path) -> Result<Instance> {
     serve(url.into(), &Setup { folder, durability: Durability::Synced }, None)
 }
 
-fn serve(
+fn serve(path: PathBuf, setup: &Setup, megabytes: Option<u32>) -> Result<Instance> {
+    serve_with(std::env::current_exe()?.with_file_name("trefoil"), path, setup, megabytes)
+}
+
+fn serve_with(
+    program: PathBuf,
     path: PathBuf,
     &Setup { folder, durability }: &Setup,
     megabytes: Option<u32>,
 ) -> Result<Instance> {
     let (mongo, influx, cql) = (free_port()?, free_port()?, free_port()?);
-    let program = std::env::current_exe()?.with_file_name("trefoil");
     let mut command = Command::new(&program);
     command.arg("serve").arg(&path).args(["--durability", &name(&durability)]);
     command.args([

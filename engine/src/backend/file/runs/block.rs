@@ -8,6 +8,9 @@
 //! place the entry holds that block's position. Keys are stored whole, so a reader lends them where they lie;
 //! compression takes out what they share.
 
+use std::cmp::Ordering;
+use std::ops::Range;
+
 use bytes::BufMut;
 
 use super::stream::malformed;
@@ -169,6 +172,58 @@ impl Block {
     /// How many of the entries come before `key`.
     #[inline]
     pub(super) fn position(&self, key: &[u8]) -> usize {
-        self.spans.partition_point(|&span| self.key_of(span) < key)
+        self.position_within(0..self.len(), key)
+    }
+
+    /// As [`Self::position`], where that is no less than `least`, and as a rule not much more.
+    #[inline]
+    pub(super) fn position_from(&self, least: usize, key: &[u8]) -> usize {
+        let (mut low, mut step) = (least, 1);
+        while low + step <= self.len() && compare(self.key(low + step - 1), key).is_lt() {
+            (low, step) = (low + step, 2 * step);
+        }
+        self.position_within(low..self.len().min(low + step - 1), key)
+    }
+
+    #[inline]
+    fn position_within(&self, entries: Range<usize>, key: &[u8]) -> usize {
+        entries.start
+            + self.spans[entries].partition_point(|&span| compare(self.key_of(span), key).is_lt())
+    }
+}
+
+/// The order of slices. Keys mostly differ in their first words, where a call of `memcmp` costs more than its work.
+#[inline]
+pub(super) fn compare(mut a: &[u8], mut b: &[u8]) -> Ordering {
+    while let (Some((ours, a_rest)), Some((theirs, b_rest))) =
+        (a.split_first_chunk(), b.split_first_chunk())
+    {
+        if ours != theirs {
+            return u64::from_be_bytes(*ours).cmp(&u64::from_be_bytes(*theirs));
+        }
+        (a, b) = (a_rest, b_rest);
+    }
+    a.iter().cmp(b)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn searches_agree_with_the_order_of_slices() {
+        let mut random = fastrand::Rng::with_seed(0);
+        let mut any_key =
+            || Vec::from_iter((0..random.usize(..20)).map(|_| random.u8(..8) / 7 * 255));
+        let keys =
+            Vec::from_iter(std::collections::BTreeSet::from_iter((0..200).map(|_| any_key())));
+        let mut builder = BlockBuilder::default();
+        keys.iter().for_each(|key| builder.add(key, Slot::Tombstone));
+        let block = Block::of_entries(builder.finish()).unwrap();
+        for wanted in (0..300).map(|_| any_key()).chain([vec![255; 30]]) {
+            let expected = keys.partition_point(|key| *key < wanted);
+            assert_eq!(block.position(&wanted), expected);
+            assert!((0..=expected).all(|least| block.position_from(least, &wanted) == expected));
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::block::{Block, Slot};
+use super::block::{Block, Slot, compare};
 use super::cache::{BlockCache, Caching};
 use super::run::Run;
 use super::stream::Kind;
@@ -29,9 +29,12 @@ impl Course<'_> {
     /// The entries of a block of data that lie in the range.
     fn entries_within(&self, block: &Block) -> Range<usize> {
         let (start, end) = (self.range.start(), self.range.end());
-        // Most blocks of a long scan lie wholly inside.
-        let first = if block.key(0) >= start { 0 } else { block.position(start) };
-        first..if block.key(block.len() - 1) < end { block.len() } else { block.position(end) }
+        // Most blocks of a long scan lie wholly inside, and a short scan ends close to where it begins.
+        let first = if compare(block.key(0), start).is_ge() { 0 } else { block.position(start) };
+        if compare(block.key(block.len() - 1), end).is_lt() {
+            return first..block.len();
+        }
+        first..block.position_from(first, end)
     }
 
     /// The entries of an index that may lead into the range. The first one past its end may begin inside it.

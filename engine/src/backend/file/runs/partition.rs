@@ -11,6 +11,7 @@ use std::sync::atomic::AtomicU64;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::block::compare;
 use super::run::Run;
 use crate::backend::file::piece::StreamId;
 
@@ -42,7 +43,7 @@ impl Partition {
 /// The place of the partition that `key` belongs to.
 #[inline]
 pub(super) fn place_of(partitions: &[Partition], key: &[u8]) -> usize {
-    partitions.partition_point(|partition| *partition.start <= *key).saturating_sub(1)
+    partitions.partition_point(|partition| compare(&partition.start, key).is_le()).saturating_sub(1)
 }
 
 /// Puts `run` on the stack of each of `partitions` that it has keys of.

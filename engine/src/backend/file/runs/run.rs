@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::block::{Block, Slot};
+use super::block::{Block, Slot, compare};
 use super::cache::{BlockCache, Caching};
 use super::filter::{self, KeyHash};
 use super::stream::{Kind, malformed};
@@ -54,7 +54,8 @@ impl Run {
     }
 
     pub(super) fn overlaps(&self, range: &KeyRange) -> bool {
-        *self.first_key < *range.end() && *range.start() <= *self.last_key
+        compare(&self.first_key, range.end()).is_lt()
+            && compare(range.start(), &self.last_key).is_le()
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::block::{Block, Slot};
+use super::block::{Block, Slot, compare};
 use super::cache::Caching;
 use super::cursor::{Course, RunCursor};
 use super::filter::KeyHash;
@@ -82,8 +82,8 @@ impl Merged {
         for place in 1..self.cursors.len() {
             let (before, after) = (&self.cursors[place - 1], &self.cursors[place]);
             let order = match course.direction {
-                Direction::Ascending => before.key().cmp(after.key()),
-                Direction::Descending => after.key().cmp(before.key()),
+                Direction::Ascending => compare(before.key(), after.key()),
+                Direction::Descending => compare(after.key(), before.key()),
             };
             match order {
                 Ordering::Less => break,

@@ -43,7 +43,7 @@ pub(crate) static DATE: &[Native] = natives! {
     "second"("t") => |call| Ok(local(call)?.time()[2]),
     "millisecond"("t") => |call| Ok(nanosecond(call)? / 1_000_000),
     "microsecond"("t") => |call| Ok(nanosecond(call)? / 1_000),
-    "nanosecond"("t") => |call| nanosecond(call),
+    "nanosecond"("t") => nanosecond,
     // As in Flux, this gives what local clocks show, labelled as UTC.
     "time"("t location") => |call| Ok(Value::Time(clamp(call.location()?.wall(call.time("t")?)))),
     "add"("d to location") => |call| shift(call, "to", 1),

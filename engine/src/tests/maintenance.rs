@@ -187,7 +187,9 @@ fn the_size_limit_refuses_new_data_until_deletes_make_room() {
         "{statistics:?}"
     );
     assert_eq!(count(&begin(&engine), &all_keys()) as i64, refused * 20);
-    drop(engine);
+    write(&engine, |tx| tx.delete(&key(-1)));
+    engine.close().unwrap();
+    assert!(matches!(add(&engine, refused), Err(Error::Closed)));
 
     let engine = open();
     assert!(matches!(add(&engine, refused), Err(Error::Full { .. })));

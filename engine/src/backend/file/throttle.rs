@@ -35,11 +35,14 @@ impl Throttle {
     }
 
     pub(super) fn checkpoint_began(&self) {
-        self.report(0.0);
+        *self.progress.lock() = Some(0.0);
     }
 
+    /// The checkpoint of closing holds no writer back, so its reports are ignored.
     pub(super) fn report(&self, share_done: f64) {
-        *self.progress.lock() = Some(share_done);
+        if let Some(progress) = &mut *self.progress.lock() {
+            *progress = share_done;
+        }
     }
 
     pub(super) fn checkpoint_ended(&self) {

@@ -173,6 +173,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes | str]]] = {
     "keys": list,
     "chunks": list,
     "log": list,
+    "run": list,
     "loan": list,
 }
 SOURCES = {

@@ -249,3 +249,20 @@ fn a_block_too_large_to_read_back_is_not_written() {
     assert!(contents(&open(&disk, false).unwrap()).unwrap() == changed(Model::new(), changes));
     assert!(matches!(refusal, Err(Error::TooLarge { .. })));
 }
+
+/// `tests/fuzz` does the same with coverage to guide it.
+#[test]
+fn a_malformed_run_that_passes_its_checksums_is_an_error_and_no_panic() {
+    let mutations = std::env::var("TREFOIL_MUTATIONS").map_or(150, |count| count.parse().unwrap());
+    let (sample, mut random) = (fuzzing::sample_run().unwrap(), Rng::with_seed(0));
+    assert_eq!(fuzzing::read_run(&sample).unwrap(), 8);
+    let is_refused = |_: &usize| {
+        let mut input = sample.clone();
+        for _ in 0..random.usize(1..4) {
+            let byte = &mut input[random.usize(..sample.len())];
+            *byte = [0, 0xff, random.u8(..), byte.wrapping_add(1)][random.usize(..4)];
+        }
+        fuzzing::read_run(&input).is_err()
+    };
+    assert!((0..mutations).filter(is_refused).count() > mutations / 4);
+}

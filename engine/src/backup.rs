@@ -9,22 +9,27 @@
 //! lender     MORE | END | DAMAGED | FAILED      the last two with a message
 //! ```
 //!
-//! Keys, values and messages follow their lengths. The loan ends when the borrower closes the stream.
+//! Keys, values and messages follow their lengths. The lender answers a scan from the key [`POSITION`] with one entry,
+//! which holds the snapshot's history (8) and sequence number (8). The loan ends when the borrower closes the stream.
 
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 
 use crate::backend::file::copy::Copy;
 use crate::backend::{Commit, Entries, SharedKey, Snapshot};
+use crate::replica::Position;
 use crate::{Direction, Engine, Error, KeyRange, MAX_VALUE_BYTES, Result, location, transfer};
 
 const PAGE_BYTES: usize = 1 << 20;
 /// A scan may be wanted for its first entry alone, so pages begin with one and grow by this factor.
 const PAGE_GROWTH: u32 = 32;
+
+/// Beyond the keys of every object.
+const POSITION: &[u8] = b"\xffposition";
 
 const ENTRY: u8 = 0;
 const MORE: u8 = 1;
@@ -45,15 +50,16 @@ impl Engine {
         } else if self.is_shared() {
             return transfer::to_file(&*self.core.backend.begin(None, None)?, destination);
         }
-        let mut everything = self.scope().read()?.scan(&KeyRange::all(), Direction::Ascending)?;
-        let copy = copy_of(everything.entries(), destination)?;
-        drop(everything);
+        let (snapshot, position) = self.positioned_snapshot()?;
+        let mut copy = copy_of(&*snapshot, destination)?;
+        drop(snapshot);
+        position.map_or(Ok(()), |position| copy.note_origin(position))?;
         copy.finish()
     }
 
     /// Lets the process at the other end of `stream` make a backup with [`from_lender`].
     pub fn lend_snapshot(&self, stream: impl Read + Write) -> io::Result<()> {
-        let (snapshot, mut stream) = (self.core.backend.begin(None, None), BufReader::new(stream));
+        let (snapshot, mut stream) = (self.positioned_snapshot(), BufReader::new(stream));
         loop {
             let direction = match read_array(&mut stream) {
                 Ok([0]) => Direction::Ascending,
@@ -64,8 +70,14 @@ impl Engine {
             let limit = u32::from_le_bytes(read_array(&mut stream)?);
             let range = KeyRange::new(read_sized(&mut stream)?, read_sized(&mut stream)?);
             let entries =
-                snapshot.as_ref().map_err(Error::clone).and_then(|it| it.scan(&range, direction));
+                snapshot.as_ref().map_err(Error::clone).and_then(|it| it.0.scan(&range, direction));
             let mut out = BufWriter::with_capacity(1 << 16, stream.get_mut());
+            if let Ok((_, Ok(position))) = &snapshot
+                && range.start() == POSITION
+            {
+                let numbers = [position.history, position.sequence].map(u64::to_le_bytes);
+                write_tagged(&mut out, ENTRY, &[POSITION, numbers.as_flattened()])?;
+            }
             match entries.and_then(|mut entries| write_page(&mut *entries, limit, &mut out)) {
                 Ok(ending) => out.write_all(&[ending])?,
                 Err(Error::Damaged { detail }) => write_tagged(&mut out, DAMAGED, &[&detail])?,
@@ -82,16 +94,20 @@ pub fn from_lender(stream: impl Read + Write + Send + 'static, destination: &Pat
     if location::is_url(destination) {
         return transfer::to_store(&source, destination);
     }
-    let copy = copy_of(&mut *source.scan(&KeyRange::all(), Direction::Ascending)?, destination)?;
+    let mut copy = copy_of(&source, destination)?;
+    if let Some(mut numbers) = source.get(POSITION)?.filter(|numbers| numbers.len() == 16) {
+        let (history, sequence) = (numbers.get_u64_le(), numbers.get_u64_le());
+        copy.note_origin(Position { history, sequence })?;
+    }
     drop(source);
     copy.finish()
 }
 
 /// Let go of the snapshot before finishing it: the last sync may be long, and holds up compaction.
-fn copy_of<'a>(entries: &mut dyn Entries, destination: &'a Path) -> Result<Copy<'a>> {
+fn copy_of<'a>(snapshot: &dyn Snapshot, destination: &'a Path) -> Result<Copy<'a>> {
     transfer::remove_abandoned_beside(destination);
     let mut copy = Copy::begin(destination)?;
-    copy.append(entries).map(|()| copy)
+    copy.append(&mut *snapshot.scan(&KeyRange::all(), Direction::Ascending)?).map(|()| copy)
 }
 
 /// Returns `MORE` or `END`.
@@ -283,6 +299,25 @@ mod tests {
         lender.join().unwrap().unwrap();
     }
 
+    #[test]
+    fn a_backup_begins_a_history_and_knows_the_commit_that_it_copies() {
+        let folder = tempfile::tempdir().unwrap();
+        let open =
+            |name| Engine::open(folder.path().join(name), Options::new().background_jobs(false));
+        let (engine, (near, far)) = (open("db").unwrap(), UnixStream::pair().unwrap());
+        engine.scope().write(|tx| tx.put(b"\x7fa", &b"value"[..])).unwrap();
+        let position = engine.position().unwrap();
+        engine.backup(folder.path().join("own")).unwrap();
+        let lender = std::thread::spawn(move || engine.lend_snapshot(far));
+        from_lender(near, &folder.path().join("lent")).unwrap();
+        lender.join().unwrap().unwrap();
+        for copy in ["own", "lent"].map(|name| open(name).unwrap()) {
+            let (own, lineage) = (copy.position().unwrap(), copy.lineage().unwrap());
+            assert_eq!(lineage.origin, Some(position));
+            assert!(own.history != position.history && own.sequence >= position.sequence);
+        }
+    }
+
     /// Answers every request from fixed bytes.
     struct Replay(io::Cursor<Vec<u8>>);
 
@@ -324,6 +359,7 @@ mod tests {
             write_tagged(&mut answers, ENTRY, &[&key[..], b"value"]).unwrap();
             answers.push(ending);
         }
+        answers.push(END);
         let folder = tempfile::tempdir().unwrap();
         for length in 0..=answers.len() {
             let stream = Replay(io::Cursor::new(answers[..length].to_vec()));

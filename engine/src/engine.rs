@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::backend::file::disk::RealDisk;
 use crate::backend::{self, Backend, Instance, Lease, Snapshot, Turn};
 use crate::catalog::{self, Catalog};
 use crate::clock::timekeeper::{self, Timekeeper};
 use crate::clock::{GuardedClock, SystemClock};
 use crate::jobs::Scheduler;
 use crate::options::MemoryPlan;
+use crate::replica::Replica;
 use crate::request::{LiveRequests, MemoryPool, Request};
 use crate::{
     Durability, Error, FrontEnd, Job, Options, Result, Scope, Statistics, Timestamp, Transaction,
@@ -44,6 +44,7 @@ pub(crate) struct Core {
     services: Vec<Arc<dyn Any + Send + Sync>>,
     pub(crate) feed_bell: feed::Bell,
     pub(crate) scheduler: Scheduler,
+    pub(crate) replica: Replica,
 }
 
 impl Core {
@@ -52,8 +53,9 @@ impl Core {
         self.feed_bell.close();
         self.scheduler.stop();
         // If this cannot be written, the time stored within the last minute stands.
-        let _ = timekeeper::save(&Engine { core: Arc::clone(self), _keep_open: None, lease: None });
-        self.backend.close()
+        let engine = Engine { core: Arc::clone(self), _keep_open: None, lease: None };
+        let _ = timekeeper::save(&engine);
+        self.replica.close(&engine)
     }
 }
 
@@ -62,7 +64,7 @@ struct CloseOnDrop(Arc<Core>);
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         if let Err(error) = self.0.close() {
-            tracing::error!(%error, "the database did not close cleanly; the next open replays its log");
+            tracing::error!(%error, "the database did not close cleanly; the next opening takes up what is left");
         }
     }
 }
@@ -73,7 +75,8 @@ impl Engine {
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         let path = path.as_ref();
         if !location::is_url(path) {
-            return Self::start(backend::file::open(Arc::new(RealDisk), path, &options)?, options);
+            let file = backend::file::open(Arc::clone(&options.disk), path, &options)?;
+            return Self::start(file, options);
         }
         if options.file_size_limit != u64::MAX {
             location::require_file(path, "a size limit")?;
@@ -105,6 +108,7 @@ impl Engine {
             Arc::new(MemoryPool::new(options.memory.pool(), options.memory.working()));
         let core = Arc::new(Core {
             instance: peers.map_or_else(backend::new_instance, |peers| Ok(peers.instance()))?,
+            replica: Replica::open(&*backend, options.replicator)?,
             backend,
             catalog: Catalog::default(),
             memory: options.memory,
@@ -125,14 +129,16 @@ impl Engine {
             lease: None,
         };
         timekeeper::restore(&engine, options.trust_clock)?;
+        core.replica.start(&engine.unowned())?;
         if options.background_jobs {
-            engine
-                .core
-                .scheduler
-                .start(&Self { core, _keep_open: None, lease: None })
-                .map_err(Error::front_end)?;
+            core.scheduler.start(&engine.unowned()).map_err(Error::front_end)?;
         }
         Ok(engine)
+    }
+
+    /// A handle for background work, which does not keep the database open.
+    pub(crate) fn unowned(&self) -> Self {
+        Self { core: Arc::clone(&self.core), _keep_open: None, lease: None }
     }
 
     /// The scope in which each statement is a transaction of its own.
@@ -188,6 +194,29 @@ impl Engine {
         self.core.clock.read().now
     }
 
+    /// The time less any leap of the clock that may yet be taken back. What cannot be undone goes by it.
+    pub fn confirmed_time(&self) -> Timestamp {
+        self.core.clock.read().confirmed
+    }
+
+    /// For an id that is stored. On a simulated disk it follows the seed, so that a run can be replayed.
+    pub fn random_number(&self) -> Result<u64> {
+        match self.core.backend.log() {
+            Some(log) => log.random_number(),
+            None => getrandom::u64()
+                .map_err(|cause| Error::front_end(std::io::Error::other(cause.to_string()))),
+        }
+    }
+
+    /// The bytes of a version 4 UUID, made from [`Self::random_number`].
+    pub fn random_uuid(&self) -> Result<[u8; 16]> {
+        let bits = u128::from(self.random_number()?) << 64 | u128::from(self.random_number()?);
+        let mut bytes = bits.to_be_bytes();
+        // The version and the variant.
+        (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+        Ok(bytes)
+    }
+
     /// How long work that is due by the clock should wait, because the clock has just leapt and may
     /// come back. Jobs are woken if it does.
     pub fn clock_unsteady_for(&self) -> Duration {
@@ -207,7 +236,9 @@ impl Engine {
     /// Counts and sizes, for monitoring. It reads no data.
     pub fn statistics(&self) -> Statistics {
         let reserved_memory_bytes = self.core.memory_pool.reserved_bytes() as u64;
-        Statistics { reserved_memory_bytes, ..self.core.backend.statistics() }
+        let stored = self.core.backend.statistics();
+        let is_read_only = stored.is_read_only || self.core.replica.is_superseded();
+        Statistics { reserved_memory_bytes, is_read_only, ..stored }
     }
 
     /// Has the named job run at `time`, unless it is due sooner.
@@ -216,11 +247,11 @@ impl Engine {
         self.core.backend.peers().inspect(|peers| peers.wake(job, time));
     }
 
-    /// A handle for work that only one process may do at a time, as jobs get. `None` if another server
-    /// holds the lease on that. Once the lease has passed on, its commits fail with [`Error::LeaseLost`].
+    /// A handle for work that only one process may do at a time, as jobs get. `None` on a standby, or if another
+    /// server holds the lease on that. Once the lease has passed on, its commits fail with [`Error::LeaseLost`].
     pub fn for_jobs(&self) -> Result<Option<Self>> {
         match self.core.backend.peers().filter(|_| self.lease.is_none()) {
-            None => Ok(Some(self.clone())),
+            None => Ok(Some(self.clone()).filter(|_| !self.is_standby())),
             Some(peers) => {
                 Ok(peers.lease()?.map(|lease| Self { lease: Some(lease), ..self.clone() }))
             }

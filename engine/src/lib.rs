@@ -13,6 +13,7 @@
 //! | [`expiry`] | one scheduler that reclaims what readers already hide |
 //! | [`queue`] | entries numbered in commit order |
 //! | [`feed`] | every model's changes, in commit order |
+//! | [`replica`] | hands out the log, and applies another database's |
 //! | [`check`] | verifies all of the above against the records |
 //! | [`rights`] | what a caller other than the owner may reach |
 //! | [`Job`] | background work |
@@ -58,6 +59,7 @@ pub mod location;
 mod maintenance;
 mod options;
 pub mod queue;
+pub mod replica;
 pub mod request;
 pub mod rights;
 pub mod salvage;

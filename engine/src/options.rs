@@ -4,6 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::backend::file::disk::{Disk, RealDisk};
+use crate::replica::Replicator;
 use crate::{Clock, FrontEnd};
 
 const MIB: usize = 1 << 20;
@@ -22,6 +24,8 @@ pub struct Options {
     pub(crate) durability: Durability,
     pub(crate) file_size_limit: u64,
     pub(crate) trust_clock: bool,
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) replicator: Option<Arc<dyn Replicator>>,
 }
 
 impl Default for Options {
@@ -37,6 +41,8 @@ impl Default for Options {
             durability: Durability::default(),
             file_size_limit: u64::MAX,
             trust_clock: false,
+            disk: Arc::new(RealDisk),
+            replicator: None,
         }
     }
 }
@@ -106,6 +112,12 @@ impl Options {
     /// Believes the clock as it is on opening, without the day's wait that follows a leap.
     pub fn trust_clock(mut self, trust: bool) -> Self {
         self.trust_clock = trust;
+        self
+    }
+
+    /// Has `replicator` copy the commits of a file, or bring a standby another's.
+    pub fn replicator(mut self, replicator: Arc<dyn Replicator>) -> Self {
+        self.replicator = Some(replicator);
         self
     }
 

@@ -94,6 +94,10 @@ class BusyError(Error):
     """Other calls hold the memory that this one needs, and nothing was written. Try again."""
 
 
+class StandbyError(Error):
+    """The database is a standby, and nothing was written. Write to its primary, or promote it."""
+
+
 _BY_KIND = {kind.__name__.removesuffix("Error"): kind for kind in Error.__subclasses__()}
 _BY_KIND["Duplicate"] = DuplicateKeyError
 # A report may quote a key of any type.

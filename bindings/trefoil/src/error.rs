@@ -52,6 +52,8 @@ pub enum ErrorKind {
     Closed,
     /// Other calls hold the memory that this one needs, and nothing was written. Try again.
     Busy,
+    /// The database is a standby, and nothing was written. Write to its primary, or promote it.
+    Standby,
 }
 
 impl Error {
@@ -94,6 +96,7 @@ impl ErrorKind {
             Engine::TooLarge | Engine::MemoryLimit => Self::TooLarge,
             Engine::HistoryLost => Self::HistoryLost,
             Engine::SizeLimit => Self::Full,
+            Engine::Standby => Self::Standby,
             Engine::InUse => Self::InUse,
             Engine::Incompatible => Self::Incompatible,
             Engine::Damaged => Self::Damaged,

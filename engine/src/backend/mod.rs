@@ -61,6 +61,11 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
+    /// `None` unless it is a file that can be written.
+    fn log(&self) -> Option<&dyn CommitLog> {
+        None
+    }
+
     fn statistics(&self) -> Statistics;
 
     /// Returns unused space, if it has a file of its own.
@@ -73,6 +78,36 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Makes every commit durable and refuses later ones. Closing twice is harmless.
     fn close(&self) -> Result<()>;
+}
+
+/// What a backend with a log of its own adds, for copies that follow it.
+pub(crate) trait CommitLog {
+    fn file_id(&self) -> u64;
+
+    /// Calls `work` with the last commit in the log. A snapshot that it takes holds that one and no later.
+    fn between_commits(&self, work: &mut dyn FnMut(u64));
+
+    fn random_number(&self) -> Result<u64>;
+
+    /// Makes the relaxed commits so far durable.
+    fn sync(&self) -> Result<()>;
+
+    #[cfg_attr(not(any(test, feature = "testing")), allow(dead_code))]
+    fn step(&self, step: Step);
+}
+
+/// The background work of a file, which a simulation runs when it chooses.
+#[derive(Debug, Clone, Copy)]
+#[cfg_attr(not(any(test, feature = "testing")), allow(dead_code, unreachable_pub))]
+pub enum Step {
+    /// Flushes the frozen overlay, if there is one.
+    Checkpoint,
+    /// Syncs the relaxed commits.
+    SyncLog,
+    /// Does the merges that are due amid writes, and returns space.
+    Merge,
+    /// The same, as after a pause in the writes.
+    MergeWhileIdle,
 }
 
 /// The database as of one moment. Reads never wait for writers.
@@ -193,6 +228,8 @@ pub(crate) struct Commit {
     pub(crate) guarded_keys: Vec<SharedKey>,
     pub(crate) guarded_ranges: Vec<KeyRange>,
     pub(crate) durability: Durability,
+    /// On a standby, the number that the primary gave it.
+    pub(crate) sequence: Option<u64>,
     /// Whether a size limit applies to it.
     pub(crate) adds_data: bool,
     /// The term that a background job began under.

@@ -58,6 +58,8 @@ pub enum ErrorKind {
     DiskFull,
     /// Another process has the file, or a snapshot is in the way.
     InUse,
+    /// The database is a standby.
+    Standby,
     /// The file is not one that this release reads.
     Incompatible,
     /// Stored data is damaged, or a log and its file have been parted.
@@ -93,6 +95,7 @@ impl Error {
             Self::Io { cause, .. } if space::is_lacking(cause) => ErrorKind::DiskFull,
             Self::Refused { code, .. } if code == DISK_FULL => ErrorKind::DiskFull,
             Self::ReadOnly { cause } if cause.is_out_of_space() => ErrorKind::DiskFull,
+            Self::Standby => ErrorKind::Standby,
             Self::InUse { .. } => ErrorKind::InUse,
             Self::ForeignFile { .. } | Self::NewerFormat { .. } => ErrorKind::Incompatible,
             Self::MissingLog { .. } | Self::ForeignLog { .. } | Self::Damaged { .. } => {

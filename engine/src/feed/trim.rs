@@ -78,7 +78,7 @@ pub(super) fn note_reader(
     });
     // A database that cannot be written can still be read.
     noted.or_else(|error| match error {
-        Error::ReadOnly { .. } | Error::Io { .. } => Ok(()),
+        Error::ReadOnly { .. } | Error::Standby | Error::Io { .. } => Ok(()),
         error => Err(error),
     })
 }

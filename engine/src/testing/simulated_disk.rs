@@ -9,6 +9,7 @@ use std::{fmt, io};
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::contents::{Contents, Operation};
 use crate::backend::file::disk::{Disk, DiskFile, FileId};
@@ -34,6 +35,8 @@ pub struct Moment {
     files: Vec<Contents>,
     names: BTreeMap<PathBuf, usize>,
     synced_names: BTreeMap<PathBuf, usize>,
+    /// Keeps a later process with the same seed from drawing the same ids.
+    ids_drawn: u64,
 }
 
 type Watcher = Box<dyn FnMut(Call, &Moment) + Send>;
@@ -48,6 +51,10 @@ struct State {
     capacity_bytes: usize,
     unsynced_files: &'static [&'static str],
     watcher: Option<Watcher>,
+    allows_threads: bool,
+    /// Apart from `random`, so that what a failure does is the same however many ids were drawn.
+    ids: Rng,
+    trace: Xxh3,
 }
 
 impl Moment {
@@ -62,6 +69,9 @@ impl Moment {
             capacity_bytes: usize::MAX,
             unsynced_files: &[],
             watcher: None,
+            allows_threads: true,
+            ids: Rng::with_seed(seed ^ xxh3_64(&self.ids_drawn.to_le_bytes())),
+            trace: Xxh3::new(),
         })))
     }
 
@@ -74,9 +84,14 @@ impl Moment {
 
     fn lose_power(&mut self, random: &mut Rng) {
         let paths: BTreeSet<_> = self.names.keys().chain(self.synced_names.keys()).collect();
-        let mut after = Self::default();
+        let mut after = Self { ids_drawn: self.ids_drawn, ..Self::default() };
+        // A file is under its old name or its new one, and the file that it replaced goes with that.
+        let is_moved =
+            |(path, file)| self.synced_names.iter().any(|it| it.1 == file && it.0 != path);
+        let keeps_rename = self.names.iter().any(is_moved).then(|| random.bool());
         for path in paths {
-            let names = if random.bool() { &self.names } else { &self.synced_names };
+            let is_kept = keeps_rename.unwrap_or_else(|| random.bool());
+            let names = if is_kept { &self.names } else { &self.synced_names };
             if let Some(&number) = names.get(path) {
                 after.names.insert(path.clone(), after.files.len());
                 after.files.push_mut(std::mem::take(&mut self.files[number])).lose_power(random);
@@ -101,6 +116,19 @@ impl SimulatedDisk {
     /// An empty disk.
     pub fn new(seed: u64) -> Self {
         Moment::default().after_kill(seed)
+    }
+
+    /// Databases that open on it from now on start no threads. Their background work waits to be
+    /// [stepped](super::step), so the same calls lead to the same writes.
+    #[must_use]
+    pub fn without_threads(self) -> Self {
+        self.0.lock().allows_threads = false;
+        self
+    }
+
+    /// A hash of every call so far, in order, with the place and the bytes of each write.
+    pub fn trace(&self) -> u64 {
+        self.0.lock().trace.digest()
     }
 
     /// What it holds now.
@@ -166,6 +194,7 @@ impl SimulatedDisk {
     fn admit(&self, call: Call) -> io::Result<(MutexGuard<'_, State>, io::Result<()>)> {
         let mut guard = self.0.lock();
         let state = &mut *guard;
+        state.trace.update(&[call as u8]);
         if let Some(calls) = &mut state.calls_until_power_cut {
             *calls = calls.checked_sub(1).ok_or_else(|| io::Error::other("the power is off"))?;
         }
@@ -218,6 +247,16 @@ impl Disk for SimulatedDisk {
         removed.map(drop).ok_or(io::ErrorKind::NotFound.into())
     }
 
+    fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()> {
+        let names = &mut self.admit_whole(Call::Write)?.now.names;
+        if !replace && names.contains_key(to) {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
+        let number = names.remove(from).ok_or(io::ErrorKind::NotFound)?;
+        names.insert(to.to_owned(), number);
+        Ok(())
+    }
+
     fn sync_directory_of(&self, _: &Path) -> io::Result<()> {
         let now = &mut self.admit_whole(Call::Sync)?.now;
         now.synced_names.clone_from(&now.names);
@@ -242,6 +281,10 @@ impl SimulatedFile {
     }
 
     fn perform(&self, state: &mut State, operation: Operation, end: usize) -> io::Result<()> {
+        state.trace.update([self.number, end].map(usize::to_le_bytes).as_flattened());
+        if let Operation::Write(_, data) = &operation {
+            state.trace.update(data);
+        }
         let file = &mut state.now.files[self.number];
         if state.is_full && end > file.cached.size {
             return Err(io::ErrorKind::StorageFull.into());
@@ -304,5 +347,15 @@ impl DiskFile for SimulatedFile {
 
     fn unlock(&self) -> io::Result<()> {
         Ok(())
+    }
+
+    fn random_number(&self) -> io::Result<u64> {
+        let state = &mut *self.disk.0.lock();
+        state.now.ids_drawn += 1;
+        Ok(state.ids.u64(..))
+    }
+
+    fn allows_threads(&self) -> bool {
+        self.disk.0.lock().allows_threads
     }
 }

@@ -85,8 +85,8 @@ fn the_same_test_fails_on_a_disk_that_skips_syncs() {
 }
 
 /// A disk as a crash leaves it, with commits 1 to 10 in the log and none in the tree.
-fn crashed() -> SimulatedDisk {
-    let disk = SimulatedDisk::new(0);
+fn crashed(seed: u64) -> SimulatedDisk {
+    let disk = SimulatedDisk::new(seed);
     let engine = open_on(&disk, small()).unwrap();
     (1..=10).for_each(|number| commit(&engine, number, Durability::Synced).unwrap());
     disk.cut_power_after(0);
@@ -97,15 +97,15 @@ fn crashed() -> SimulatedDisk {
 
 #[test]
 fn damage_in_the_middle_of_the_log_is_not_taken_for_its_end() {
-    assert_eq!(last_whole_commit(&open_on(&crashed(), small()).unwrap()).unwrap(), 10);
-    let disk = crashed();
+    assert_eq!(last_whole_commit(&open_on(&crashed(0), small()).unwrap()).unwrap(), 10);
+    let disk = crashed(0);
     disk.tamper("db-log0", |log| log[5000] ^= 1);
     assert!(matches!(open_on(&disk, small()), Err(Error::Damaged { .. })));
 }
 
 #[test]
 fn a_file_that_was_not_closed_refuses_to_open_without_its_own_log() {
-    let (disk, other) = (crashed(), crashed());
+    let (disk, other) = (crashed(0), crashed(1));
     other.tamper("db-log0", |foreign| disk.tamper("db-log0", |log| log.clone_from(foreign)));
     assert!(matches!(open_on(&disk, small()), Err(Error::MissingLog { .. })));
     backend::file::disk::Disk::remove(&other, Path::new("db-log0")).unwrap();

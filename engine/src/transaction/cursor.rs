@@ -27,10 +27,6 @@ impl Cursor {
         self.entries.entry()
     }
 
-    pub(crate) fn entries(&mut self) -> &mut dyn Entries {
-        &mut *self.entries
-    }
-
     /// The transaction that is being read.
     pub fn transaction(&self) -> &Transaction {
         &self.transaction

@@ -303,6 +303,7 @@ impl Transaction {
             guarded_keys: state.guarded_keys.iter().cloned().collect(),
             guarded_ranges: state.guarded_ranges.iter().cloned().collect(),
             durability,
+            sequence: None,
             lease: self.engine().lease,
             request: Some(self.1.clone()),
         };
@@ -319,6 +320,7 @@ impl Transaction {
     }
 
     pub(crate) fn change(&self, key: &[u8], change: Change) -> Result<()> {
+        self.engine().core.replica.check_takes_writes()?;
         Error::check_size("key", key.len(), MAX_KEY_BYTES)?;
         Error::check_size("value", change.value_bytes(), MAX_VALUE_BYTES)?;
         trace::change(key, &change);

@@ -9,6 +9,8 @@ FRAME = struct.Struct("<8sQQQ")
 WRITE = struct.Struct("<HI")
 SEQUENCE_BYTES = 8
 DELETE = 0xFFFFFFFF
+# The lengths of the stamp and of a boundary, by their first two bytes.
+NOT_WRITES = {b"\xfe\xff": 18, b"\xfd\xff": 10}
 
 
 def bodies(log: bytes) -> Iterator[bytes]:
@@ -28,6 +30,9 @@ def recover(log: bytes) -> dict[bytes, bytes]:
     for body in bodies(log):
         at = SEQUENCE_BYTES
         while at < len(body):
+            if skipped := NOT_WRITES.get(body[at : at + 2]):
+                at += skipped
+                continue
             key_length, value_length = WRITE.unpack_from(body, at)
             at += WRITE.size + key_length
             key = body[at - key_length : at]

@@ -194,7 +194,18 @@ pub(crate) fn log_seeds() -> Vec<Vec<u8>> {
     let delete = frame(2, b"\x02\0\xff\xff\xff\xff\x01\x11");
     // The same write, as literals of LZ4.
     let compressed = frame(1, b"\xff\xff\x10\0\0\0\x0b\0\0\0\xb0\x02\0\x03\0\0\0\x01\x10abc");
-    vec![compressed, [&put[..], &delete].concat(), [&put[..], b"\x01\x04\0\0\0torn"].concat()]
+    // Two commits under one stamp, and then the same with its records compressed.
+    let stamp = b"\xfe\xff\0\0\0\0\0\0\0\0\x07\0\0\0\0\0\0\0";
+    let records = b"\x02\0\0\0\0\0\x01\x10\xfd\xff\x01\0\0\0\0\0\0\0\x02\0\xff\xff\xff\xff\x01\x11";
+    let stamped = frame(2, &[&stamp[..], records].concat());
+    let both = frame(2, &[&stamp[..], b"\xff\xff\x20\0\0\0\x1a\0\0\0\xf0\x0b", records].concat());
+    vec![
+        stamped,
+        both,
+        compressed,
+        [&put[..], &delete].concat(),
+        [&put[..], b"\x01\x04\0\0\0torn"].concat(),
+    ]
 }
 
 pub(crate) fn run(input: &[u8]) -> bool {

@@ -277,6 +277,8 @@ pub(crate) fn error(error: &Error) -> Response {
             // A write or read timeout, at ONE with no replica of one heard from: drivers send neither again.
             Kind::CommitUnknown => coded(0x1100).short(1).int(0).int(1).string("SIMPLE"),
             Kind::TimeLimit => coded(0x1200).short(1).int(0).int(1).byte(0),
+            // "Unavailable", at ONE with no replica alive: drivers try their next host.
+            Kind::Standby => coded(0x1000).short(1).int(1).int(0),
             Kind::Denied => coded(0x2100),
             Kind::NotFound
             | Kind::AlreadyExists

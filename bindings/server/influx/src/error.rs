@@ -96,6 +96,7 @@ fn status_of(error: &trefoil_engine::Error) -> StatusCode {
         | Kind::TimedOut
         | Kind::Busy
         | Kind::Unreachable
+        | Kind::Standby
         | Kind::Closed => StatusCode::SERVICE_UNAVAILABLE,
         // Writing the same points twice changes nothing.
         Kind::CommitUnknown if error.is_outage() => StatusCode::SERVICE_UNAVAILABLE,

@@ -69,19 +69,22 @@ impl Store {
 
     /// Returns once every commit that was acknowledged before the call is in the runs.
     pub(super) fn checkpoint_now(&self) -> Result<()> {
+        self.step_checkpoint();
         self.throttle.wait_for_checkpoint(self.space())?;
         self.begin_checkpoint(&self.intake.lock())?;
+        self.step_checkpoint();
         self.throttle.wait_for_checkpoint(self.space())?;
         self.check_writable()
     }
 
     pub(super) fn freeze(&self, generation: u64, log_is_live: bool) -> Checkpoint {
         self.reserve.note_frozen();
-        let progress = Progress { generation, sequence: self.layers.published(), log_is_live };
+        let progress = Progress { generation, sequence: self.log.last_commit(), log_is_live };
         Checkpoint { overlay: self.layers.freeze(Overlay::in_front(self.overlay_bytes)), progress }
     }
 
     pub(super) fn run_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
+        self.log.release_through(checkpoint.progress.sequence);
         let report = |share_done| self.throttle.report(share_done);
         flush(&self.runs, &checkpoint.overlay, Some(checkpoint.progress), report)?;
         self.rebase(true);
@@ -91,26 +94,30 @@ impl Store {
         Ok(())
     }
 
+    pub(super) fn complete_checkpoint(&self, checkpoint: &Checkpoint) {
+        let outcome = Error::catch_panic("a checkpoint", || {
+            self.run_checkpoint(checkpoint)?;
+            if self.reserve.is_short() {
+                self.log.shorten_idle_file()?;
+            }
+            self.review_space()?;
+            // Closing may cut short the merges. A flush that was not done is a failure, whatever its cause.
+            match self.catch_up_with_upkeep() {
+                Err(Error::Closed) => Ok(()),
+                outcome => outcome,
+            }
+        });
+        if let Err(error) = outcome {
+            self.fail(error);
+        }
+        self.throttle.checkpoint_ended();
+        self.runs.call_merger();
+    }
+
     pub(super) fn checkpoint_in_background(&self, checkpoints: Receiver<Checkpoint>) {
         let mut kept_overlay = Weak::new();
         for checkpoint in checkpoints {
-            let outcome = Error::catch_panic("a checkpoint", || {
-                self.run_checkpoint(&checkpoint)?;
-                if self.reserve.is_short() {
-                    self.log.shorten_idle_file()?;
-                }
-                self.review_space()?;
-                // Closing may cut short the merges. A flush that was not done is a failure, whatever its cause.
-                match self.catch_up_with_upkeep() {
-                    Err(Error::Closed) => Ok(()),
-                    outcome => outcome,
-                }
-            });
-            if let Err(error) = outcome {
-                self.fail(error);
-            }
-            self.throttle.checkpoint_ended();
-            self.runs.call_merger();
+            self.complete_checkpoint(&checkpoint);
             checkpoint.free(&mut kept_overlay);
         }
     }

@@ -12,6 +12,7 @@ use super::partial::Partial;
 use super::runs::{Flush, Load, Pressure, Runs};
 use super::space::Space;
 use crate::backend::Entries;
+use crate::replica::{Lineage, Position, lineage};
 use crate::{Error, Options, Result, queue};
 
 const MEMORY_BUDGET_BYTES: usize = 128 << 20;
@@ -52,7 +53,7 @@ impl<'a> Copy<'a> {
         while entries.advance()? {
             let (key, value) = entries.entry();
             self.sequence = self.sequence.max(queue::commit_of(key).unwrap_or(0));
-            if last_key.as_ref().is_none_or(|last| *key > **last) {
+            if key != lineage::KEY && last_key.as_ref().is_none_or(|last| *key > **last) {
                 load.add(key, value)?;
             }
         }
@@ -63,6 +64,10 @@ impl<'a> Copy<'a> {
     pub(super) fn lay(&mut self, produce: impl FnOnce(Lay<'_>) -> Result<()>) -> Result<()> {
         let (mut flush, mut is_empty) = (Flush::begin(&self.runs, &|| Ok(()))?, true);
         produce(&mut |key, value| {
+            // A copy begins a history of its own.
+            if key == lineage::KEY {
+                return Ok(());
+            }
             is_empty = false;
             self.sequence = self.sequence.max(queue::commit_of(key).unwrap_or(0));
             flush.add(key, value)
@@ -76,6 +81,15 @@ impl<'a> Copy<'a> {
 
     pub(super) fn note_sequence(&mut self, sequence: u64) {
         self.sequence = self.sequence.max(sequence);
+    }
+
+    /// Records the commit that it is a copy of. It comes after the last entry.
+    pub(crate) fn note_origin(&mut self, origin: Position) -> Result<()> {
+        self.note_sequence(origin.sequence);
+        let lineage = Lineage { origin: Some(origin), ..Lineage::new(self.runs.tree.id.0) };
+        let mut load = Load::begin(&self.runs)?;
+        load.add(lineage::KEY, &lineage.encode()?)?;
+        load.finish()
     }
 
     pub(crate) fn finish(self) -> Result<()> {

@@ -24,6 +24,9 @@ pub(crate) trait Disk: Send + Sync {
 
     fn remove(&self, path: &Path) -> io::Result<()>;
 
+    /// Unless it may `replace` a file, it fails if `to` exists.
+    fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()>;
+
     /// Makes the creation of the files beside `path` survive a power cut.
     fn sync_directory_of(&self, path: &Path) -> io::Result<()>;
 }
@@ -53,6 +56,14 @@ pub(crate) trait DiskFile: Debug + Send + Sync {
     /// Returns false if another handle holds the lock.
     fn try_lock(&self) -> io::Result<bool>;
     fn unlock(&self) -> io::Result<()>;
+    /// For ids. A simulated disk draws them from its seed.
+    fn random_number(&self) -> io::Result<u64> {
+        getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))
+    }
+    /// False where a simulation [steps](super::stepping) the background work.
+    fn allows_threads(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) struct RealDisk;
@@ -75,6 +86,24 @@ impl Disk for RealDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()> {
+        if !replace {
+            #[cfg(target_os = "linux")]
+            {
+                use rustix::fs::{CWD, RenameFlags, renameat_with};
+                match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+                    // Not every file system can do both in one step.
+                    Err(Errno::INVAL | Errno::NOSYS) => {}
+                    outcome => return Ok(outcome?),
+                }
+            }
+            if fs::symlink_metadata(to).is_ok() {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+        }
+        fs::rename(from, to)
     }
 
     fn sync_directory_of(&self, path: &Path) -> io::Result<()> {

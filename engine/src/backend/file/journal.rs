@@ -8,18 +8,19 @@ use std::time::Duration;
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 
-use super::frame;
+use super::frame::{self, Stamp};
 use super::log::Appended;
 use super::store::Store;
-use crate::backend::Change;
 use crate::backend::local::{Accepted, Journal};
-use crate::{Error, Request, Result, Statistics};
+use crate::backend::{Change, CommitLog, Step};
+use crate::{Clock, Error, Request, Result, Statistics};
 
 /// Half of the 100 ms that relaxed commits are promised, leaving the rest for the sync itself.
 const RELAXED_SYNC_DELAY: Duration = Duration::from_millis(50);
 
 pub(super) struct FileJournal {
     store: Arc<Store>,
+    clock: Arc<dyn Clock>,
     workers: Mutex<Option<Workers>>,
 }
 
@@ -31,13 +32,17 @@ struct Workers {
 }
 
 impl FileJournal {
-    pub(super) fn start(store: Arc<Store>) -> std::io::Result<Self> {
+    pub(super) fn start(store: Arc<Store>, clock: Arc<dyn Clock>) -> std::io::Result<Self> {
         let (checkpoints, due_checkpoints) = channel::unbounded();
         let (sync_requests, due_syncs) = channel::bounded(1);
         let (stop, stopped) = channel::bounded(0);
         store.intake.lock().checkpoints = Some(checkpoints);
         let workers = Workers { sync_requests, stop, threads: Vec::new() };
-        let journal = Self { store, workers: Mutex::new(Some(workers)) };
+        let journal = Self { store, clock, workers: Mutex::new(Some(workers)) };
+        if !journal.store.runs.tree.file.allows_threads() {
+            journal.store.begin_stepping(due_checkpoints);
+            return Ok(journal);
+        }
         journal.spawn("checkpoint", |store| store.checkpoint_in_background(due_checkpoints))?;
         journal.spawn("log sync", |store| sync_in_background(store, due_syncs, stopped))?;
         journal.spawn("upkeep", Store::keep_up_in_background)?;
@@ -60,6 +65,7 @@ impl FileJournal {
         self.store.intake.lock().checkpoints = None;
         self.store.runs.call_merger();
         drop((workers.sync_requests, workers.stop));
+        self.store.step_checkpoint();
         let joined = Vec::from_iter(workers.threads.into_iter().map(JoinHandle::join));
         joined
             .into_iter()
@@ -87,7 +93,11 @@ fn sync_in_background(store: &Store, requests: Receiver<()>, stop: Receiver<()>)
 impl Journal for FileJournal {
     fn admit(&self, bytes: usize) -> Result<()> {
         let store = &self.store;
-        store.throttle.admit(bytes, || store.layers.active_bytes(), store.space())?;
+        if store.due_checkpoints.get().is_none() {
+            store.throttle.admit(bytes, || store.layers.active_bytes(), store.space())?;
+        } else if store.layers.active_bytes() + bytes >= store.overlay_bytes {
+            store.step_checkpoint();
+        }
         store.check_writable()
     }
 
@@ -124,7 +134,8 @@ impl Journal for FileJournal {
 
     fn append(&self, group: &[Arc<Accepted>]) -> Result<()> {
         let store = &self.store;
-        let frame = frame::encode(group);
+        let stamp = Stamp { previous: store.log.last_commit(), time: self.clock.now() };
+        let frame = frame::encode(group, stamp);
         let mut intake = store.intake.lock();
         let written_bytes = frame.as_ref().map_or(0, |frame| frame.written_bytes);
         if store.layers.active_bytes() + written_bytes >= store.overlay_bytes
@@ -136,7 +147,8 @@ impl Journal for FileJournal {
 
         let (Some(frame), Some(last)) = (frame, group.last()) else { return Ok(()) };
         let unknown = |error| Error::CommitUnknown { cause: store.fail(error) };
-        if let Appended::Refused(refusal) = store.log.append(frame).map_err(unknown)? {
+        let appended = store.log.append(frame, Some(last.sequence));
+        if let Appended::Refused(refusal) = appended.map_err(unknown)? {
             return Err(refusal);
         }
         intake.last_appended = last.sequence;
@@ -159,6 +171,10 @@ impl Journal for FileJournal {
         Ok(())
     }
 
+    fn log(&self) -> Option<&dyn CommitLog> {
+        Some(self)
+    }
+
     fn compact(&self, request: &Request) -> Result<()> {
         self.store.compact(request)
     }
@@ -178,5 +194,29 @@ impl Journal for FileJournal {
             store.reserve.close(store.runs.tree.file_bytes().unwrap_or(0));
         }
         flushed.and(closed).and(store.runs.tree.close())
+    }
+}
+
+impl CommitLog for FileJournal {
+    fn file_id(&self) -> u64 {
+        self.store.runs.tree.id.0
+    }
+
+    fn between_commits(&self, work: &mut dyn FnMut(u64)) {
+        let intake = self.store.intake.lock();
+        self.store.layers.wait_until_published(intake.last_appended);
+        work(self.store.log.last_commit());
+    }
+
+    fn random_number(&self) -> Result<u64> {
+        self.store.runs.tree.random_number()
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.store.log.sync().map_err(|error| Error::ReadOnly { cause: self.store.fail(error) })
+    }
+
+    fn step(&self, step: Step) {
+        self.store.step(step);
     }
 }

@@ -10,6 +10,8 @@ use std::io;
 use std::io::ErrorKind::{NotFound, UnexpectedEof};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -18,8 +20,10 @@ use super::disk::{Disk, DiskFile};
 use super::frame::{self, Frame, Unsealed};
 use super::header::DatabaseId;
 use super::receipt::Receipt;
+use super::runs::Progress;
 use super::space::{self, Space};
 use super::tree::Tree;
+use crate::replica::{Group, Replicator};
 use crate::{Error, Result};
 
 /// A commit waits while its zeros are written, so the steps are small. A frame of this size or more
@@ -71,6 +75,11 @@ pub(super) struct Log {
     space: Arc<Space>,
     pub(super) custody: Custody,
     tail: Mutex<Tail>,
+    /// The number of the last commit that is in it, or was in an earlier opening's.
+    last_commit: AtomicU64,
+    replicator: Option<Arc<dyn Replicator>>,
+    /// What the replicator gets after the next sync. It changes only while `tail` is locked.
+    unsynced: Mutex<Vec<Group>>,
     /// Syncs take turns. The system reports a lost write only once, so a sync that overlapped or
     /// followed the failed one would report success.
     sync_failure: Mutex<Option<Error>>,
@@ -91,12 +100,13 @@ struct Tail {
 }
 
 impl Log {
-    /// Starts an empty log at `generation`, replacing any files that are there.
+    /// Starts an empty log that goes on from `progress`, replacing any files that are there.
     pub(super) fn create(
         disk: Arc<dyn Disk>,
         (database, main_file): (&Path, &Arc<dyn DiskFile>),
         tree: &Tree,
-        generation: u64,
+        progress: Progress,
+        replicator: Option<Arc<dyn Replicator>>,
     ) -> Result<Self> {
         let (id, space) = (tree.id, Arc::clone(&tree.space));
         let empty_file = |parity| {
@@ -127,14 +137,26 @@ impl Log {
             id,
             files,
             tail: Mutex::default(),
+            last_commit: progress.sequence.into(),
+            replicator,
+            unsynced: Mutex::default(),
             sync_failure: Mutex::default(),
         };
-        log.begin(generation, 0)?;
+        log.begin(progress.generation, 0)?;
         Ok(log)
     }
 
     pub(super) fn generation(&self) -> u64 {
         self.tail.lock().generation
+    }
+
+    pub(super) fn last_commit(&self) -> u64 {
+        self.last_commit.load(Relaxed)
+    }
+
+    /// Called before the runs take over the commits through `sequence`, which no recovery replays after that.
+    pub(super) fn release_through(&self, sequence: u64) {
+        self.replicator.iter().for_each(|replicator| replicator.release_through(sequence));
     }
 
     pub(super) fn file_bytes(&self) -> Result<u64> {
@@ -152,14 +174,14 @@ impl Log {
     fn begin(&self, generation: u64, previous_length: u64) -> Result<()> {
         let allocated = self.on_file(generation, |file| file.size())?;
         *self.tail.lock() = Tail { generation, written: 0, synced: 0, allocated };
-        match self.append(frame::with_number(previous_length))? {
+        match self.append(frame::with_number(previous_length), None)? {
             Appended::Whole => self.sync(),
             Appended::Refused(refusal) => Err(refusal),
         }
     }
 
-    /// After an error, nobody knows what the log holds.
-    pub(super) fn append(&self, mut frame: Unsealed) -> Result<Appended> {
+    /// `last_commit` is that of the frame, if it has any. After an error, nobody knows what the log holds.
+    pub(super) fn append(&self, mut frame: Unsealed, last_commit: Option<u64>) -> Result<Appended> {
         let mut tail = self.tail.lock();
         let Tail { generation, written, synced, allocated } = *tail;
         let end = written + frame.len() as u64;
@@ -185,6 +207,12 @@ impl Log {
             outcome => outcome?,
         }
         (tail.written, tail.allocated) = (end, tail.allocated.max(end));
+        if let Some(last_commit) = last_commit {
+            self.last_commit.store(last_commit, Relaxed);
+            if self.replicator.is_some() {
+                self.unsynced.lock().push(Group::decode(frame.into_body())?);
+            }
+        }
         Ok(Appended::Whole)
     }
 
@@ -192,13 +220,19 @@ impl Log {
     pub(super) fn sync(&self) -> Result<()> {
         let mut failure = self.sync_failure.lock();
         failure.clone().map_or(Ok(()), Err)?;
-        let Tail { generation, written, synced, .. } = *self.tail.lock();
+        let tail = self.tail.lock();
+        let Tail { generation, written, synced, .. } = *tail;
+        let groups = self.replicator.as_ref().map(|_| std::mem::take(&mut *self.unsynced.lock()));
+        drop(tail);
         if synced < written {
             self.on_file(generation, |file| file.sync())
                 .and_then(|()| self.custody.vouch_for(Receipt { generation, length: written }))
                 .inspect_err(|error| *failure = Some(error.clone()))?;
             // The generation is unchanged: `rotate` syncs first, and then finds nothing new.
             self.tail.lock().synced = written;
+            if let Some((replicator, groups)) = self.replicator.as_ref().zip(groups) {
+                replicator.receive(groups);
+            }
         }
         Ok(())
     }

@@ -12,13 +12,13 @@ mod compaction;
 pub(crate) mod copy;
 mod custody;
 pub(crate) mod disk;
-mod frame;
+pub(crate) mod frame;
 mod generation;
 mod header;
 mod holes;
 mod journal;
 mod log;
-mod migration;
+pub(crate) mod migration;
 mod pages;
 pub(crate) mod partial;
 mod piece;
@@ -28,8 +28,10 @@ mod recovery;
 mod reserve;
 pub(crate) mod runs;
 pub(crate) mod salvage;
+pub(crate) mod seed;
 mod size_limit;
 pub(crate) mod space;
+mod stepping;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -47,6 +49,7 @@ use self::recovery::Recovery;
 use self::store::Store;
 use super::Backend;
 use super::local::{Layers, Local, Overlay};
+use crate::clock::SystemClock;
 use crate::{Error, Options, Result};
 
 fn path_beside(database: &Path, suffix: &str) -> PathBuf {
@@ -72,6 +75,7 @@ pub(crate) fn open(
     let overlay = Overlay::in_front(overlay_bytes);
     let layers = Arc::new(Layers::new(sequence, overlay, Some(runs.version())));
     let store = Store::new(runs, log, Arc::clone(&layers), reserve, options)?;
-    let journal = FileJournal::start(store).map_err(|cause| Error::io(path, cause))?;
+    let clock = options.clock.clone().unwrap_or_else(|| Arc::new(SystemClock));
+    let journal = FileJournal::start(store, clock).map_err(|cause| Error::io(path, cause))?;
     Ok(Box::new(Local::new(layers, Box::new(journal), options.memory)))
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::disk::{Disk, DiskFile};
-use super::frame::Frame;
+use super::frame::{Body, Frame};
 use super::generation::Generation;
 use super::header::Header;
 use super::log::{self, Log};
@@ -19,6 +19,7 @@ use super::space::Space;
 use super::{checkpoint, migration};
 use crate::backend::Change;
 use crate::backend::local::Overlay;
+use crate::replica::{Group, Replicator};
 use crate::{Error, Options, Result};
 
 /// A main file that is locked and open, whose log has not been looked at.
@@ -29,6 +30,7 @@ pub(super) struct Recovery {
     path: PathBuf,
     runs: Runs,
     pub(super) reserve: Arc<Reserve>,
+    replicator: Option<Arc<dyn Replicator>>,
 }
 
 impl Recovery {
@@ -65,7 +67,12 @@ impl Recovery {
                 Runs::create(Arc::clone(&file), given, space, options)?
             }
         };
-        Ok(Self { disk: Arc::clone(disk), file, path, runs, reserve })
+        if runs.manifest().seed.is_some() {
+            let detail = "a restore into it has not finished; run that restore again".to_owned();
+            return Err(Error::BadLocation { location: given.display().to_string(), detail });
+        }
+        let replicator = options.replicator.clone();
+        Ok(Self { disk: Arc::clone(disk), file, path, runs, reserve, replicator })
     }
 
     /// Returns runs that hold every commit, an empty log, and the last sequence number.
@@ -81,6 +88,11 @@ impl Recovery {
             let (mut overlay, mut version) = (Overlay::in_front(overlay_bytes), 0);
             let sequence = self.replay(progress, |frame| {
                 apply(frame, &overlay, &mut version)?;
+                if let Some(replicator) = &self.replicator
+                    && Body::read(frame.body)?.stamp.is_some()
+                {
+                    replicator.receive(vec![Group::decode(Bytes::copy_from_slice(frame.body))?]);
+                }
                 if overlay.written_bytes() >= overlay_bytes {
                     self.flush(
                         &std::mem::replace(&mut overlay, Overlay::in_front(overlay_bytes)),
@@ -91,11 +103,12 @@ impl Recovery {
             })?;
             progress =
                 Progress { generation: progress.generation + 2, sequence, log_is_live: false };
+            self.replicator.iter().for_each(|replicator| replicator.release_through(sequence));
             self.flush(&overlay, Some(progress))?;
         }
         self.check_logs_disposable(progress)?;
-        let Self { disk, file, path, runs, .. } = self;
-        let log = Log::create(disk, (&path, &file), &runs.tree, progress.generation)?;
+        let Self { disk, file, path, runs, replicator, .. } = self;
+        let log = Log::create(disk, (&path, &file), &runs.tree, progress, replicator)?;
         runs.change_manifest(|manifest| manifest.progress.log_is_live = true)?;
         Ok((runs, log, progress.sequence))
     }
@@ -153,14 +166,29 @@ impl Recovery {
         let mut frames =
             first.frames(first_length.unwrap_or(Receipt::length_of(receipt, start.generation)))?;
         frames.extend(second.frames(Receipt::length_of(receipt, start.generation + 1))?);
+        check_links(&frames, start.sequence)?;
         frames.iter().try_for_each(&mut visit)?;
         Ok(frames.iter().map(|frame| frame.number).fold(start.sequence, u64::max))
     }
 }
 
+/// Fails unless each frame follows the one before, and the first the commit `last`.
+fn check_links(frames: &[Frame<'_>], mut last: u64) -> Result<()> {
+    for frame in frames {
+        if let Some(stamp) = Body::read(frame.body)?.stamp.filter(|stamp| stamp.previous != last) {
+            return Err(Error::damaged(format!(
+                "the log goes on from commit {}, but what comes before ends with {last}",
+                stamp.previous
+            )));
+        }
+        last = frame.number;
+    }
+    Ok(())
+}
+
 /// Puts a frame's writes into `overlay`, each as a version after the last.
 pub(super) fn apply(frame: &Frame<'_>, overlay: &Overlay, version: &mut u64) -> Result<()> {
-    frame.for_each_write(&mut |key, value| {
+    Body::read(frame.body)?.for_each_write(&mut |key, value| {
         let change =
             value.map_or(Change::Delete, |value| Change::Put(Bytes::copy_from_slice(value)));
         *version += 1;

@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use crossbeam::channel::Receiver;
 use parking_lot::Mutex;
 
-use super::checkpoint::Intake;
+use super::checkpoint::{Checkpoint, Intake};
 use super::log::Log;
 use super::reserve::Reserve;
 use super::runs::Runs;
@@ -26,6 +27,8 @@ pub(super) struct Store {
     /// Held to append to the log, and to begin a checkpoint.
     pub(super) intake: Mutex<Intake>,
     pub(super) checkpoints: AtomicU64,
+    /// Set only where background work is [stepped](super::stepping).
+    pub(super) due_checkpoints: OnceLock<Receiver<Checkpoint>>,
     /// How many checkpoints there had been when a compaction last left the file to be shortened on closing.
     pub(super) compacted_at: AtomicU64,
     /// Whether keys were deleted since upkeep last looked at the overlay.
@@ -59,6 +62,7 @@ impl Store {
             reserve,
             intake: Mutex::default(),
             checkpoints: AtomicU64::new(0),
+            due_checkpoints: OnceLock::new(),
             compacted_at: AtomicU64::new(u64::MAX),
             has_new_deletes: AtomicBool::new(false),
             free_after_punching: AtomicU64::new(0),

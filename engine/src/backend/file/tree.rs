@@ -5,7 +5,6 @@
 //! readers of every age use the latest commit, and no old snapshot keeps redb from reusing a page.
 
 use std::collections::HashSet;
-use std::io;
 use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
@@ -53,6 +52,7 @@ pub(super) struct Update<'a> {
 
 pub(super) struct Tree {
     pub(super) id: DatabaseId,
+    pub(super) file: Arc<dyn DiskFile>,
     pub(super) space: Arc<Space>,
     pub(super) pages: Arc<Pages>,
     cache_bytes: usize,
@@ -88,10 +88,11 @@ impl Tree {
         cache_bytes: usize,
     ) -> Result<Self> {
         let (id, space, pages_bytes) = (root.id, Arc::new(space), cache_bytes / 5);
-        let pages = Arc::new(Pages::new(file, path, root, Arc::clone(&space), pages_bytes));
+        let pages =
+            Arc::new(Pages::new(Arc::clone(&file), path, root, Arc::clone(&space), pages_bytes));
         let (writer, pieces, piece_count) = Default::default();
         let cache_bytes = cache_bytes - pages_bytes;
-        let tree = Self { id, space, pages, cache_bytes, writer, pieces, piece_count };
+        let tree = Self { id, file, space, pages, cache_bytes, writer, pieces, piece_count };
         tree.writer.lock().database = Some(tree.open_database()?);
         Ok(tree)
     }
@@ -195,16 +196,20 @@ impl Tree {
         Ok(())
     }
 
+    pub(super) fn random_number(&self) -> Result<u64> {
+        self.file.random_number().map_err(|cause| Error::io(self.pages.path(), cause))
+    }
+
     /// An id under which a stream can be added.
     pub(super) fn new_stream(&self) -> Result<StreamId> {
         for _ in 0..IDS_TRIED {
-            let id = random_number(self.pages.path())?;
+            let id = self.random_number()?;
             if self.is_safe_to_touch(id) {
                 return Ok(id);
             }
         }
         // With no good place left, the write will fail and name the page.
-        random_number(self.pages.path())
+        self.random_number()
     }
 
     /// Whether the pieces of `stream`, if it has any, and the piece on either side can be read. redb reads those to add
@@ -316,8 +321,4 @@ impl Drop for Tree {
         // A tree is left unclosed only after an earlier error, which is the one to report.
         let _ = self.close();
     }
-}
-
-pub(super) fn random_number(path: &Path) -> Result<u64> {
-    getrandom::u64().map_err(|cause| Error::io(path, io::Error::other(cause.to_string())))
 }

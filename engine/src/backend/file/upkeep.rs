@@ -98,7 +98,7 @@ impl Store {
     }
 
     /// Returns whether old snapshots keep runs that are otherwise unused.
-    fn keep_up(&self, pressure: Pressure) -> Result<bool> {
+    pub(super) fn keep_up(&self, pressure: Pressure) -> Result<bool> {
         let pressure = if self.is_short_of_space() { Pressure::Short } else { pressure };
         let permission = &|| self.may_keep_up();
         while self.merge_some(pressure, u64::MAX, permission)? {}
@@ -144,7 +144,7 @@ impl Store {
     }
 
     /// Tombstones are small, so those of any amount of data may lie in an overlay that never fills.
-    fn flush_heavy_deletes(&self, pressure: Pressure) -> Result<()> {
+    pub(super) fn flush_heavy_deletes(&self, pressure: Pressure) -> Result<()> {
         // Those that were too light while it was busy may be heavy enough now.
         if !self.has_new_deletes.swap(false, Relaxed) && pressure == Pressure::Busy {
             return Ok(());

@@ -25,6 +25,13 @@ pub(crate) struct Accepted {
     pub(super) read_ahead_of: Option<u64>,
 }
 
+#[cfg(test)]
+impl Accepted {
+    pub(crate) fn for_test(sequence: u64, changes: Vec<(SharedKey, Change)>) -> Self {
+        Self { sequence, changes, synced: false, read_ahead_of: None }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct CommitQueue(Mutex<Waiting>);
 

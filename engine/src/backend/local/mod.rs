@@ -37,7 +37,7 @@ pub(crate) use self::layers::{Base, Layers};
 pub(crate) use self::overlay::Overlay;
 use self::snapshot::LocalSnapshot;
 use super::claims::{self, Claims, Owner};
-use super::{Backend, Snapshot, Turn};
+use super::{Backend, CommitLog, Snapshot, Turn};
 use crate::options::MemoryPlan;
 use crate::{Error, Request, Result, Statistics};
 
@@ -60,6 +60,10 @@ pub(crate) trait Journal: Send + Sync {
     /// Stores a group as safely as its strictest member asks. One thread calls at a time, and applies
     /// the group to the overlay before the next call.
     fn append(&self, group: &[Arc<Accepted>]) -> Result<()>;
+
+    fn log(&self) -> Option<&dyn CommitLog> {
+        None
+    }
 
     /// Returns unused space.
     fn compact(&self, _request: &Request) -> Result<()> {
@@ -156,6 +160,10 @@ impl Backend for Local {
 
     fn catalog_version(&self) -> Option<u64> {
         Some(self.0.layers.catalog_version())
+    }
+
+    fn log(&self) -> Option<&dyn CommitLog> {
+        self.0.journal.log()
     }
 
     fn statistics(&self) -> Statistics {

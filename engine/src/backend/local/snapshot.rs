@@ -108,7 +108,7 @@ impl Snapshot for LocalSnapshot {
             referee.conflicts += 1;
             return Err(Error::Conflict);
         }
-        let sequence = referee.last_sequence + 1;
+        let sequence = commit.sequence.unwrap_or(0).max(referee.last_sequence + 1);
         let changes = give_positions(commit.changes, sequence)?;
         referee.last_sequence = sequence;
         referee.commits += 1;

@@ -86,6 +86,7 @@ codes! {
     MECHANISM_UNAVAILABLE = 334 "MechanismUnavailable",
     UNSUPPORTED_OP_QUERY_COMMAND = 352 "UnsupportedOpQueryCommand",
     TEMPORARILY_UNAVAILABLE = 365 "TemporarilyUnavailable",
+    NOT_WRITABLE_PRIMARY = 10107 "NotWritablePrimary",
     BSON_OBJECT_TOO_LARGE = 10334 "BSONObjectTooLarge",
     DUPLICATE_KEY = 11000 "DuplicateKey",
     INTERRUPTED = 11601 "Interrupted",

@@ -111,7 +111,7 @@ pub fn rights_to_read(tx: &Transaction) -> Option<BTreeSet<Grant>> {
 pub fn create(tx: &Transaction, name: &Namespace, options: Doc) -> Result<Arc<Collection>> {
     name.check_creatable()?;
     let author_rights = if options.contains("viewOn") { rights_to_read(tx) } else { None };
-    let uuid = bson::Uuid::new().bytes();
+    let uuid = tx.engine().random_uuid()?;
     let definition = Definition::try_from(Stored { options, uuid, author_rights })?;
     let collection = catalog::create(tx, &name.parts(), definition)?;
     if collection.definition.cap.is_none() {

@@ -84,6 +84,7 @@ impl From<EngineError> for Error {
             Kind::Cancelled => code::INTERRUPTED,
             Kind::Finished => code::NO_SUCH_TRANSACTION,
             Kind::HistoryLost => code::CHANGE_STREAM_HISTORY_LOST,
+            Kind::Standby => code::NOT_WRITABLE_PRIMARY,
             Kind::SizeLimit | Kind::DiskFull => code::OUT_OF_DISK_SPACE,
             Kind::CommitUnknown
             | Kind::Invalid

@@ -102,7 +102,8 @@ impl Gate {
             Ok(Latch::User.set(tx, self.user.is_some())?)
         });
         // No task can store anything there, and its data must still be served.
-        if self.engine.statistics().is_read_only { Ok(()) } else { recorded }
+        let is_read_only = self.engine.is_standby() || self.engine.statistics().is_read_only;
+        if is_read_only { Ok(()) } else { recorded }
     }
 
     /// `session` with the rights that `identity` has now, or `None` if it must log in to reach `model`.

@@ -158,6 +158,7 @@ pub fn tables(tx: &Transaction, keyspace: &str) -> Result<Vec<Table>> {
 }
 
 /// Creates a table whose name is free.
-pub fn create_table(tx: &Transaction, schema: Schema) -> Result<()> {
+pub fn create_table(tx: &Transaction, mut schema: Schema) -> Result<()> {
+    schema.uuid = uuid::Uuid::from_bytes(tx.engine().random_uuid()?);
     Ok(catalog::create(tx, &[schema.keyspace.clone(), schema.name.clone()], schema).map(drop)?)
 }

@@ -11,6 +11,8 @@
 
 mod node;
 mod row;
+#[cfg(any(test, feature = "testing"))]
+pub(crate) mod sample;
 #[cfg(test)]
 mod tests;
 mod walk;

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::BufMut;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
 use crate::backend::file::disk::Disk;
-use crate::backend::file::header::DatabaseId;
 use crate::backend::file::salvage::copy_readable;
 use crate::backend::file::space::Space;
 use crate::testing::{Call, SimulatedDisk, open_on};
@@ -48,20 +46,7 @@ fn old_file() -> (SimulatedDisk, Contents) {
         rows.push((several[2].0.clone(), row));
     }
 
-    let (path, id) = (Path::new("db"), DatabaseId(5));
-    let file = disk.open(path, true).unwrap();
-    Header::begin(&*file, id).unwrap();
-    let tree = Tree::open(file.clone(), path, Root::empty(id), Space::default(), 1 << 20).unwrap();
-    write(&tree, |transaction| {
-        transaction.open_table(PROGRESS)?.insert((), (3, 40, false))?;
-        let mut table = transaction.open_table(ENTRIES)?;
-        Ok(rows.iter().try_for_each(|(key, row)| table.insert(&**key, &**row).map(drop))?)
-    })
-    .unwrap();
-    tree.close().unwrap();
-    let mut header = [&b"Trefoil\0\x01\0\0\0"[..], &id.0.to_le_bytes(), &[1]].concat();
-    header.put_u64_le(xxh3_64(&header));
-    file.write(0, &header).and(file.sync()).and(disk.sync_directory_of(path)).unwrap();
+    sample::write_rows(&disk, &rows, 40, false).unwrap();
     (disk, contents)
 }
 

@@ -22,6 +22,9 @@ impl Flusher {
         self.unsynced_bytes += bytes;
         if self.unsynced_bytes >= PORTION_BYTES {
             self.finish()?;
+            if !file.allows_threads() {
+                return file.sync();
+            }
             let (thread, shared) = (thread::Builder::new().name("flush".into()), Arc::clone(file));
             match thread.spawn(move || shared.sync()) {
                 Ok(thread) => self.under_way = Some(thread),

@@ -27,6 +27,9 @@ pub(crate) struct Manifest {
     pub(crate) progress: Progress,
     /// Whether the file still holds entries of format 1.
     pub(crate) is_migrating: bool,
+    /// Names what is being loaded into it, until that is whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seed: Option<u64>,
     /// The age of the last flush's runs.
     pub(super) last_age: u32,
     pub(crate) partitions: Vec<Partition>,
@@ -35,7 +38,13 @@ pub(crate) struct Manifest {
 impl Manifest {
     pub(crate) fn empty() -> Self {
         let partitions = vec![Partition::default()];
-        Self { progress: Progress::default(), is_migrating: false, last_age: 0, partitions }
+        Self {
+            progress: Progress::default(),
+            is_migrating: false,
+            seed: None,
+            last_age: 0,
+            partitions,
+        }
     }
 
     pub(super) fn copies(id: StreamId) -> [StreamId; 2] {

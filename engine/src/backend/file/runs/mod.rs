@@ -68,7 +68,7 @@ use super::header::{DatabaseId, Header};
 use super::pages::root::Root;
 use super::piece::StreamId;
 use super::space::Space;
-use super::tree::{self, Tree, Update};
+use super::tree::{Tree, Update};
 use crate::{Error, Options, Result};
 
 const LEAST_BATCH_BYTES: usize = 128 << 10;
@@ -108,7 +108,7 @@ impl Runs {
         options: &Options,
     ) -> Result<Self> {
         let io_error = |cause| Error::io(path, cause);
-        let id = DatabaseId(tree::random_number(path)?);
+        let id = DatabaseId(file.random_number().map_err(io_error)?);
         Header::begin(&*file, id).map_err(io_error)?;
         let runs = Self::on(Arc::clone(&file), path, Root::empty(id), space, options)?;
         runs.change_manifest(|_| ())?;

@@ -5,9 +5,10 @@
 //! and in half of them one read, write or sync fails. Before every write and sync, what the disk holds
 //! is kept, with a ledger of what has been acknowledged. Some of those moments become *crash points*:
 //! the power is cut there, the database is recovered, and the `audit` compares it with the ledger.
-//! The next life begins from another of them.
+//! The next life begins from another of them, now and then rewritten in format 1, so that it begins with a migration.
 //!
-//! The seed fixes the work and the disk's choices. How threads interleave is left to the system.
+//! One thread does everything, checkpoints and merges too, so a seed replays its run. A second [`Mode`] has real
+//! threads, for what only they do: commits that share a frame, or that land in the middle of a flush.
 
 mod audit;
 mod failed_syncs;
@@ -16,17 +17,26 @@ mod work;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use trefoil_engine::testing::{Call, Moment, SimulatedDisk};
+use trefoil_engine::testing::{Call, Moment, SimulatedDisk, in_format_1};
 
 use self::work::{Ledger, Life};
 use crate::statements::{Result, setting};
 
 const LIVES: usize = 4;
 const POINTS_PER_LIFE: usize = 25;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Stepped,
+    /// The seed fixes the work and the disk's choices. How threads interleave is left to the system.
+    Threaded,
+}
 
 /// A disk at one instant, and what had been acknowledged by then.
 #[derive(Clone, Default)]
@@ -42,6 +52,12 @@ impl Point {
             false => (self.moment.after_kill(seed), self.ledger.clone()),
         }
     }
+
+    fn in_format_1(&self) -> Result<Self> {
+        let (engine, _) = work::open(&self.moment.after_kill(0).without_threads(), &self.ledger)?;
+        let ledger = Ledger { is_of_format_1: true, ..self.ledger.clone() };
+        Ok(Self { moment: in_format_1(&engine)?.moment(), ledger })
+    }
 }
 
 #[derive(Debug, Default)]
@@ -51,10 +67,61 @@ struct Tally {
     failed_calls: BTreeMap<String, u64>,
 }
 
+impl Tally {
+    fn add(mut self, other: Self) -> Self {
+        for (activity, count) in other.crash_points {
+            *self.crash_points.entry(activity).or_default() += count;
+        }
+        for (call, count) in other.failed_calls {
+            *self.failed_calls.entry(call).or_default() += count;
+        }
+        self
+    }
+
+    /// Runs seeds, on every core, until they have had as many crash points as `variable` says.
+    fn of_seeds(
+        variable: &str,
+        default: u64,
+        run: impl Fn(u64, &mut Self) -> Result<()> + Sync,
+    ) -> Self {
+        let (wanted, done) = (setting(variable, default), AtomicU64::new(0));
+        let next_seed = AtomicU64::new(setting("TREFOIL_CRASH_SEED", 0));
+        let work = || {
+            let mut all = Self::default();
+            while done.load(Relaxed) < wanted {
+                let (seed, mut tally) = (next_seed.fetch_add(1, Relaxed), Self::default());
+                if let Err(failure) = run(seed, &mut tally) {
+                    done.fetch_add(wanted, Relaxed);
+                    panic!("seed {seed}: {failure}");
+                }
+                done.fetch_add(tally.crash_points.values().sum(), Relaxed);
+                all = all.add(tally);
+            }
+            all
+        };
+        // A short run stays on one, so that it has the same seeds on every machine.
+        let cores =
+            if wanted > default { thread::available_parallelism().unwrap().get() } else { 1 };
+        let tally = thread::scope(|scope| {
+            let threads = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
+            threads.into_iter().map(|it| it.join().unwrap()).fold(Self::default(), Self::add)
+        });
+        println!("{tally:#?}, up to seed {}", next_seed.into_inner());
+        tally
+    }
+
+    fn assert_covers(&self, activities: &[&str]) {
+        for activity in activities {
+            assert!(self.crash_points.contains_key(activity), "no crash in {activity}");
+        }
+    }
+}
+
 /// Lives once, and returns every point on the way, with what the database was doing there.
 fn live(
     disk: &SimulatedDisk,
     ledger: Ledger,
+    mode: Mode,
     unsynced_files: &'static [&'static str],
     random: &mut Rng,
     tally: &mut Tally,
@@ -83,7 +150,7 @@ fn live(
     match Life::open(disk, &ledger).and_then(|life| life.create_schema().map(|()| life)) {
         Ok(life) => {
             disk.skip_syncs_of(unsynced_files);
-            life.run(random, &has_failed)?;
+            life.run(mode, random, &has_failed)?;
         }
         Err(_) if has_failed() => {}
         Err(failure) => return Err(failure),
@@ -111,35 +178,40 @@ fn sample<'a>(
     shuffled
 }
 
-fn survive(seed: u64, unsynced_files: &'static [&'static str], tally: &mut Tally) -> Result<()> {
-    let (mut random, mut start) = (Rng::with_seed(seed), Point::default());
+/// Returns the [trace](SimulatedDisk::trace) of each life's disk.
+fn survive(
+    seed: u64,
+    mode: Mode,
+    unsynced_files: &'static [&'static str],
+    tally: &mut Tally,
+) -> Result<Vec<u64>> {
+    let (mut random, mut start, mut traces) = (Rng::with_seed(seed), Point::default(), Vec::new());
     for life in 0..LIVES {
         let (disk, ledger) = start.crash(random.bool(), random.u64(..));
-        let points = live(&disk, ledger, unsynced_files, &mut random, tally)
+        let disk = if mode == Mode::Stepped { disk.without_threads() } else { disk };
+        let points = live(&disk, ledger, mode, unsynced_files, &mut random, tally)
             .map_err(|failure| format!("in life {life}: {failure}"))?;
+        traces.push(disk.trace());
         for (activity, point) in sample(&points, &mut random) {
             let (disk, ledger) = point.crash(random.u8(..8) > 0, random.u64(..));
-            audit::recover(&disk, &ledger, random.u8(..8) == 0).map_err(|failure| {
-                format!("in life {life}, after a crash in {activity}: {failure}")
-            })?;
+            audit::recover(&disk.without_threads(), &ledger, random.u8(..8) == 0).map_err(
+                |failure| format!("in life {life}, after a crash in {activity}: {failure}"),
+            )?;
             *tally.crash_points.entry(activity).or_default() += 1;
         }
         let last = points.len() - 1;
         start = points[if random.u8(..3) == 0 { last } else { random.usize(..=last) }].1.clone();
+        if start.ledger.has_schema && random.u8(..4) == 0 {
+            start = start.in_format_1()?;
+        }
     }
-    Ok(())
+    Ok(traces)
 }
 
 #[test]
 fn acknowledged_commits_survive_every_crash_whole() {
-    let (wanted, mut tally) = (setting("TREFOIL_CRASH_POINTS", 300), Tally::default());
-    let mut seeds = setting("TREFOIL_CRASH_SEED", 0)..;
-    while tally.crash_points.values().sum::<u64>() < wanted {
-        let seed = seeds.next().unwrap();
-        survive(seed, &[], &mut tally).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
-    }
-    println!("{tally:#?}, up to seed {}", seeds.start);
-    let activities = [
+    let run = |seed, tally: &mut _| survive(seed, Mode::Stepped, &[], tally).map(drop);
+    Tally::of_seeds("TREFOIL_CRASH_POINTS", 300, run).assert_covers(&[
         "checkpoint",
         "closing",
         "commit",
@@ -147,15 +219,35 @@ fn acknowledged_commits_survive_every_crash_whole() {
         "expiry",
         "folding",
         "index build",
+        "merge",
+        "migration",
         "recovery",
-    ];
-    assert!(activities.iter().all(|activity| tally.crash_points.contains_key(activity)));
+    ]);
+}
+
+#[test]
+fn so_they_do_amid_real_threads() {
+    let run = |seed, tally: &mut _| survive(seed, Mode::Threaded, &[], tally).map(drop);
+    Tally::of_seeds("TREFOIL_CRASH_POINTS", 100, run).assert_covers(&["commit", "recovery"]);
+}
+
+#[test]
+fn a_seed_replays_every_call_to_the_disk() {
+    let traces = |seed| survive(seed, Mode::Stepped, &[], &mut Tally::default()).unwrap();
+    let first = setting("TREFOIL_CRASH_SEED", 0);
+    let mut previous = Vec::new();
+    for seed in first..first + setting("TREFOIL_REPLAYED_SEEDS", 2) {
+        let once = traces(seed);
+        assert_eq!(once, traces(seed), "seed {seed}");
+        assert_ne!(once, std::mem::replace(&mut previous, once.clone()));
+    }
 }
 
 fn fails_with(unsynced_files: &'static [&'static str], words: &str) -> bool {
     // Most often recovery itself sees what is missing, and refuses the file before the simulation can look.
-    let mut failures =
-        (0..500).filter_map(|seed| survive(seed, unsynced_files, &mut Tally::default()).err());
+    let mut failures = (0..500).filter_map(|seed| {
+        survive(seed, Mode::Stepped, unsynced_files, &mut Tally::default()).err()
+    });
     failures.any(|failure| failure.to_string().contains(words))
 }
 

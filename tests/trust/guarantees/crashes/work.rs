@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use trefoil_engine::testing::{SimulatedDisk, open_on};
+use trefoil_engine::testing::{self, SimulatedDisk, Step, open_on};
 use trefoil_engine::{Durability, Engine, Error, ManualClock, Options, Timestamp};
 use trefoil_session::Session;
 use trefoil_session::series::model::{BucketSettings, Predicate, TimeRange, time::HOUR};
 
-use super::audit;
+use super::{Mode, audit};
 use crate::statements::{KEYSPACE, Result, cql, mongo, write_points};
 
 pub(super) const WRITERS: usize = 2;
@@ -29,10 +29,12 @@ const GENERATION: i64 = 4;
 pub(super) struct Ledger {
     pub(super) activity: &'static str,
     pub(super) has_schema: bool,
+    /// Whether the file has yet to open in the present format.
+    pub(super) is_of_format_1: bool,
     /// Whether the indexes on `size` are there; `None` while that is changing.
     pub(super) is_indexed: Option<bool>,
     pub(super) writers: [Writer; WRITERS],
-    elapsed: Duration,
+    pub(super) elapsed: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -62,10 +64,15 @@ pub(super) fn payload(number: i64) -> String {
 }
 
 /// The memory is the least allowed, so that a few commits fill the overlay.
-pub(super) fn open(disk: &SimulatedDisk, ledger: &Ledger) -> Result<(Engine, ManualClock)> {
+pub(super) fn options(ledger: &Ledger) -> (Options, ManualClock) {
     let clock = ManualClock::new(Timestamp::from_millis(1_700_000_000_000).plus(ledger.elapsed));
     let options = Options::new().memory_budget(0).clock(clock.clone()).background_jobs(false);
-    Ok((open_on(disk, trefoil_session::with_front_ends(options))?, clock))
+    (trefoil_session::with_front_ends(options), clock)
+}
+
+pub(super) fn open(disk: &SimulatedDisk, ledger: &Ledger) -> Result<(Engine, ManualClock)> {
+    let (options, clock) = options(ledger);
+    Ok((open_on(disk, options)?, clock))
 }
 
 pub(super) struct Life<'a> {
@@ -78,12 +85,21 @@ impl<'a> Life<'a> {
     /// Once the disk `has_failed`, anything may be refused, and the work goes on regardless.
     pub(super) fn run(
         &self,
+        mode: Mode,
         random: &mut Rng,
         has_failed: &(dyn Fn() -> bool + Sync),
     ) -> Result<()> {
         let excuse =
             |outcome: Result<()>| outcome.or_else(|it| if has_failed() { Ok(()) } else { Err(it) });
         let (excuse, steps) = (&excuse, random.usize(..40));
+        if mode == Mode::Stepped {
+            let writers = random.usize(1..=WRITERS);
+            for _ in 0..steps * writers {
+                excuse(self.step(random.usize(..writers), random))?;
+                self.step_in_background(random)?;
+            }
+            return excuse(self.close());
+        }
         thread::scope(|scope| {
             let work = |(writer, mut random): (usize, Rng)| {
                 scope.spawn(move || {
@@ -94,14 +110,46 @@ impl<'a> Life<'a> {
             let threads: Vec<_> = writers.map(work).collect();
             threads.into_iter().try_for_each(|thread| thread.join().unwrap())
         })?;
-        excuse(self.doing("closing", || Ok(self.session.scope().engine().close()?)))
+        excuse(self.close())
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        self.session.scope().engine()
+    }
+
+    pub(super) fn close(&self) -> Result<()> {
+        self.doing("closing", || Ok(self.engine().close()?))
+    }
+
+    /// As a rule it does nothing, so that commits also land between the freezing of an overlay and its flush.
+    pub(super) fn step_in_background(&self, random: &mut Rng) -> Result<()> {
+        let (activity, step) = match random.u8(..16) {
+            0..5 => ("checkpoint", Step::Checkpoint),
+            5 | 6 => ("merge", Step::Merge),
+            7 => ("merge", Step::MergeWhileIdle),
+            8 => ("commit", Step::SyncLog),
+            _ => return Ok(()),
+        };
+        self.doing(activity, || {
+            testing::step(self.engine(), step);
+            Ok(())
+        })
     }
 
     /// What recovery has shown once must stay from then on.
     pub(super) fn open(disk: &SimulatedDisk, ledger: &'a Mutex<Ledger>) -> Result<Self> {
-        let before = Ledger { activity: "recovery", ..ledger.lock().clone() };
+        Self::open_with(ledger, |before| open(disk, before))
+    }
+
+    pub(super) fn open_with(
+        ledger: &'a Mutex<Ledger>,
+        open: impl FnOnce(&Ledger) -> Result<(Engine, ManualClock)>,
+    ) -> Result<Self> {
+        let mut before = ledger.lock().clone();
+        before.activity = if before.is_of_format_1 { "migration" } else { "recovery" };
         *ledger.lock() = before.clone();
-        let (engine, clock) = open(disk, &before)?;
+        let (engine, clock) = open(&before)?;
+        ledger.lock().is_of_format_1 = false;
         let session = Session::new(&engine);
         let found = audit::last_commits(&session)?;
         let mut known = ledger.lock();
@@ -143,7 +191,7 @@ impl<'a> Life<'a> {
         Ok(())
     }
 
-    fn step(&self, writer: usize, random: &mut Rng) -> Result<()> {
+    pub(super) fn step(&self, writer: usize, random: &mut Rng) -> Result<()> {
         match (writer, random.u8(..16)) {
             (0, 0 | 1) => self.doing("folding", || Ok(self.session.series().fold()?)),
             (0, 2 | 3) => self.doing("expiry", || Ok(self.session.scope().engine().settle()?)),
@@ -154,7 +202,11 @@ impl<'a> Life<'a> {
         }
     }
 
-    fn doing(&self, activity: &'static str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(super) fn doing(
+        &self,
+        activity: &'static str,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         self.ledger.lock().activity = activity;
         let outcome = work();
         self.ledger.lock().activity = "commit";
@@ -213,7 +265,8 @@ impl<'a> Life<'a> {
 fn record(session: &Session, writer: usize, number: i64, now: Timestamp) -> Result<()> {
     let (payload, oldest) = (payload(number), *events_after(number).start());
     let (size, tags, at) = (payload.len(), format!("{number}, -1"), now.millis());
-    let own = format!("writer: {writer}, number: {number}");
+    // An id of the model's own making would be random.
+    let own = format!("_id: '{writer}-{number}', writer: {writer}, number: {number}");
     mongo(
         session,
         &format!(

@@ -106,6 +106,7 @@ impl Engine {
         let clock = options.clock.or_else(|| peers.map(|peers| peers.clock()));
         let memory_pool =
             Arc::new(MemoryPool::new(options.memory.pool(), options.memory.working()));
+        backend.borrow_from(&memory_pool);
         let core = Arc::new(Core {
             instance: peers.map_or_else(backend::new_instance, |peers| Ok(peers.instance()))?,
             replica: Replica::open(&*backend, options.replicator)?,

@@ -174,6 +174,16 @@ def test_writes_of_many_documents_in_the_order_of_their_ids_share_round_trips(se
         assert refusal.value.details["nInserted"] == 50
 
 
+def test_a_query_through_an_index_fetches_its_documents_together(serve, relay):
+    with serve(relay.url) as server, mongo(server) as client:
+        notes = client.test.notes
+        notes.create_index("rank")
+        notes.insert_many({"_id": number * 37 % 1000, "rank": number} for number in range(1000))
+        before = relay.round_trips
+        assert [note["_id"] for note in notes.find({"rank": {"$gte": 0}})] == [it * 37 % 1000 for it in range(1000)]
+        assert relay.round_trips - before < 50
+
+
 def test_a_writer_that_outruns_another_servers_folding_waits_and_loses_nothing(serve, shared_database, influx):
     with serve(shared_database, "--memory", "1") as folder, serve(shared_database, "--memory", "1") as writer:
         influx(folder, "/query", q="CREATE DATABASE metrics")

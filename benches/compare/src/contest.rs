@@ -80,7 +80,7 @@ impl Contender {
     pub(crate) fn footprint(&self, items: f64) -> Result<Figures> {
         let folder = self.folder.path();
         let data = process::allocated_bytes(&folder.join(peers::DATA), self.peer.logs)?;
-        // Trefoil's logs lie beside its file. They count, since no call makes it flush what only they hold.
+        // Trefoil's logs and its reserve lie beside its file.
         let mut logs = 0;
         for entry in std::fs::read_dir(folder)? {
             let entry = entry?;
@@ -201,7 +201,9 @@ impl<'a> Arena<'a> {
             let work = || {
                 let timing = load(contender)?;
                 (contender.instance.flush)()?;
-                thread::sleep(contender.instance.buffers_for);
+                if !quiet.is_zero() {
+                    thread::sleep(contender.instance.buffers_for);
+                }
                 Ok(timing)
             };
             let (timing, costs) = contender.with_merging(quiet, work, |_| items)?;

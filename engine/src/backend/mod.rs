@@ -16,6 +16,7 @@ mod shared_key;
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -24,6 +25,7 @@ use sha2::{Digest as _, Sha256};
 pub use self::peers::Instance;
 pub(crate) use self::peers::{Lease, Peers, Waker, new_instance};
 pub(crate) use self::shared_key::SharedKey;
+use crate::request::MemoryPool;
 use crate::{Direction, Durability, Error, KeyRange, Request, Result, Statistics, location};
 
 /// The largest value that any backend must store.
@@ -65,6 +67,9 @@ pub(crate) trait Backend: Send + Sync {
     fn log(&self) -> Option<&dyn CommitLog> {
         None
     }
+
+    /// Lets its cache use what requests leave idle of `pool`.
+    fn borrow_from(&self, _pool: &Arc<MemoryPool>) {}
 
     fn statistics(&self) -> Statistics;
 
@@ -113,6 +118,11 @@ pub enum Step {
 /// The database as of one moment. Reads never wait for writers.
 pub(crate) trait Snapshot: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
+
+    /// Gets many keys in one round trip. So that the answer stays small, it may give `None` for a large value too.
+    fn get_many(&self, keys: &[SharedKey]) -> Result<Vec<Option<Bytes>>> {
+        keys.iter().map(|key| self.get(key)).collect()
+    }
 
     /// The entries stay valid for as long as this snapshot lives.
     fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>>;
@@ -216,6 +226,11 @@ impl Change {
         }
     }
 
+    /// Whether another writer of its key could conflict with it.
+    pub(crate) fn is_contested(&self) -> bool {
+        !matches!(self, Self::Append(_))
+    }
+
     pub(crate) fn value_bytes(&self) -> usize {
         self.outcome().flatten().map_or(0, Bytes::len)
     }
@@ -250,8 +265,6 @@ impl Commit {
 
     /// The keys on which another writer could conflict with this one.
     fn contested_keys(&self) -> impl Iterator<Item = &SharedKey> {
-        let contested =
-            self.changes.iter().filter(|(_, change)| !matches!(change, Change::Append(_)));
-        contested.map(|(key, _)| key)
+        self.changes.iter().filter(|(_, change)| change.is_contested()).map(|(key, _)| key)
     }
 }

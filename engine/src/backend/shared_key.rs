@@ -27,6 +27,16 @@ impl From<&[u8]> for SharedKey {
     }
 }
 
+impl SharedKey {
+    /// What it takes beside itself.
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Short(..) => 0,
+            Self::Long(bytes) => bytes.len(),
+        }
+    }
+}
+
 impl Deref for SharedKey {
     type Target = [u8];
 

@@ -124,6 +124,17 @@ pub enum Direction {
     Descending,
 }
 
+impl Direction {
+    /// Takes the next item in this direction from items in ascending order.
+    #[inline]
+    pub(crate) fn next_of<T>(self, items: &mut impl DoubleEndedIterator<Item = T>) -> Option<T> {
+        match self {
+            Self::Ascending => items.next(),
+            Self::Descending => items.next_back(),
+        }
+    }
+}
+
 /// A key under construction. It dereferences to its bytes, and compares as they do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {

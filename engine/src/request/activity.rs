@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -19,6 +19,8 @@ type HasLeft = Arc<dyn Fn() -> bool + Send + Sync>;
 pub(super) struct Activity {
     steps: AtomicU32,
     is_stopped: AtomicBool,
+    /// What its reservations have taken from the pool.
+    pub(super) reserved_bytes: AtomicUsize,
     state: Mutex<State>,
 }
 
@@ -51,7 +53,8 @@ impl Activity {
             waiter: has_left.map_or(Waiter::Nobody, Waiter::Client),
             next_question: TIME_BETWEEN_QUESTIONS,
         };
-        Arc::new(Self { steps: 0.into(), is_stopped: false.into(), state: Mutex::new(state) })
+        let (steps, is_stopped, reserved_bytes) = Default::default();
+        Arc::new(Self { steps, is_stopped, reserved_bytes, state: Mutex::new(state) })
     }
 
     pub(super) fn running_time(&self) -> Duration {

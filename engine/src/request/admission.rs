@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::{Request, UNCOUNTED_BYTES};
+use super::{MemoryPool, Request, UNCOUNTED_BYTES};
 use crate::{Error, Result};
 
 /// A request in the queue looks this often whether it should stop.
@@ -46,6 +46,11 @@ impl Admissions {
         !self.queue.is_empty()
     }
 
+    /// Whether work other than that of `request` holds memory and will end by itself.
+    pub(super) fn others_are_running(&self, request: &Request) -> bool {
+        self.admitted.iter().any(|it| !it.is_stalled && !it.request.is(request))
+    }
+
     fn of(&mut self, request: &Request) -> Option<&mut Admitted> {
         self.admitted.iter_mut().find(|it| it.request.is(request))
     }
@@ -74,7 +79,7 @@ impl Request {
             let Admissions { admitted, queue, .. } = &mut state.admissions;
             if queue.front() == Some(&ticket) && (fits || admitted.iter().all(|it| it.is_stalled)) {
                 admitted.push(Admitted { ticket, request: self.clone(), bytes, is_stalled: false });
-                state.reserved_bytes += bytes;
+                pool.take(&mut state, bytes);
                 break Ok(Some(Admission { request: self.clone(), ticket }));
             }
             if began.elapsed() > LONGEST_WAIT {
@@ -102,7 +107,7 @@ impl Drop for Admission {
     }
 }
 
-/// One wait for another transaction.
+/// One wait for another transaction, or for its memory.
 pub(crate) struct Wait<'a> {
     request: Option<&'a Request>,
     deadline: Option<Instant>,
@@ -132,6 +137,16 @@ impl<'a> Wait<'a> {
             Some(deadline) => Ok(longest.min(deadline - now)),
             None => Ok(longest),
         }
+    }
+
+    /// Pauses until some memory is freed, or for a moment. Hold no lock meanwhile.
+    pub(super) fn for_memory(&mut self, pool: &MemoryPool) -> Result<()> {
+        if self.began.is_some_and(|began| began.elapsed() > LONGEST_WAIT) {
+            return Err(Error::MemoryBusy);
+        }
+        let pause = self.next_pause(CHECK_EVERY)?;
+        pool.freed.wait_for(&mut pool.state.lock(), pause);
+        Ok(())
     }
 }
 

@@ -4,11 +4,13 @@
 //! [admission](super::admission), and only what can do neither is refused ([`Reservation::grow`]).
 //! The first bytes of each reservation are not counted, so a small request neither waits nor touches the pool.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::admission::Admissions;
+use super::loan::Loan;
+use super::{Request, Terms, Wait};
 use crate::{Error, Result};
 
 /// So much of each reservation is not counted against the pool.
@@ -37,6 +39,14 @@ pub(super) struct State {
     overdraft_bytes: usize,
     /// Whether a statement has the [`Overrun`](super::Overrun).
     pub(super) is_overrun: bool,
+    pub(super) loan: Loan,
+}
+
+impl State {
+    /// What is reserved beside admitted work, which ends by itself.
+    pub(super) fn lasting_bytes(&self) -> usize {
+        self.reserved_bytes - self.admissions.bytes()
+    }
 }
 
 impl MemoryPool {
@@ -51,7 +61,7 @@ impl MemoryPool {
 
 /// Memory that is counted against the pool until this is dropped.
 pub struct Reservation {
-    pool: Arc<MemoryPool>,
+    request: Request,
     used_bytes: usize,
     counted_bytes: usize,
     /// Its part of [`State::overdraft_bytes`].
@@ -59,8 +69,12 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    pub(super) fn new(pool: &Arc<MemoryPool>) -> Self {
-        Self { pool: Arc::clone(pool), used_bytes: 0, counted_bytes: 0, overdraft_bytes: 0 }
+    pub(super) fn new(request: Request) -> Self {
+        Self { request, used_bytes: 0, counted_bytes: 0, overdraft_bytes: 0 }
+    }
+
+    fn pool(&self) -> &MemoryPool {
+        &self.request.0.memory
     }
 
     /// What it holds.
@@ -70,35 +84,60 @@ impl Reservation {
 
     /// How much more it may grow by, if others leave that much.
     pub fn spare_bytes(&self) -> usize {
-        self.pool.share_bytes.saturating_sub(self.used_bytes)
+        self.pool().share_bytes.saturating_sub(self.used_bytes)
     }
 
     /// Grows, or returns false and stays as it is: then spill. It gives way to work that waits for admission,
     /// and leaves a third of the pool to work that cannot spill.
     #[must_use]
     pub fn try_grow(&mut self, bytes: usize) -> bool {
-        let most_bytes = self.pool.share_bytes.max(self.pool.capacity_bytes / 3 * 2);
-        self.grow_within(bytes, |state| if state.admissions.has_queue() { 0 } else { most_bytes })
-            .is_ok()
+        let MemoryPool { capacity_bytes, share_bytes, .. } = *self.pool();
+        let most_bytes = share_bytes.max(capacity_bytes / 3 * 2).min(capacity_bytes);
+        bytes <= self.spare_bytes()
+            && self.count(bytes, |state, more| {
+                !state.admissions.has_queue() && state.reserved_bytes + more <= most_bytes
+            })
     }
 
-    /// Grows, or fails and stays as it is. It is for what cannot spill.
+    /// Grows, or fails and stays as it is. It is for what cannot spill. If only admitted work is in the way, it waits
+    /// for that to end.
+    #[inline]
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
-        self.grow_within(bytes, |_| usize::MAX)
+        self.check_share(bytes)?;
+        let capacity_bytes = self.pool().capacity_bytes;
+        if self.count(bytes, |state, more| state.reserved_bytes + more <= capacity_bytes) {
+            return Ok(());
+        }
+        self.grow_after_admitted_work(bytes)
+    }
+
+    fn grow_after_admitted_work(&mut self, bytes: usize) -> Result<()> {
+        let request = self.request.clone();
+        let (pool, mut wait) = (&request.0.memory, Wait::new(Some(&request), None));
+        loop {
+            let mut would_fit = false;
+            let has_grown = self.count(bytes, |state, more| {
+                would_fit = state.lasting_bytes() + more <= pool.capacity_bytes;
+                state.reserved_bytes + more <= pool.capacity_bytes
+                    || would_fit && !state.admissions.others_are_running(&request)
+            });
+            if has_grown || !would_fit {
+                return self.outcome(has_grown, bytes);
+            }
+            wait.for_memory(pool)?;
+        }
     }
 
     /// As [`Self::grow`], for what a message is parsed into. Admitted work does not count against it, since that
     /// may hold the whole pool, and may be this very message. A modest statement may overdraw a full pool, so that
     /// greedy clients do not fail the ordinary requests of others.
     pub fn grow_parsed(&mut self, bytes: usize) -> Result<()> {
-        if bytes > self.spare_bytes() {
-            return Err(Error::MemoryLimit { limit_bytes: self.pool.share_bytes });
-        }
-        let MemoryPool { capacity_bytes, share_bytes, .. } = *self.pool;
+        self.check_share(bytes)?;
+        let MemoryPool { capacity_bytes, share_bytes, .. } = *self.pool();
         let is_modest = self.used_bytes + bytes <= share_bytes / MODEST_DIVISOR;
         let mut overdrawn = 0;
-        self.count(bytes, |state, more| {
-            if state.reserved_bytes - state.admissions.bytes() + more <= capacity_bytes {
+        let has_grown = self.count(bytes, |state, more| {
+            if state.lasting_bytes() + more <= capacity_bytes {
                 return true;
             }
             if is_modest && state.overdraft_bytes + more <= share_bytes / OVERDRAFT_DIVISOR {
@@ -106,59 +145,66 @@ impl Reservation {
                 overdrawn = more;
             }
             overdrawn > 0
-        })?;
+        });
         self.overdraft_bytes += overdrawn;
+        self.outcome(has_grown, bytes)
+    }
+
+    #[inline]
+    fn check_share(&self, bytes: usize) -> Result<()> {
+        if bytes > self.spare_bytes() {
+            return Err(Error::MemoryLimit { limit_bytes: self.pool().share_bytes });
+        }
         Ok(())
     }
 
-    /// Grows up to its share, while the pool stays within its capacity and `most_bytes`.
-    #[inline]
-    fn grow_within(&mut self, bytes: usize, most_bytes: impl Fn(&State) -> usize) -> Result<()> {
-        if bytes > self.spare_bytes() {
-            return Err(Error::MemoryLimit { limit_bytes: self.pool.share_bytes });
+    /// A request whose own parts together pass the pool would fail again, and so is not told to retry.
+    fn outcome(&self, has_grown: bool, bytes: usize) -> Result<()> {
+        if has_grown {
+            return Ok(());
         }
-        let capacity_bytes = self.pool.capacity_bytes;
-        self.count(bytes, |state, more| {
-            state.reserved_bytes + more <= capacity_bytes.min(most_bytes(state))
-        })
+        let activity = self.request.0.activity.as_ref();
+        let own_bytes = activity.map_or(0, |activity| activity.reserved_bytes.load(Relaxed));
+        let limit_bytes = self.pool().capacity_bytes;
+        if own_bytes + bytes.max(STEP_BYTES) > limit_bytes {
+            return Err(Error::MemoryLimit { limit_bytes });
+        }
+        Err(Error::MemoryBusy)
     }
 
     /// Grows while the pool has room, or while little but admitted work holds the rest. So one transaction of the
     /// largest size gets through whatever the budget.
     pub(crate) fn grow_past_share(&mut self, bytes: usize) -> Result<()> {
-        let (capacity_bytes, own_bytes) = (self.pool.capacity_bytes, self.counted_bytes);
-        self.count(bytes, |state, more| {
-            let lasting_bytes = state.reserved_bytes - state.admissions.bytes();
-            lasting_bytes + more <= capacity_bytes
-                || lasting_bytes - own_bytes <= capacity_bytes / 4
-        })
+        let (capacity_bytes, own_bytes) = (self.pool().capacity_bytes, self.counted_bytes);
+        let has_grown = self.count(bytes, |state, more| {
+            state.lasting_bytes() + more <= capacity_bytes
+                || state.lasting_bytes() - own_bytes <= capacity_bytes / 4
+        });
+        if has_grown { Ok(()) } else { Err(Error::MemoryBusy) }
     }
 
     /// Counts memory that is already taken and cannot be refused, even beyond the pool. Others then wait or spill.
     pub fn record(&mut self, bytes: usize) {
-        // Only its condition could make this fail.
-        let _ = self.count(bytes, |_, _| true);
+        self.count(bytes, |_, _| true);
     }
 
-    /// Grows by `bytes`. If that takes more from the pool, `may_take` is asked about the amount.
+    /// Returns whether it has grown by `bytes`. If that takes more from the pool, `may_take` is asked about the amount.
     #[inline]
-    fn count(
-        &mut self,
-        bytes: usize,
-        may_take: impl FnOnce(&mut State, usize) -> bool,
-    ) -> Result<()> {
+    fn count(&mut self, bytes: usize, may_take: impl FnOnce(&mut State, usize) -> bool) -> bool {
         let used_bytes = self.used_bytes.saturating_add(bytes);
         let lacking = used_bytes.saturating_sub(UNCOUNTED_BYTES + self.counted_bytes);
         if lacking > 0 {
-            let (mut state, more) = (self.pool.state.lock(), lacking.max(STEP_BYTES));
+            let Terms { memory: pool, activity, .. } = &*self.request.0;
+            let (mut state, more) = (pool.state.lock(), lacking.max(STEP_BYTES));
             if !may_take(&mut state, more) {
-                return Err(Error::MemoryBusy);
+                return false;
             }
-            state.reserved_bytes += more;
+            pool.take(&mut state, more);
+            activity.iter().for_each(|it| _ = it.reserved_bytes.fetch_add(more, Relaxed));
             self.counted_bytes += more;
         }
         self.used_bytes = used_bytes;
-        Ok(())
+        true
     }
 
     /// Gives back `bytes`, or all that it holds if that is less.
@@ -167,13 +213,15 @@ impl Reservation {
         let needed = self.used_bytes.saturating_sub(UNCOUNTED_BYTES);
         let surplus = self.counted_bytes - needed;
         if surplus > STEP_BYTES || self.used_bytes == 0 && surplus > 0 {
-            let (mut state, repaid) = (self.pool.state.lock(), surplus.min(self.overdraft_bytes));
+            let Terms { memory: pool, activity, .. } = &*self.request.0;
+            activity.iter().for_each(|it| _ = it.reserved_bytes.fetch_sub(surplus, Relaxed));
+            let (mut state, repaid) = (pool.state.lock(), surplus.min(self.overdraft_bytes));
             state.reserved_bytes -= surplus;
             state.overdraft_bytes -= repaid;
             drop(state);
             self.overdraft_bytes -= repaid;
             self.counted_bytes = needed;
-            self.pool.freed.notify_all();
+            pool.freed.notify_all();
         }
     }
 }

@@ -10,6 +10,7 @@
 mod activity;
 mod admission;
 mod live;
+mod loan;
 mod memory;
 mod overrun;
 
@@ -21,6 +22,7 @@ pub use self::admission::Admission;
 pub(crate) use self::admission::Wait;
 pub(crate) use self::live::LiveRequests;
 pub use self::live::{Listed, Listing, LiveRequest, Text};
+pub(crate) use self::loan::Borrower;
 pub(crate) use self::memory::MemoryPool;
 pub use self::memory::{Reservation, UNCOUNTED_BYTES};
 pub(crate) use self::overrun::Overrun;
@@ -143,7 +145,7 @@ impl Request {
 
     /// A reservation of nothing yet, for one sort, group, buffer or result.
     pub fn reservation(&self) -> Reservation {
-        Reservation::new(&self.0.memory)
+        Reservation::new(self.clone())
     }
 
     /// Reserves what a statement or a value is about to be [parsed](Reservation::grow_parsed) into.

@@ -1,15 +1,11 @@
 //! A statement's writes cannot spill, and the largest allowed do not fit in the pool. So one statement at a time may
 //! *overrun* it. The others that have grown large wait meanwhile, and small ones go on.
 
-use std::time::{Duration, Instant};
-
-use super::{Request, Reservation};
-use crate::{Error, Result};
+use super::{Request, Reservation, Wait};
+use crate::Result;
 
 /// A statement is large from this part of the pool on.
 const LARGE_DIVISOR: usize = 32;
-const CHECK_EVERY: Duration = Duration::from_millis(50);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// The right to overrun the pool, until this is dropped.
 pub(crate) struct Overrun(Request);
@@ -22,24 +18,17 @@ impl Request {
 
     /// Admitted work does not count, since what it has reserved is for these same writes.
     fn is_pool_overrun(&self) -> bool {
-        let state = self.0.memory.state.lock();
-        state.reserved_bytes - state.admissions.bytes() > self.0.memory.capacity_bytes
+        self.0.memory.state.lock().lasting_bytes() > self.0.memory.capacity_bytes
     }
 
     /// Waits until no other statement overruns the pool, or there is no more need to. Hold no lock meanwhile.
     pub(crate) fn overrun(&self) -> Result<Option<Overrun>> {
-        let (pool, began) = (&self.0.memory, Instant::now());
+        let (pool, mut wait) = (&self.0.memory, Wait::new(Some(self), None));
         while self.is_pool_overrun() {
-            let mut state = pool.state.lock();
-            if !std::mem::replace(&mut state.is_overrun, true) {
+            if !std::mem::replace(&mut pool.state.lock().is_overrun, true) {
                 return Ok(Some(Overrun(self.clone())));
             }
-            pool.freed.wait_for(&mut state, CHECK_EVERY);
-            drop(state);
-            self.check()?;
-            if began.elapsed() > LONGEST_WAIT {
-                return Err(Error::MemoryBusy);
-            }
+            wait.for_memory(pool)?;
         }
         Ok(None)
     }

@@ -12,6 +12,33 @@ fn options() -> Options {
 }
 
 #[test]
+fn records_that_an_index_scan_fetches_early_are_those_of_its_snapshot_and_its_own_writes() {
+    on_each_backend(options, |engine| {
+        let (index, value) = (Key::new(ObjectId(1001), Family::INDEX), |number: i64| {
+            vec![number as u8; if number % 50 == 7 { 20_000 } else { 8 }]
+        });
+        write(&engine, |tx| {
+            (0..300).try_for_each(|number| {
+                tx.put(&key(number), value(number))?;
+                tx.put(&index.clone().with(-number).pointing_to(&key(number)), Vec::new())
+            })
+        });
+        let tx = engine.begin(Default::default()).unwrap();
+        write(&engine, |tx| (0..100).try_for_each(|number| set(tx, 3 * number, -1)));
+        let mut entries = tx.scan_index(&KeyRange::prefix(&index), Direction::Descending).unwrap();
+        for number in 0..300 {
+            let (entry, stored) = entries.next().unwrap().unwrap();
+            let found = tx.get(index::Entry::decode(entry, stored).unwrap().record).unwrap();
+            assert_eq!(found, (number % 10 != 1).then(|| value(number).into()), "{number}");
+            if number % 10 == 0 {
+                tx.delete(&key(number + 1)).unwrap();
+            }
+        }
+        assert!(entries.next().unwrap().is_none());
+    });
+}
+
+#[test]
 fn an_index_built_while_writes_go_on_matches_its_records() {
     on_each_backend(options, |engine| {
         write(&engine, |tx| {

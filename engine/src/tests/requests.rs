@@ -75,6 +75,31 @@ fn reservations_share_one_pool_and_free_themselves() {
 }
 
 #[test]
+fn what_cannot_spill_waits_for_the_admitted_work_of_others_and_not_for_its_own() {
+    let owner = engine().scope().request().clone();
+    let [large, query] = [(); 2].map(|()| owner.until(|| false));
+    let admitted = large.admit(24 * MIB).unwrap();
+    large.reservation().grow(10 * MIB).unwrap();
+    let hurried = query.within(Duration::from_millis(1)).reservation().grow(10 * MIB);
+    assert!(matches!(hurried, Err(Error::TimeLimit { .. })));
+    thread::scope(|threads| {
+        let waiting = threads.spawn(|| query.reservation().grow(10 * MIB));
+        drop(admitted);
+        waiting.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_request_is_told_to_retry_only_if_others_are_to_blame() {
+    let owner = engine().scope().request().clone();
+    let [query, other] = [(); 2].map(|()| owner.until(|| false));
+    let mut first_part = query.reservation();
+    first_part.grow(15 * MIB).unwrap();
+    assert!(matches!(query.reservation().grow(15 * MIB), Err(Error::MemoryLimit { .. })));
+    assert!(matches!(other.reservation().grow(15 * MIB), Err(Error::MemoryBusy)));
+}
+
+#[test]
 fn large_work_waits_its_turn_and_small_work_does_not() {
     let request = engine().scope().request().clone();
     let oversized = request.admit(100 * MIB).unwrap();

@@ -122,9 +122,8 @@ impl Buffer {
 
     fn settle(&mut self) {
         for (key, change) in self.recent.drain(..) {
-            let key_bytes = key.len();
-            if let Some(replaced) = self.changes.insert(key, change) {
-                self.size_bytes -= key_bytes + replaced.value_bytes() + CHANGE_OVERHEAD_BYTES;
+            if let Some(replaced) = self.changes.insert(key.clone(), change) {
+                self.size_bytes -= Self::cost(&key, &replaced);
             }
         }
     }
@@ -157,23 +156,21 @@ impl Buffer {
         let mut changes = Vec::with_capacity(self.changes.len());
         changes.extend(std::mem::take(&mut self.changes));
         self.taken_keys.reserve_exact(changes.len());
-        self.taken_keys.extend(contested(&changes));
+        self.taken_keys.extend(contested(changes.iter().map(|(key, change)| (key, change))));
         changes
     }
 
     /// The keys on which another writer could conflict with this one.
     pub(super) fn contested_keys(&self) -> impl Iterator<Item = SharedKey> {
-        let settled =
-            self.changes.iter().filter(|(_, change)| !matches!(change, Change::Append(_)));
-        settled.map(|(key, _)| key).chain(&self.taken_keys).cloned().chain(contested(&self.recent))
+        let waiting = self.recent.iter().map(|(key, change)| (key, change));
+        contested(self.changes.iter().chain(waiting)).chain(self.taken_keys.iter().cloned())
     }
 }
 
-fn contested(changes: &[(SharedKey, Change)]) -> impl Iterator<Item = SharedKey> {
-    changes
-        .iter()
-        .filter(|(_, change)| !matches!(change, Change::Append(_)))
-        .map(|(key, _)| key.clone())
+fn contested<'a>(
+    changes: impl Iterator<Item = (&'a SharedKey, &'a Change)>,
+) -> impl Iterator<Item = SharedKey> {
+    changes.filter(|(_, change)| change.is_contested()).map(|(key, _)| key.clone())
 }
 
 impl Layer for Buffer {

@@ -12,6 +12,7 @@
 
 mod buffer;
 mod cursor;
+mod prefetch;
 mod scope;
 
 use std::collections::BTreeSet;
@@ -24,7 +25,7 @@ use parking_lot::{Mutex, MutexGuard};
 use self::buffer::Buffer;
 pub use self::cursor::Cursor;
 pub use self::scope::Scope;
-use crate::backend::{Change, Commit, SharedKey, Snapshot, layered};
+use crate::backend::{Change, Commit, Entries, SharedKey, Snapshot, layered};
 use crate::clock::{Times, timekeeper};
 use crate::feed::{self, Event};
 use crate::key::{self, MAX_KEY_BYTES};
@@ -54,6 +55,7 @@ struct Inner {
 #[derive(Default)]
 struct State {
     buffer: Buffer,
+    prefetched: prefetch::Prefetched,
     guarded_keys: BTreeSet<SharedKey>,
     guarded_ranges: BTreeSet<KeyRange>,
     jobs_to_wake: Vec<(&'static str, Timestamp)>,
@@ -190,20 +192,27 @@ impl Transaction {
         if self.is_serializable() {
             state.guard(key);
         }
+        if !state.prefetched.is_empty()
+            && let Some(value) = state.prefetched.remove(key)
+        {
+            return Ok(Some(value));
+        }
         drop(state);
         self.0.snapshot.get(key)
     }
 
     /// Reads a range as it is now: writes made while the cursor is open do not show in it.
     pub fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Cursor> {
+        Ok(Cursor::new(self.entries(range, direction)?, self.clone()))
+    }
+
+    fn entries(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
         trace::scan(range);
         if self.is_serializable() {
             self.guard_range(range);
         }
         let buffer = self.open_state()?.buffer.copy();
-        let entries =
-            layered::over(buffer, self.0.snapshot.scan(range, direction)?, range, direction)?;
-        Ok(Cursor::new(entries, self.clone()))
+        layered::over(buffer, self.0.snapshot.scan(range, direction)?, range, direction)
     }
 
     /// Sets a key's value.
@@ -333,7 +342,7 @@ impl Transaction {
         if memory_bytes > UNCOUNTED_BYTES {
             self.reserve(&mut state, memory_bytes)?;
         }
-        if self.0.options.claim_writes && !matches!(change, Change::Append(_)) {
+        if self.0.options.claim_writes && change.is_contested() {
             self.0.snapshot.claim(&key)?;
         }
         state.has_changed_catalog |= crate::catalog::holds(&key);

@@ -18,6 +18,8 @@ use crate::settings::{Durability, name};
 
 /// Bulk points are folded a second after they are written, and no call hastens that.
 const UNTIL_FOLDING: Duration = Duration::from_secs(1);
+/// After ten quiet seconds it flushes what only its logs hold.
+const UNTIL_IDLE: Duration = Duration::from_secs(11);
 
 pub(super) const PEER: Peer = Peer {
     name: TREFOIL,
@@ -84,6 +86,7 @@ fn serve_with(
             thread::sleep(UNTIL_FOLDING);
             Ok(())
         }),
+        buffers_for: UNTIL_IDLE,
         compact: Some(Box::new(move || {
             let output = Command::new(&program).arg("compact").arg(&path).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::holes;
-use super::runs::Pressure;
+use super::runs::{Permission, Pressure};
 use super::store::Store;
 use super::upkeep::QUICK_TO_SHORTEN_BYTES;
 use crate::{Request, Result};
@@ -20,7 +20,8 @@ impl Store {
     pub(super) fn compact(&self, request: &Request) -> Result<()> {
         self.check_custody()?;
         self.checkpoint_now()?;
-        let outcome = self.merge_all(request).and_then(|()| self.return_all_space(request));
+        let permission = &|| request.check().and_then(|()| self.may_keep_up());
+        let outcome = self.merge_all(permission).and_then(|()| self.return_all_space(permission));
         // If the file was overwritten meanwhile, that is the cause to report.
         let outcome = outcome.or_else(|error| self.check_custody().and(Err(error)));
         // A request that was stopped, or a run that cannot be read, does no harm to the file.
@@ -31,8 +32,7 @@ impl Store {
         outcome
     }
 
-    fn merge_all(&self, request: &Request) -> Result<()> {
-        let permission = &|| request.check().and_then(|()| self.may_keep_up());
+    fn merge_all(&self, permission: Permission<'_>) -> Result<()> {
         let largest_bytes = self.runs.version().largest_partition_bytes();
         // A write to the tree that meets a full disk can only wait, and checkpoints would wait behind it.
         self.runs.tree.check_room_to_rewrite(largest_bytes, self.reserve.held_bytes())?;
@@ -47,9 +47,8 @@ impl Store {
         self.merge_some(Pressure::Short, u64::MAX, permission).map(drop)
     }
 
-    fn return_all_space(&self, request: &Request) -> Result<()> {
-        let (tree, permission) =
-            (&self.runs.tree, &|| request.check().and_then(|()| self.may_keep_up()));
+    fn return_all_space(&self, permission: Permission<'_>) -> Result<()> {
+        let tree = &self.runs.tree;
         for _ in 0..PAUSES {
             if !self.runs.remove_unused(permission)? {
                 break;

@@ -80,6 +80,16 @@ impl Disk for RealDisk {
         fs::canonicalize(path)
     }
 
+    /// It asks for no times. Once those have been read, Linux stamps the next write exactly, and so each sync of the
+    /// log would have its inode to write too.
+    #[cfg(target_os = "linux")]
+    fn id_of(&self, path: &Path) -> io::Result<FileId> {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        let file = statx(CWD, path, AtFlags::empty(), StatxFlags::INO)?;
+        Ok((makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino))
+    }
+
+    #[cfg(not(target_os = "linux"))]
     fn id_of(&self, path: &Path) -> io::Result<FileId> {
         fs::metadata(path).map(|file| (file.dev(), file.ino()))
     }

@@ -12,8 +12,9 @@ use super::frame::{self, Stamp};
 use super::log::Appended;
 use super::store::Store;
 use crate::backend::local::{Accepted, Journal};
-use crate::backend::{Change, CommitLog, Step};
+use crate::backend::{CommitLog, Step};
 use crate::{Clock, Error, Request, Result, Statistics};
+use crate::request::MemoryPool;
 
 /// Half of the 100 ms that relaxed commits are promised, leaving the rest for the sync itself.
 const RELAXED_SYNC_DELAY: Duration = Duration::from_millis(50);
@@ -118,6 +119,10 @@ impl Journal for FileJournal {
         self.store.fail(cause);
     }
 
+    fn borrow_from(&self, pool: &Arc<MemoryPool>) {
+        self.store.runs.borrow_from(pool);
+    }
+
     fn describe(&self, statistics: &mut Statistics) {
         let store = &self.store;
         statistics.checkpoints = store.checkpoints.load(Relaxed);
@@ -154,13 +159,7 @@ impl Journal for FileJournal {
         intake.last_appended = last.sequence;
         drop(intake);
         store.reserve.note_logged(written_bytes as u64);
-        let mut changes = group.iter().flat_map(|commit| &commit.changes);
-        if !store.has_new_deletes.load(Relaxed)
-            && changes.any(|(_, change)| matches!(change, Change::Delete))
-        {
-            store.has_new_deletes.store(true, Relaxed);
-            store.runs.call_merger();
-        }
+        store.note_commits(group);
         if group.iter().any(|commit| commit.synced) {
             return store.log.sync().map_err(unknown);
         }

@@ -33,6 +33,8 @@ pub(super) struct Store {
     pub(super) compacted_at: AtomicU64,
     /// Whether keys were deleted since upkeep last looked at the overlay.
     pub(super) has_new_deletes: AtomicBool,
+    /// Whether upkeep sleeps, or soon will, so that the next commit must call it.
+    pub(super) wakes_upkeep: AtomicBool,
     /// The free space that stayed in the file when each way to return it was last tried.
     pub(super) free_after_punching: AtomicU64,
     pub(super) free_after_shortening: AtomicU64,
@@ -65,6 +67,7 @@ impl Store {
             due_checkpoints: OnceLock::new(),
             compacted_at: AtomicU64::new(u64::MAX),
             has_new_deletes: AtomicBool::new(false),
+            wakes_upkeep: AtomicBool::new(false),
             free_after_punching: AtomicU64::new(0),
             free_after_shortening: AtomicU64::new(0),
             is_closing: AtomicBool::new(false),

@@ -109,6 +109,16 @@ impl Tree {
         self.writer.lock()
     }
 
+    /// A write that waits for space holds its locks for as long as that takes, so this gives up then.
+    fn lock_unless_full<G>(&self, try_lock: impl Fn() -> Option<G>) -> Result<G> {
+        loop {
+            match try_lock() {
+                Some(guard) => return Ok(guard),
+                None => self.space.check()?,
+            }
+        }
+    }
+
     pub(super) fn with_database<T>(
         &self,
         work: impl FnOnce(&Database) -> Result<T, redb::Error>,
@@ -238,13 +248,7 @@ impl Tree {
 
     /// Fails unless the disk and the reserve have room for `bytes` of new pages, and for [`Self::shorten`] after that.
     pub(super) fn check_room_to_rewrite(&self, bytes: u64, reserved_bytes: u64) -> Result<()> {
-        let writer = loop {
-            match self.writer.try_lock_for(LOOK_EVERY) {
-                Some(writer) => break writer,
-                // A merge that waits for space holds the lock for as long as that takes.
-                None => self.space.check()?,
-            }
-        };
+        let writer = self.lock_unless_full(|| self.writer.try_lock_for(LOOK_EVERY))?;
         writer.check_open()?;
         let used = self.used_bytes();
         let needed = used + bytes.min(used) + SPARE_BYTES;
@@ -296,13 +300,7 @@ impl Tree {
 
 impl PieceSource for Tree {
     fn read(&self, stream: StreamId, number: u32, visit: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let pieces = loop {
-            match self.pieces.try_read_for(LOOK_EVERY) {
-                Some(pieces) => break pieces,
-                // If the disk has filled while the file is shortened, that wait has no end in sight.
-                None => self.space.check()?,
-            }
-        };
+        let pieces = self.lock_unless_full(|| self.pieces.try_read_for(LOOK_EVERY))?;
         let pieces = pieces.as_ref().ok_or_else(|| self.pages.why_closed())?;
         let stored = self.pages.reading(|| pieces.get((stream, number)))?;
         match stored.as_ref().and_then(|stored| piece::split(stored.value())) {

@@ -6,6 +6,7 @@
 //! tombstone in the overlay -> flushed -> merged with what it hides -> the old runs removed -> holes punched
 //! ```
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -13,6 +14,8 @@ use std::time::{Duration, Instant};
 use super::holes;
 use super::runs::{Permission, Pressure};
 use super::store::Store;
+use crate::backend::Change;
+use crate::backend::local::Accepted;
 use crate::{Error, Result};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -44,10 +47,13 @@ impl Store {
             let is_quiet = !is_called && self.layers.published() == last_commit;
             quiet_looks = if is_quiet { quiet_looks.saturating_add(1) } else { 0 };
             let is_idle = quiet_looks >= IDLE_AFTER_LOOKS;
+            // Set a look ahead of the sleep, so that no commit slips in between.
+            self.wakes_upkeep.store(quiet_looks >= IDLE_AFTER_LOOKS - 1, Relaxed);
             let pressure = if is_idle { Pressure::Idle } else { Pressure::Busy };
             let outcome = Error::catch_panic("a merge", || {
                 self.may_keep_up()?;
-                if is_quiet || deletes_weighed.elapsed() >= WEIGH_DELETES_EVERY {
+                let has_just_paused = [1, IDLE_AFTER_LOOKS].contains(&quiet_looks);
+                if has_just_paused || deletes_weighed.elapsed() >= WEIGH_DELETES_EVERY && !is_idle {
                     deletes_weighed = Instant::now();
                     self.flush_heavy_deletes(pressure)?;
                 }
@@ -64,14 +70,29 @@ impl Store {
         }
     }
 
+    /// Called for each group that reaches the log.
+    pub(super) fn note_commits(&self, group: &[Arc<Accepted>]) {
+        let mut changes = group.iter().flat_map(|commit| &commit.changes);
+        if !self.has_new_deletes.load(Relaxed)
+            && changes.any(|(_, change)| matches!(change, Change::Delete))
+        {
+            self.has_new_deletes.store(true, Relaxed);
+        }
+        if self.wakes_upkeep.load(Relaxed) && self.wakes_upkeep.swap(false, Relaxed) {
+            self.runs.call_merger();
+        }
+    }
+
     /// Called at the end of a checkpoint. By doing the work itself, it has the throttle hold writers to that pace.
     pub(super) fn catch_up_with_upkeep(&self) -> Result<()> {
         if self.is_short_of_space() {
             return self.keep_up(Pressure::Short).map(drop);
         }
-        while self.runs.is_behind()
-            && self.merge_some(Pressure::Busy, u64::MAX, &|| self.may_keep_up())?
-        {}
+        self.catch_up_with_merges(&|| self.may_keep_up())
+    }
+
+    fn catch_up_with_merges(&self, permission: Permission<'_>) -> Result<()> {
+        while self.runs.is_behind() && self.merge_some(Pressure::Busy, u64::MAX, permission)? {}
         Ok(())
     }
 
@@ -79,9 +100,11 @@ impl Store {
         // The logs are gone, so custody can no longer be checked.
         let permission = &|| self.check_writable();
         for _ in 0..CLOSING_MERGES {
-            self.merge_some(Pressure::Idle, CLOSING_MERGE_BYTES, permission)?;
+            if !self.merge_some(Pressure::Idle, CLOSING_MERGE_BYTES, permission)? {
+                break;
+            }
         }
-        while self.runs.is_behind() && self.merge_some(Pressure::Busy, u64::MAX, permission)? {}
+        self.catch_up_with_merges(permission)?;
         self.runs.remove_unused(permission)?;
         if self.compacted_at.load(Relaxed) == self.checkpoints.load(Relaxed) - 1 {
             return self.runs.tree.shorten();

@@ -17,9 +17,10 @@ impl KeyFilter {
         Self((0..=count / KEYS_PER_WORD).map(|_| AtomicU64::new(0)).collect())
     }
 
+    /// One thread at a time may call it.
     pub(super) fn insert(&self, key: &[u8]) {
         let (word, bits) = self.locate(key);
-        word.fetch_or(bits, Ordering::Relaxed);
+        word.store(word.load(Ordering::Relaxed) | bits, Ordering::Relaxed);
     }
 
     pub(super) fn may_hold(&self, key: &[u8]) -> bool {

@@ -130,10 +130,10 @@ impl Layers {
     pub(super) fn publish(&self, group: &[Arc<Accepted>], sequence: u64) {
         let active = self.active();
         for commit in group {
-            commit
-                .changes
-                .iter()
-                .for_each(|(key, change)| active.apply(commit.sequence, key, change));
+            active.apply_all(
+                commit.sequence,
+                commit.changes.iter().map(|(key, change)| (key, change)),
+            );
         }
         let changes_catalog = group.iter().any(|commit| catalog::is_changed_by(&commit.changes));
         let mut state = self.state.lock();

@@ -39,6 +39,7 @@ use self::snapshot::LocalSnapshot;
 use super::claims::{self, Claims, Owner};
 use super::{Backend, CommitLog, Snapshot, Turn};
 use crate::options::MemoryPlan;
+use crate::request::MemoryPool;
 use crate::{Error, Request, Result, Statistics};
 
 /// Makes commits outlive the process.
@@ -53,6 +54,9 @@ pub(crate) trait Journal: Send + Sync {
 
     /// What is in memory can no longer be trusted, and must not replace what was appended.
     fn stop_writing(&self, _cause: Error) {}
+
+    /// As [`Backend::borrow_from`].
+    fn borrow_from(&self, _pool: &Arc<MemoryPool>) {}
 
     /// Fills in what it knows.
     fn describe(&self, _statistics: &mut Statistics) {}
@@ -164,6 +168,10 @@ impl Backend for Local {
 
     fn log(&self) -> Option<&dyn CommitLog> {
         self.0.journal.log()
+    }
+
+    fn borrow_from(&self, pool: &Arc<MemoryPool>) {
+        self.0.journal.borrow_from(pool);
     }
 
     fn statistics(&self) -> Statistics {

@@ -46,7 +46,7 @@ impl LocalSnapshot {
         Ok(Box::new(Begun { entries, first_step: Some(first_step) }))
     }
 
-    fn is_free_to_write(&self, referee: &mut Referee, key: &[u8]) -> bool {
+    fn is_free_to_write(&self, referee: &mut Referee, key: &SharedKey) -> bool {
         !referee.history.changed_since(key, self.sequence())
             && referee.claims.allows(self.owner, key)
     }

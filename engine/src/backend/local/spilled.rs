@@ -74,10 +74,7 @@ impl Spilled {
         let start = self.blocks.partition_point(|(first_key, _)| **first_key <= *range.start());
         let end = self.blocks.partition_point(|(first_key, _)| **first_key < *range.end());
         let mut blocks = self.blocks.get(start.saturating_sub(1)..end).unwrap_or_default().iter();
-        while let Some((_, place)) = match direction {
-            Direction::Ascending => blocks.next(),
-            Direction::Descending => blocks.next_back(),
-        } {
+        while let Some((_, place)) = direction.next_of(&mut blocks) {
             let shadows = self.read(place, snapshot)?.into_iter();
             let in_range = |shadow: Shadow| range.contains(&shadow.0).then_some(shadow);
             let page = take_page(shadows, direction, usize::MAX, in_range);

@@ -1,4 +1,4 @@
-//! New readings, and single keys as earlier readings saw them. All that wait share one statement,
+//! New readings, and keys as earlier readings saw them. All that wait share one statement,
 //! since a round trip costs both ends more than the work in it.
 
 use std::slice;
@@ -22,9 +22,10 @@ const GET: &str = concat!(
     read_lanes!(),
     ")
     SELECT present.*, later.stamp IS NOT NULL,
-        CASE WHEN later.stamp IS NULL THEN (SELECT value FROM keys WHERE key = wanted.key) ELSE later.before END,
+        CASE WHEN later.stamp IS NULL THEN (SELECT value FROM keys WHERE key = wanted.key AND octet_length(value) <= most_bytes)
+            WHEN octet_length(later.before) <= most_bytes THEN later.before END,
         (SELECT rank FROM trimmed)
-    FROM present, unnest($1::bytea[]) WITH ORDINALITY AS wanted (key, place)
+    FROM present, unnest($1::bytea[], $3::int[]) WITH ORDINALITY AS wanted (key, most_bytes, place)
     LEFT JOIN LATERAL (
         SELECT stamp, before FROM history WHERE key = wanted.key AND NOT is_lock AND stamp > coalesce((
             SELECT stamp FROM history WHERE key = wanted.key AND stamp <= ($2::bigint[])[(place - 1) * 16 + lane]
@@ -36,22 +37,33 @@ const GET: &str = concat!(
 
 pub(super) enum Request {
     Reading(Reply<Arc<Reading>>),
-    Value(SharedKey, Arc<Reading>, Reply<Found>),
+    Values(Lookup, Reply<Vec<Found>>),
+}
+
+pub(super) struct Lookup {
+    pub(super) keys: Vec<SharedKey>,
+    pub(super) reading: Arc<Reading>,
+    /// A longer value is left out.
+    pub(super) most_bytes: i32,
 }
 
 impl Request {
-    /// A request for a value takes the next of `rows`.
+    /// A request for values takes the next of `rows` for each.
     fn answer(&self, present: &Arc<Reading>, rows: &mut slice::Iter<'_, Row>) {
         match self {
             Self::Reading(reply) => drop(reply.send(Ok(Arc::clone(present)))),
-            Self::Value(_, reading, reply) => drop(reply.send(Found::read(rows.next(), reading))),
+            Self::Values(Lookup { keys, reading, .. }, reply) => {
+                // Every row is taken, even after an error, since the next request's follow.
+                let found = Vec::from_iter(keys.iter().map(|_| Found::read(rows.next(), reading)));
+                drop(reply.send(found.into_iter().collect()));
+            }
         }
     }
 
     fn fail(&self, error: &Error) {
         match self {
             Self::Reading(reply) => drop(reply.send(Err(error.clone()))),
-            Self::Value(.., reply) => drop(reply.send(Err(error.clone()))),
+            Self::Values(_, reply) => drop(reply.send(Err(error.clone()))),
         }
     }
 }
@@ -76,14 +88,9 @@ impl Store {
         self.runtime.ask(deadline, |reply| self.wanted_lookups.add(Request::Reading(reply)))
     }
 
-    pub(super) fn get(
-        &self,
-        reading: &Arc<Reading>,
-        key: &[u8],
-        deadline: Option<Instant>,
-    ) -> Result<Found> {
-        let request = |reply| Request::Value(key.into(), Arc::clone(reading), reply);
-        self.runtime.ask(deadline, |reply| self.wanted_lookups.add(request(reply)))
+    /// Finds something for each key.
+    pub(super) fn get(&self, lookup: Lookup, deadline: Option<Instant>) -> Result<Vec<Found>> {
+        self.runtime.ask(deadline, |reply| self.wanted_lookups.add(Request::Values(lookup, reply)))
     }
 
     /// One statement at a time: a second beside it would only halve the batches.
@@ -102,16 +109,19 @@ impl Store {
 
     async fn look_up(&self, requests: &[Request]) -> Result<(Arc<Reading>, Vec<Row>)> {
         let (mut keys, mut stamps) = (Vec::<&[u8]>::new(), Vec::<i64>::new());
+        let mut most_bytes = Vec::<i32>::new();
         for request in requests {
-            if let Request::Value(key, reading, _) = request {
+            let Request::Values(lookup, _) = request else { continue };
+            for key in &lookup.keys {
                 keys.push(key);
-                stamps.extend(&reading.stamps);
+                stamps.extend(&lookup.reading.stamps);
+                most_bytes.push(lookup.most_bytes);
             }
         }
         let asked = Instant::now();
         let rows = match keys.is_empty() {
             true => self.pool.query(READ_LANES, &[]).await?,
-            false => self.pool.query(GET, &[&keys, &stamps]).await?,
+            false => self.pool.query(GET, &[&keys, &stamps, &most_bytes]).await?,
         };
         Ok((self.readings.note(&rows, asked)?, rows))
     }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::Store;
+use super::lookups::Lookup;
 use super::pages::{FIRST_PAGE, Page, PageRequest};
 use super::read_ahead::ReadAhead;
 use super::readings::Reading;
@@ -18,6 +19,7 @@ use crate::{Direction, Error, KeyRange, Result, catalog};
 
 /// Keys beyond these are found to conflict only at the commit.
 const MOST_OUTDATED: usize = 1024;
+const LARGEST_OF_MANY_BYTES: i32 = 16 << 10;
 
 pub(super) struct StoreSnapshot {
     place: Place,
@@ -52,9 +54,15 @@ impl StoreSnapshot {
 
 impl View {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let found = self.noting_failure(self.store.get(&self.reading, key, self.deadline))?;
-        self.note_outdated(found.is_outdated.then(|| key.into()));
-        Ok(found.value)
+        Ok(self.get_many(&[key.into()], i32::MAX)?.pop().flatten())
+    }
+
+    fn get_many(&self, keys: &[SharedKey], most_bytes: i32) -> Result<Vec<Option<Bytes>>> {
+        let lookup = Lookup { keys: keys.to_vec(), reading: Arc::clone(&self.reading), most_bytes };
+        let found = self.noting_failure(self.store.get(lookup, self.deadline))?;
+        let outdated = keys.iter().zip(&found).filter(|(_, found)| found.is_outdated);
+        self.note_outdated(outdated.map(|(key, _)| key.clone()));
+        Ok(found.into_iter().map(|found| found.value).collect())
     }
 
     fn page(&self, request: &PageRequest) -> Result<Arc<Page>> {
@@ -88,6 +96,10 @@ impl Snapshot for StoreSnapshot {
         }
         let known = self.view.read_ahead.lock().get(key, |request| self.view.page(request))?;
         known.map_or_else(|| self.view.get(key), Ok)
+    }
+
+    fn get_many(&self, keys: &[SharedKey]) -> Result<Vec<Option<Bytes>>> {
+        self.view.get_many(keys, LARGEST_OF_MANY_BYTES)
     }
 
     fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {

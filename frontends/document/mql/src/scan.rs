@@ -142,8 +142,11 @@ impl Scan {
             let Some((range, cursor)) = &mut self.open else {
                 match candidate.ranges.pop() {
                     Some(range) => {
-                        self.open =
-                            Some((range.clone(), self.source.tx.scan(&range, candidate.direction)?))
+                        let cursor = match candidate.index {
+                            Some(_) => self.source.tx.scan_index(&range, candidate.direction)?,
+                            None => self.source.tx.scan(&range, candidate.direction)?,
+                        };
+                        self.open = Some((range, cursor));
                     }
                     None => _ = self.candidates.pop(),
                 }

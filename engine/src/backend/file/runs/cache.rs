@@ -2,10 +2,13 @@
 //!
 //! A block never changes, so it is never invalidated. An entry that a lookup has found is kept by its key alone, which
 //! spares the next lookup every filter and index, and outlasts merges. A flush removes the entries that it changes.
+//!
+//! Its size is its own share of the budget, plus what it has [borrowed](crate::request::Borrower), less the filters that
+//! runs have pinned.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::{Buf, Bytes};
 use parking_lot::{Mutex, RwLock};
@@ -19,6 +22,7 @@ use super::stream::{Kind, StoredBlock, malformed};
 use crate::Result;
 use crate::backend::file::piece::StreamId;
 use crate::backend::file::tree::Tree;
+use crate::request::{Borrower, MemoryPool};
 
 const USUAL_ITEM_BYTES: usize = 4 << 10;
 /// An item's own header, and the cache's record of it.
@@ -27,6 +31,8 @@ const OVERHEAD_BYTES: usize = 160;
 const ROUNDING_SHARE: usize = 8;
 /// One value must not push out more than this share of the cache.
 const LARGEST_SHARE: u64 = 32;
+/// Pinned filters may take one part in this many of the cache's own share.
+const PINNED_SHARE: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Caching {
@@ -66,9 +72,36 @@ impl Weighter<Name, Item> for ByMemory {
     }
 }
 
+/// A filter that its run keeps. It counts against the cache until it is dropped.
+#[derive(Debug)]
+pub(super) struct Pinned {
+    bytes: Box<[u8]>,
+    all_pinned_bytes: Arc<AtomicUsize>,
+}
+
+impl std::ops::Deref for Pinned {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        self.all_pinned_bytes.fetch_sub(self.bytes.len(), Relaxed);
+    }
+}
+
 pub(super) struct BlockCache {
     tree: Arc<Tree>,
     items: Cache<Name, Item, ByMemory>,
+    own_bytes: usize,
+    /// Locked while the cache is resized.
+    borrowed_bytes: Mutex<usize>,
+    pinned_bytes: Arc<AtomicUsize>,
+    /// The pool that it borrows from, and itself as that knows it.
+    lender: OnceLock<(Arc<MemoryPool>, Weak<dyn Borrower>)>,
     /// The age of the latest flush, from the moment that it begins. Only versions that hold it may add entries.
     latest_age: RwLock<u32>,
     /// A load that looks up only keys which are not there need not look here, nor its flushes.
@@ -80,8 +113,36 @@ pub(super) struct BlockCache {
 impl BlockCache {
     pub(super) fn new(tree: Arc<Tree>, bytes: usize) -> Self {
         let items = Cache::with_weighter(bytes / USUAL_ITEM_BYTES + 1, bytes as u64, ByMemory);
-        let (latest_age, has_entries, decompressors) = Default::default();
-        Self { tree, items, latest_age, has_entries, decompressors }
+        Self {
+            tree,
+            items,
+            own_bytes: bytes,
+            borrowed_bytes: Mutex::default(),
+            pinned_bytes: Arc::default(),
+            lender: OnceLock::new(),
+            latest_age: RwLock::default(),
+            has_entries: AtomicBool::default(),
+            decompressors: Mutex::default(),
+        }
+    }
+
+    pub(super) fn borrow_from(self: &Arc<Self>, pool: &Arc<MemoryPool>) {
+        self.lender.get_or_init(|| (Arc::clone(pool), Arc::<Self>::downgrade(self)));
+    }
+
+    fn resize(&self, borrowed_bytes: &usize) {
+        let pinned_bytes = self.pinned_bytes.load(Relaxed).min(self.own_bytes / PINNED_SHARE);
+        self.items.set_capacity((self.own_bytes + borrowed_bytes - pinned_bytes) as u64);
+    }
+
+    pub(super) fn has_room_to_pin(&self) -> bool {
+        self.pinned_bytes.load(Relaxed) < self.own_bytes / PINNED_SHARE
+    }
+
+    pub(super) fn pin(&self, filter: &[u8]) -> Pinned {
+        self.pinned_bytes.fetch_add(filter.len(), Relaxed);
+        self.resize(&self.borrowed_bytes.lock());
+        Pinned { bytes: filter.into(), all_pinned_bytes: Arc::clone(&self.pinned_bytes) }
     }
 
     /// The value of `key` in a version of that `age`, if it is cached.
@@ -172,8 +233,11 @@ impl BlockCache {
             Kind::Entries | Kind::Index => Block::of_entries(contents)?,
             _ => Block::of_bytes(contents),
         });
-        let is_small = block.memory_bytes() as u64 <= self.items.capacity() / LARGEST_SHARE;
+        let is_small = block.memory_bytes() as u64 <= self.own_bytes as u64 / LARGEST_SHARE;
         if caching == Caching::Keep && (is_small || kind != Kind::Value) {
+            if let Some((pool, borrower)) = self.lender.get() {
+                pool.lend_if_idle(borrower);
+            }
             self.items.insert(Name::Block(stream, position), Item::Block(Arc::clone(&block)));
         }
         Ok(block)
@@ -182,5 +246,18 @@ impl BlockCache {
     /// Makes room at once, since blocks that were read often would otherwise be the last to go.
     pub(super) fn forget(&self, streams: &[StreamId]) {
         self.items.retain(|name, _| !matches!(name, Name::Block(stream, _) if streams.binary_search(stream).is_ok()));
+        self.resize(&self.borrowed_bytes.lock());
+    }
+}
+
+impl Borrower for BlockCache {
+    fn set_loan(&self, bytes: usize) {
+        let mut borrowed_bytes = self.borrowed_bytes.lock();
+        *borrowed_bytes = bytes;
+        // Evicting the coldest would leave holes all over the allocator's pages, and free none of those.
+        if self.items.weight() > (self.own_bytes + bytes) as u64 {
+            self.items.clear();
+        }
+        self.resize(&borrowed_bytes);
     }
 }

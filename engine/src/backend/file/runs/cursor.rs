@@ -18,14 +18,6 @@ pub(super) struct Course<'a> {
 }
 
 impl Course<'_> {
-    #[inline]
-    fn take_next(&self, unread: &mut Range<usize>) -> Option<usize> {
-        match self.direction {
-            Direction::Ascending => unread.next(),
-            Direction::Descending => unread.next_back(),
-        }
-    }
-
     /// The entries of a block of data that lie in the range.
     fn entries_within(&self, block: &Block) -> Range<usize> {
         let (start, end) = (self.range.start(), self.range.end());
@@ -57,16 +49,15 @@ pub(super) struct RunCursor {
 impl RunCursor {
     /// A cursor on the run's first entry in the range, if it has one there.
     pub(super) fn open(run: &Arc<Run>, course: &Course<'_>) -> Result<Option<Self>> {
-        let sections = run.sections(course.cache)?;
+        let sections = &run.sections(course.cache)?.list;
         let unread_sections = course.children_within(sections);
         // Any block serves until the first is loaded, and this one costs no allocation.
-        let Some(placeholder) = run.loaded_sections.get() else { return Ok(None) };
         let mut cursor = Self {
             run: Arc::clone(run),
             unread_sections,
-            index: Arc::clone(placeholder),
+            index: Arc::clone(sections),
             unread_blocks: 0..0,
-            block: Arc::clone(placeholder),
+            block: Arc::clone(sections),
             unread_entries: 0..0,
             current: 0,
         };
@@ -87,7 +78,7 @@ impl RunCursor {
     #[inline]
     pub(super) fn advance(&mut self, course: &Course<'_>) -> Result<bool> {
         loop {
-            if let Some(entry) = course.take_next(&mut self.unread_entries) {
+            if let Some(entry) = course.direction.next_of(&mut self.unread_entries) {
                 self.current = entry;
                 return Ok(true);
             }
@@ -100,15 +91,16 @@ impl RunCursor {
     fn load_next_block(&mut self, course: &Course<'_>) -> Result<bool> {
         let load = |position, kind| course.cache.get(self.run.id, position, kind, course.caching);
         loop {
-            if let Some(block) = course.take_next(&mut self.unread_blocks) {
+            if let Some(block) = course.direction.next_of(&mut self.unread_blocks) {
                 self.block = load(self.index.numbers(block)?[0], Kind::Entries)?;
                 self.unread_entries = course.entries_within(&self.block);
                 return Ok(true);
             }
-            let Some(section) = course.take_next(&mut self.unread_sections) else {
+            let Some(section) = course.direction.next_of(&mut self.unread_sections) else {
                 return Ok(false);
             };
-            self.index = load(self.run.sections(course.cache)?.numbers(section)?[0], Kind::Index)?;
+            self.index =
+                load(self.run.sections(course.cache)?.list.numbers(section)?[0], Kind::Index)?;
             self.unread_blocks = course.children_within(&self.index);
         }
     }

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const BITS_PER_KEY: usize = 12;
 const PROBES: u32 = 7;
 const LINE_BYTES: usize = 64;
+const LINE_WORDS: usize = LINE_BYTES / 8;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct KeyHash(pub(super) u64);
@@ -21,35 +22,48 @@ impl KeyHash {
         (((self.0 >> 32) * line_count as u64) >> 32) as usize
     }
 
-    /// The byte of its line and the mask of each of its bits.
-    fn bits(self) -> impl Iterator<Item = (usize, u8)> {
+    /// Its bits, as the words of a line.
+    fn mask(self) -> [u64; LINE_WORDS] {
         // The upper half of the hash has chosen the line, so the bits are mixed afresh.
         let mixed = self.0.rotate_left(32).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ self.0 << 32;
-        (0..PROBES).map(move |probe| {
+        let mut mask = [0; LINE_WORDS];
+        for probe in 0..PROBES {
             let bit = (mixed >> (9 * probe)) as usize % (8 * LINE_BYTES);
-            (bit / 8, 1 << (bit % 8))
-        })
+            mask[bit / 64] |= 1 << (bit % 64);
+        }
+        mask
+    }
+}
+
+/// What a lookup asks of the filter of each run.
+pub(super) struct Probe {
+    pub(super) hash: KeyHash,
+    mask: [u64; LINE_WORDS],
+}
+
+impl Probe {
+    pub(super) fn new(hash: KeyHash) -> Self {
+        Self { hash, mask: hash.mask() }
+    }
+
+    #[inline]
+    pub(super) fn passes(&self, filter: &[u8]) -> bool {
+        let lines: &[[u8; LINE_BYTES]] = filter.as_chunks().0;
+        let Some(line) = lines.get(self.hash.line(lines.len())) else { return true };
+        let words = line.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        // With no branch on the bits, the processor goes on to the next run's filter while this line is being fetched.
+        words.zip(self.mask).fold(0, |missing, (word, mask)| missing | mask & !word) == 0
     }
 }
 
 pub(super) fn build(hashes: &[KeyHash]) -> Vec<u8> {
     let line_count = (hashes.len() * BITS_PER_KEY).div_ceil(8 * LINE_BYTES);
-    let mut lines = vec![[0; LINE_BYTES]; line_count];
+    let mut lines = vec![[0_u64; LINE_WORDS]; line_count];
     for hash in hashes {
         let line = &mut lines[hash.line(line_count)];
-        hash.bits().for_each(|(byte, mask)| line[byte] |= mask);
+        line.iter_mut().zip(hash.mask()).for_each(|(word, mask)| *word |= mask);
     }
-    lines.into_flattened()
-}
-
-#[inline]
-pub(super) fn may_hold(filter: &[u8], hash: KeyHash) -> bool {
-    let lines: &[[u8; LINE_BYTES]] = filter.as_chunks().0;
-    let line = lines.get(hash.line(lines.len()));
-    // With no branch on the bits, the processor goes on to the next run's filter while this line is being fetched.
-    line.is_none_or(|line| {
-        hash.bits().fold(0, |missing, (byte, mask)| missing | mask & !line[byte]) == 0
-    })
+    lines.as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
 #[cfg(test)]
@@ -60,8 +74,9 @@ mod tests {
     fn every_key_passes_and_few_others_do() {
         let hash = |number: u32| KeyHash::of(&number.to_be_bytes());
         let filter = build(&Vec::from_iter((0..2000).map(hash)));
-        assert!((0..2000).all(|number| may_hold(&filter, hash(number))));
-        let passed = (2000..102_000).filter(|&number| may_hold(&filter, hash(number))).count();
+        assert!((0..2000).all(|number| Probe::new(hash(number)).passes(&filter)));
+        let passed =
+            (2000..102_000).filter(|&number| Probe::new(hash(number)).passes(&filter)).count();
         assert!(passed < 600, "{passed}");
     }
 }

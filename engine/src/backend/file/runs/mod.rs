@@ -69,6 +69,7 @@ use super::pages::root::Root;
 use super::piece::StreamId;
 use super::space::Space;
 use super::tree::{Tree, Update};
+use crate::request::MemoryPool;
 use crate::{Error, Options, Result};
 
 const LEAST_BATCH_BYTES: usize = 128 << 10;
@@ -174,6 +175,10 @@ impl Runs {
     /// About how large the runs of a load are, in a database of that size.
     pub(super) fn part_bytes(&self, database_bytes: u64) -> u64 {
         self.policy.cuts_to_split(database_bytes).anywhere_from_bytes
+    }
+
+    pub(super) fn borrow_from(&self, pool: &Arc<MemoryPool>) {
+        self.cache.borrow_from(pool);
     }
 
     pub(super) fn has_manifest(&self) -> bool {

@@ -8,8 +8,8 @@
 //! index      the last key of each block    ->  its position, and the stored bytes of one of its entries
 //! ```
 //!
-//! Of a large run only the list of sections stays in memory. The rest comes through the cache, so a lookup of a key that is
-//! not there costs one cached filter, and a run may be any number of times the memory.
+//! Of a large run only the list of sections must stay in memory. The rest comes through the cache, so a run may be any
+//! number of times the memory. Every lookup asks a filter of each run, so those are *pinned* here while the cache has room.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -18,8 +18,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, Slot, compare};
-use super::cache::{BlockCache, Caching};
-use super::filter::{self, KeyHash};
+use super::cache::{BlockCache, Caching, Pinned};
+use super::filter::Probe;
 use super::stream::{Kind, malformed};
 use crate::backend::file::pages::layout::PAGE_BYTES;
 use crate::backend::file::piece::StreamId;
@@ -38,14 +38,17 @@ pub(crate) struct Run {
     pub(super) first_key: Bytes,
     pub(crate) last_key: Bytes,
     #[serde(skip)]
-    pub(super) loaded_sections: OnceLock<Arc<Block>>,
-    /// If it has only one section: the position of its index, and its filter. Most runs are young and that small, and
-    /// every lookup in their partition asks them, so this spares it the cache.
-    #[serde(skip)]
-    pub(super) only_section: OnceLock<(u64, Box<[u8]>)>,
+    pub(super) loaded: OnceLock<Sections>,
     /// A merge has failed to read it, so none tries again until the database is reopened.
     #[serde(skip)]
     pub(super) is_unreadable: AtomicBool,
+}
+
+#[derive(Debug)]
+pub(super) struct Sections {
+    pub(super) list: Arc<Block>,
+    /// For each section, its filter if that is pinned.
+    filters: Box<[OnceLock<Pinned>]>,
 }
 
 impl Run {
@@ -59,37 +62,46 @@ impl Run {
     }
 
     #[inline]
-    pub(super) fn sections(&self, cache: &BlockCache) -> Result<&Block> {
-        if let Some(loaded) = self.loaded_sections.get() {
+    pub(super) fn sections(&self, cache: &BlockCache) -> Result<&Sections> {
+        if let Some(loaded) = self.loaded.get() {
             return Ok(loaded);
         }
-        let read = cache.get(self.id, self.sections, Kind::Index, Caching::Bypass)?;
-        Ok(self.loaded_sections.get_or_init(|| read))
+        let list = cache.get(self.id, self.sections, Kind::Index, Caching::Bypass)?;
+        let filters = (0..list.len()).map(|_| OnceLock::new()).collect();
+        Ok(self.loaded.get_or_init(|| Sections { list, filters }))
     }
 
-    /// The position of the index of the section where `key` would be, unless its filter rules `hash` out.
+    /// The position of the index of the section where `key` would be, unless its filter rules `probe` out.
     #[inline]
     pub(super) fn consult_filter(
         &self,
         cache: &BlockCache,
         key: &[u8],
-        hash: KeyHash,
+        probe: &Probe,
     ) -> Result<Option<u64>> {
-        if let Some((index, filter)) = self.only_section.get() {
-            return Ok((filter::may_hold(filter, hash) && *key <= *self.last_key).then_some(*index));
-        }
-        let sections = self.sections(cache)?;
-        let section = sections.position(key);
-        if section == sections.len() {
+        let Sections { list, filters } = self.sections(cache)?;
+        // Most runs are young and have one section. Its filter as a rule spares the comparison of keys.
+        let section = if filters.len() == 1 { 0 } else { list.position(key) };
+        let passes = match filters.get(section).map(OnceLock::get) {
+            None => false,
+            Some(Some(pinned)) => probe.passes(pinned),
+            Some(None) => self.consult_unpinned(cache, section, probe)?,
+        };
+        if !passes || compare(list.key(section), key).is_lt() {
             return Ok(None);
         }
-        let [index, filter] = sections.numbers(section)?;
-        let caching = if sections.len() == 1 { Caching::Bypass } else { Caching::Keep };
-        let filter = cache.get(self.id, filter, Kind::Filter, caching)?;
-        if sections.len() == 1 {
-            self.only_section.get_or_init(|| (index, filter.bytes().into()));
+        Ok(Some(list.numbers(section)?[0]))
+    }
+
+    fn consult_unpinned(&self, cache: &BlockCache, section: usize, probe: &Probe) -> Result<bool> {
+        let Sections { list, filters } = self.sections(cache)?;
+        let is_pinned = filters.len() == 1 || cache.has_room_to_pin();
+        let caching = if is_pinned { Caching::Bypass } else { Caching::Keep };
+        let filter = cache.get(self.id, list.numbers(section)?[1], Kind::Filter, caching)?;
+        if is_pinned {
+            filters[section].get_or_init(|| cache.pin(filter.bytes()));
         }
-        Ok(filter::may_hold(filter.bytes(), hash).then_some(index))
+        Ok(probe.passes(filter.bytes()))
     }
 
     /// The position of the block that may hold `key`, and what an entry takes there.
@@ -98,12 +110,13 @@ impl Run {
         &self,
         cache: &BlockCache,
         key: &[u8],
-        hash: KeyHash,
+        probe: &Probe,
     ) -> Result<Option<[u64; 2]>> {
-        if self.only_section.get().is_none() && *key < *self.first_key {
+        // Keys that rise with time leave each run its own range, and then no filter need be read.
+        if compare(key, &self.first_key).is_lt() || compare(&self.last_key, key).is_lt() {
             return Ok(None);
         }
-        let Some(position) = self.consult_filter(cache, key, hash)? else { return Ok(None) };
+        let Some(position) = self.consult_filter(cache, key, probe)? else { return Ok(None) };
         let index = cache.get(self.id, position, Kind::Index, Caching::Keep)?;
         match index.position(key) {
             block if block < index.len() => index.numbers(block).map(Some),
@@ -112,14 +125,15 @@ impl Run {
     }
 
     /// `age` is that of the version that asks.
+    #[inline]
     pub(super) fn get(
         &self,
         cache: &BlockCache,
         key: &[u8],
-        hash: KeyHash,
+        probe: &Probe,
         age: u32,
     ) -> Result<Lookup> {
-        let Some([position, _]) = self.locate(cache, key, hash)? else {
+        let Some([position, _]) = self.locate(cache, key, probe)? else {
             return Ok(Lookup::Unknown);
         };
         let block = cache.get(self.id, position, Kind::Entries, Caching::Keep)?;
@@ -130,7 +144,7 @@ impl Run {
         Ok(match block.slot(entry) {
             Slot::Tombstone => Lookup::Deleted,
             // A slice would keep the whole block in memory for as long as its reader keeps the value.
-            Slot::Value(value) => Lookup::Found(cache.keep_entry(key, hash, age, value)),
+            Slot::Value(value) => Lookup::Found(cache.keep_entry(key, probe.hash, age, value)),
             Slot::Elsewhere(position) => {
                 let value = cache.get(self.id, position, Kind::Value, Caching::Keep)?;
                 Lookup::Found(match Arc::try_unwrap(value) {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::block::{Block, Slot, compare};
 use super::cache::Caching;
 use super::cursor::{Course, RunCursor};
-use super::filter::KeyHash;
+use super::filter::{KeyHash, Probe};
 use super::run::Run;
 use super::stream::Kind;
 use super::version::Version;
@@ -153,11 +153,9 @@ impl Scan {
                 }
                 self.tombstones += 1;
             }
-            let next = match self.direction {
-                Direction::Ascending => self.unread_partitions.next(),
-                Direction::Descending => self.unread_partitions.next_back(),
+            let Some(partition) = self.direction.next_of(&mut self.unread_partitions) else {
+                return Ok(false);
             };
-            let Some(partition) = next else { return Ok(false) };
             self.enter(partition)?;
         }
     }
@@ -167,11 +165,12 @@ impl Scan {
         self.clipped = version.clip(&self.range, place);
         let range = self.clipped.as_ref().unwrap_or(&self.range);
         let course = version.course(range, self.direction, Caching::Keep);
-        let (partition, stem) = (&version.partitions[place], range.stem().map(KeyHash::of));
+        let partition = &version.partitions[place];
+        let stem = range.stem().map(|stem| Probe::new(KeyHash::of(stem)));
         self.merged = Merged::default();
         let mut seeks = 0;
         for run in partition.runs.iter().filter(|run| run.overlaps(range)) {
-            if let Some(stem) = stem
+            if let Some(stem) = &stem
                 && run.consult_filter(course.cache, range.start(), stem)?.is_none()
             {
                 continue;

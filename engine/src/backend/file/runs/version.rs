@@ -10,7 +10,7 @@ use crossbeam::channel::Sender;
 
 use super::cache::{BlockCache, Caching};
 use super::cursor::Course;
-use super::filter::KeyHash;
+use super::filter::{KeyHash, Probe};
 use super::partition::{self, Partition};
 use super::run::{Lookup, Run};
 use super::scan::Scan;
@@ -66,9 +66,9 @@ impl Version {
 
     /// About what the newest entry of `key` takes, judged without reading it. `None` if no run has one.
     pub(crate) fn weigh(&self, key: &[u8]) -> Result<Option<u64>> {
-        let hash = KeyHash::of(key);
+        let probe = Probe::new(KeyHash::of(key));
         for run in &self.partition_of(key).runs {
-            if let Some([_, weight]) = run.locate(&self.cache, key, hash)? {
+            if let Some([_, weight]) = run.locate(&self.cache, key, &probe)? {
                 return Ok(Some(weight));
             }
         }
@@ -151,8 +151,12 @@ impl Base for Version {
         if let Some(value) = self.cache.entry(key, hash, self.age) {
             return Ok(Some(value));
         }
+        let probe = Probe::new(hash);
         for run in &self.partition_of(key).runs {
-            match run.get(&self.cache, key, hash, self.age).map_err(|error| self.explain(error))? {
+            match run
+                .get(&self.cache, key, &probe, self.age)
+                .map_err(|error| self.explain(error))?
+            {
                 Lookup::Found(value) => return Ok(Some(value)),
                 Lookup::Deleted => break,
                 Lookup::Unknown => {}

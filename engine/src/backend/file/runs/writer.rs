@@ -8,7 +8,7 @@ use super::output::Output;
 use super::run::Run;
 use super::stream::{Kind, StreamWriter};
 use crate::backend::file::piece::PAYLOAD_BYTES;
-use crate::{Family, ObjectId, Result, key};
+use crate::{Result, catalog, key};
 
 /// A block is made as large as will compress into about one piece, which is what a lookup must read anyway.
 const LARGEST_BLOCK_BYTES: usize = 4 * PAYLOAD_BYTES;
@@ -17,7 +17,6 @@ const SECTION_HASHES: usize = 2400;
 const SECTION_INDEX_BYTES: usize = 3600;
 /// The last key of each section stays in memory, so long keys must not make sections short.
 const LEAST_SECTION_BLOCKS: usize = 24;
-const CATALOG_ZONE: &[u8] = &[ObjectId::SYSTEM.0 as u8, Family::CATALOG.0];
 
 pub(super) struct RunWriter {
     stream: StreamWriter,
@@ -94,7 +93,7 @@ impl RunWriter {
             (None, None) => Slot::Tombstone,
         };
         self.entries.add(key, slot);
-        self.holds_catalog |= key::zone(key) == Some(CATALOG_ZONE);
+        self.holds_catalog |= catalog::holds(key);
         key.clone_into(&mut self.last_key);
         self.add_to_filter(key);
         // Alone in its block, a large value has its true weight in the index.

@@ -5,7 +5,8 @@
 //!
 //! | Form | For each key | Answers for |
 //! |---|---|---|
-//! | the key | about 130 bytes | keys and ranges |
+//! | the sorted keys of one of the last few commits | 48 bytes | keys and ranges |
+//! | the key in a map | about 130 bytes | keys and ranges |
 //! | one of the `fingerprints` | 8 bytes | keys |
 //! | the `spans` that hold it | nothing | keys and ranges, roughly |
 
@@ -22,7 +23,15 @@ use crate::backend::SharedKey;
 /// What remembering a key takes, beside the key itself.
 const ENTRY_OVERHEAD_BYTES: usize = 96;
 
+/// Most commits are forgotten before this many more have come, and so their keys never enter the map.
+const MOST_RECENT_COMMITS: usize = 16;
+/// Every key of a commit is sought in each of them, so fewer are kept if they are large.
+const MOST_RECENT_KEYS: usize = 16 << 10;
+
 pub(super) struct History {
+    /// Oldest first, and later than all in the map.
+    recent: VecDeque<(u64, Vec<SharedKey>)>,
+    recent_keys: usize,
     last_change: BTreeMap<SharedKey, u64>,
     in_commit_order: VecDeque<(u64, SharedKey)>,
     bytes: usize,
@@ -37,6 +46,8 @@ impl History {
     /// Half of `limit_bytes` goes to keys, and half to fingerprints.
     pub(super) fn new(limit_bytes: usize) -> Self {
         Self {
+            recent: VecDeque::new(),
+            recent_keys: 0,
             last_change: BTreeMap::new(),
             in_commit_order: VecDeque::new(),
             bytes: 0,
@@ -47,7 +58,15 @@ impl History {
         }
     }
 
-    pub(super) fn changed_since(&mut self, key: &[u8], snapshot: u64) -> bool {
+    fn recent_since(&self, snapshot: u64) -> impl Iterator<Item = &[SharedKey]> {
+        let later = self.recent.iter().rev().take_while(move |(sequence, _)| *sequence > snapshot);
+        later.map(|(_, keys)| &keys[..])
+    }
+
+    pub(super) fn changed_since(&mut self, key: &SharedKey, snapshot: u64) -> bool {
+        if self.recent_since(snapshot).any(|keys| keys.binary_search(key).is_ok()) {
+            return true;
+        }
         match self.last_change.get(key) {
             Some(&changed) => changed > snapshot,
             None => {
@@ -59,13 +78,41 @@ impl History {
     }
 
     pub(super) fn range_changed_since(&self, range: &KeyRange, snapshot: u64) -> bool {
-        self.last_change.range::<[u8], _>(range.bounds()).any(|(_, &changed)| changed > snapshot)
+        let enters = |keys: &[SharedKey]| {
+            let first = keys.partition_point(|key| **key < *range.start());
+            keys.get(first).is_some_and(|key| range.contains(key))
+        };
+        self.recent_since(snapshot).any(enters)
+            || self
+                .last_change
+                .range::<[u8], _>(range.bounds())
+                .any(|(_, &changed)| changed > snapshot)
             || snapshot < self.aged_through && self.spans.range_may_have_changed(range, snapshot)
     }
 
+    /// `keys` are in order.
+    pub(super) fn record<'a>(
+        &mut self,
+        sequence: u64,
+        keys: impl ExactSizeIterator<Item = &'a SharedKey>,
+    ) {
+        while (self.recent.len() == MOST_RECENT_COMMITS
+            || self.recent_keys + keys.len() > MOST_RECENT_KEYS)
+            && let Some((earlier, its_keys)) = self.recent.pop_front()
+        {
+            self.recent_keys -= its_keys.len();
+            self.add_to_map(earlier, its_keys.iter());
+        }
+        if keys.len() > MOST_RECENT_KEYS {
+            return self.add_to_map(sequence, keys);
+        }
+        self.recent_keys += keys.len();
+        self.recent.push_back((sequence, keys.cloned().collect()));
+    }
+
     /// Room is made first, since by the next commit a large one is as a rule forgotten altogether. Only one that
-    /// has far too many keys ages as it is recorded.
-    pub(super) fn record<'a>(&mut self, sequence: u64, keys: impl Iterator<Item = &'a SharedKey>) {
+    /// has far too many keys ages as it is added.
+    fn add_to_map<'a>(&mut self, sequence: u64, keys: impl Iterator<Item = &'a SharedKey>) {
         self.age_beyond(self.limit_bytes);
         for key in keys {
             self.bytes += key.len() + ENTRY_OVERHEAD_BYTES;
@@ -86,6 +133,9 @@ impl History {
     }
 
     pub(super) fn forget_through(&mut self, sequence: u64) {
+        while let Some((_, keys)) = self.recent.pop_front_if(|(oldest, _)| *oldest <= sequence) {
+            self.recent_keys -= keys.len();
+        }
         if self.in_commit_order.back().is_some_and(|&(newest, _)| newest <= sequence) {
             (self.last_change, self.in_commit_order, self.bytes) = Default::default();
         }
@@ -118,7 +168,8 @@ mod tests {
         let (mut history, mut exact) = (History::new(320_000), BTreeMap::new());
         let mut random = fastrand::Rng::with_seed(1);
         for sequence in 1..=600 {
-            let numbers = [(); 100].map(|()| random.u32(..200_000));
+            let mut numbers = [(); 100].map(|()| random.u32(..200_000));
+            numbers.sort_unstable();
             history.forget_through(sequence / 4);
             history.record(sequence, numbers.map(key).iter());
             exact.extend(numbers.map(|number| (number, sequence)));

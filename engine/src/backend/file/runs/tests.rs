@@ -229,7 +229,7 @@ fn long_keys_keep_little_of_a_run_in_memory() {
         begin_flush(&runs, &changes.collect()).unwrap().commit(None).unwrap();
         let version = runs.version();
         let run = version.runs().next().unwrap();
-        let kept_bytes = run.sections(&runs.cache).unwrap().bytes().len() as u64;
+        let kept_bytes = run.sections(&runs.cache).unwrap().list.bytes().len() as u64;
         assert!(kept_bytes < run.bytes() / 16, "{kept_bytes} of {}", run.bytes());
         assert!((0..2000).all(|number| version.get(&key(number)).unwrap().is_some()));
     }

@@ -200,6 +200,8 @@ pub struct TransactionOptions {
     pub(crate) at_confirmed_time: bool,
     /// Whether it is one statement on its own.
     pub(crate) is_statement: bool,
+    /// Whether it cannot commit a write, and so needs no guards.
+    pub(crate) only_reads: bool,
 }
 
 impl TransactionOptions {

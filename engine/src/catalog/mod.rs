@@ -16,6 +16,7 @@
 //! need [`Definition::TO_CHANGE`].
 
 mod cache;
+mod handle;
 mod ids;
 mod object;
 mod reclaim;
@@ -24,6 +25,7 @@ mod verify;
 use std::sync::Arc;
 
 use self::cache::{Cache, remembered};
+pub use self::handle::Handle;
 use self::ids::IdLease;
 pub(crate) use self::object::Outline;
 pub use self::object::{Definition, Object};

@@ -34,6 +34,23 @@ fn transactions_conflict_over_one_name_but_not_over_two() {
 }
 
 #[test]
+fn a_handle_finds_what_each_snapshot_sees_and_guards_it_for_a_writer() {
+    on_each_backend(options, |engine| {
+        let handle = catalog::Handle::<Book>::default();
+        let id_in = |tx: &Transaction| handle.get(tx, &["diary"]).unwrap().map(|book| book.id);
+        let first = write(&engine, notes::book);
+        let (old, writer) = (engine.scope().read().unwrap(), begin(&engine));
+        assert_eq!([&old, &old, &writer].map(id_in), [Some(first.id); 3]);
+        let second = write(&engine, |tx| catalog::truncate(tx, &first));
+        let new = engine.scope().read().unwrap();
+        assert_eq!([&new, &old, &new].map(id_in), [second.id, first.id, second.id].map(Some));
+        assert!(matches!(set(&writer, 1, 1).and(writer.commit()), Err(Error::Conflict)));
+        // It has kept no guards, so it must not commit.
+        assert!(matches!(set(&new, 1, 1).and(new.commit()), Err(Error::FrontEnd(_))));
+    });
+}
+
+#[test]
 fn a_rename_keeps_the_id_and_the_records() {
     on_each_backend(options, |engine| {
         let before = write(&engine, |tx| notes::put(tx, 1, &[], None).and(notes::book(tx)));

@@ -78,7 +78,7 @@ fn all_keys() -> KeyRange {
 }
 
 fn begin(engine: &Engine) -> Transaction {
-    engine.scope().read().unwrap()
+    engine.begin(Default::default()).unwrap()
 }
 
 fn write<T>(engine: &Engine, statement: impl FnMut(&Transaction) -> Result<T>) -> T {

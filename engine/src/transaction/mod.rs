@@ -16,6 +16,7 @@ mod prefetch;
 mod scope;
 
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -236,12 +237,16 @@ impl Transaction {
     /// Makes the commit fail if another transaction has written or locked `key` since the snapshot.
     /// Guards do not conflict with each other, nor matter to a transaction that writes nothing.
     pub fn guard(&self, key: &[u8]) {
-        self.0.state.lock().guard(key);
+        if self.may_write() {
+            self.0.state.lock().guard(key);
+        }
     }
 
     /// Guards every key in `range`, present or not.
     pub fn guard_range(&self, range: &KeyRange) {
-        self.0.state.lock().guarded_ranges.insert(range.clone());
+        if self.may_write() {
+            self.0.state.lock().guarded_ranges.insert(range.clone());
+        }
     }
 
     /// Has the named job run at `time` if this transaction commits.
@@ -294,6 +299,11 @@ impl Transaction {
         if state.buffer.is_empty() {
             drop(state);
             return self.0.snapshot.confirm();
+        }
+        if !self.may_write() {
+            return Err(Error::front_end(io::Error::other(
+                "`Scope::read` gives no transaction to write with",
+            )));
         }
         let mut changes = state.buffer.take_changes();
         let stores = |(_, change): &(_, Change)| change.outcome().flatten().is_some();
@@ -369,6 +379,10 @@ impl Transaction {
     pub(crate) fn catalog_version(&self) -> Result<Option<u64>> {
         let must_read = self.open_state()?.has_changed_catalog || trace::is_recording();
         Ok(self.0.snapshot.catalog_version().filter(|_| !must_read))
+    }
+
+    pub(crate) fn may_write(&self) -> bool {
+        !self.0.options.only_reads
     }
 
     pub(crate) fn is_serializable(&self) -> bool {

@@ -119,7 +119,8 @@ impl Scope {
     pub fn read(&self) -> Result<Transaction> {
         match &self.0 {
             Place::Standalone(engine, options, request) => {
-                Transaction::open(engine, *options, request.clone())
+                let options = TransactionOptions { only_reads: true, ..*options };
+                Transaction::open(engine, options, request.clone())
             }
             Place::Inside(transaction) => Ok(transaction.clone()),
         }

@@ -1,8 +1,10 @@
 //! The handle to a collection.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trefoil_mql::{CollectionRef, Doc, Query, Text, Value, doc};
+use trefoil_mql::{CollectionRef, Doc, Handle, Query, Text, Value, doc};
 use trefoil_session::Session;
 
 use super::{
@@ -16,11 +18,12 @@ use crate::{Durability, Error, ErrorKind, Result};
 pub struct Collection {
     session: Session,
     name: Text,
+    handle: Arc<Handle>,
 }
 
 impl Collection {
     pub(super) fn new(session: Session, name: &str) -> Self {
-        Self { session, name: name.into() }
+        Self { session, name: name.into(), handle: Arc::default() }
     }
 
     /// The same collection with another write concern. Inside a transaction the commit decides.
@@ -28,7 +31,7 @@ impl Collection {
     pub fn with_durability(&self, durability: Durability) -> Self {
         Self {
             session: self.session.within(self.session.scope().with_durability(durability)),
-            name: self.name.clone(),
+            ..self.clone()
         }
     }
 
@@ -189,9 +192,8 @@ impl Collection {
             )
         };
         let (database, collection) = self.name.split_once('.').ok_or_else(invalid)?;
-        Ok(self
-            .session
-            .collection(&self.name.slice_ref(database), self.name.slice_ref(collection))?)
+        let [database, collection] = [database, collection].map(|part| self.name.slice_ref(part));
+        Ok(self.session.collection(&database, collection)?.with_handle(&self.handle))
     }
 }
 

@@ -13,8 +13,8 @@ use super::log::Appended;
 use super::store::Store;
 use crate::backend::local::{Accepted, Journal};
 use crate::backend::{CommitLog, Step};
-use crate::{Clock, Error, Request, Result, Statistics};
 use crate::request::MemoryPool;
+use crate::{Clock, Error, Request, Result, Statistics};
 
 /// Half of the 100 ms that relaxed commits are promised, leaving the rest for the sync itself.
 const RELAXED_SYNC_DELAY: Duration = Duration::from_millis(50);

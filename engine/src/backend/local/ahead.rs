@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::layers::Pin;
+use super::layers::View;
 use super::{Accepted, Shared};
 use crate::backend::Entries;
 use crate::backend::layered::{self, Layer, Page, take_page};
@@ -21,17 +21,20 @@ use crate::{Direction, KeyRange, Result, catalog};
 pub(super) struct Ahead(Vec<Arc<Accepted>>);
 
 impl Ahead {
-    /// Pins what is published, and keeps those of `unfinished` that come after it.
-    pub(super) fn pin(shared: &Shared, mut unfinished: Vec<Arc<Accepted>>) -> (Pin, Self) {
-        let pin = shared.layers.pin();
-        unfinished.retain(|commit| commit.sequence > pin.sequence());
+    /// Takes a view of what is published, and keeps those of `unfinished` that come after it.
+    pub(super) fn with_view(
+        shared: &Shared,
+        mut unfinished: Vec<Arc<Accepted>>,
+    ) -> (Arc<View>, Self) {
+        let view = shared.layers.view();
+        unfinished.retain(|commit| commit.sequence > view.sequence());
         match unfinished.last() {
             // Without the failed commit that they rest on, these would show a state that never was.
             Some(last) if shared.check_foundations(&unfinished).is_err() => {
                 shared.layers.wait_until_published(last.sequence);
-                (shared.layers.pin(), Self::default())
+                (shared.layers.view(), Self::default())
             }
-            _ => (pin, Self(unfinished)),
+            _ => (view, Self(unfinished)),
         }
     }
 

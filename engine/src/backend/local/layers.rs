@@ -1,4 +1,4 @@
-//! The stack that readers see, and the snapshots pinned to it.
+//! The stack that readers see, and the views that snapshots have of it.
 //!
 //! ```text
 //!  active overlay    takes new commits
@@ -6,14 +6,15 @@
 //!  base              the sorted runs on disk
 //! ```
 //!
-//! A snapshot takes the sequence number and the stack under one lock. It keeps that stack alive, so a
-//! checkpoint can replace layers without asking any reader.
+//! A snapshot is a reference to the latest [`View`]: a sequence number and the stack as it was then. It keeps that stack
+//! alive, so a checkpoint can replace layers without asking any reader. A reader never registers or signs off. Whoever
+//! replaces a view notes it if it is still referred to, and so can tell which is the oldest in use.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::Accepted;
 use super::overlay::{Overlay, OverlayAt};
@@ -32,62 +33,58 @@ struct Stack {
     active: Arc<Overlay>,
     frozen: Option<Arc<Overlay>>,
     base: Option<Arc<dyn Base>>,
+}
+
+/// What one snapshot reads. It never changes.
+#[derive(Clone)]
+pub(super) struct View {
+    sequence: u64,
     /// The last commit that changed the catalog.
     catalog_version: u64,
-}
-
-struct State {
-    published: u64,
-    has_stopped: bool,
     stack: Arc<Stack>,
-    /// Sequence numbers in use, ascending, with how many snapshots use each.
-    pins: VecDeque<(u64, usize)>,
 }
 
-impl State {
-    fn oldest_snapshot(&self) -> u64 {
-        self.pins.front().map_or(self.published, |&(sequence, _)| sequence)
-    }
+/// Only those who replace the view or wait for that lock this.
+#[derive(Default)]
+struct Publishing {
+    has_stopped: bool,
+    /// Views that were in use when they were replaced, oldest first, with their sequence numbers.
+    replaced: VecDeque<(u64, Weak<View>)>,
 }
 
 pub(crate) struct Layers {
-    state: Mutex<State>,
+    /// Held only to copy or swap the pointer.
+    latest: RwLock<Arc<View>>,
+    publishing: Mutex<Publishing>,
     on_publish: Condvar,
 }
 
 impl Layers {
     pub(crate) fn new(published: u64, active: Overlay, base: Option<Arc<dyn Base>>) -> Self {
-        let stack = Arc::new(Stack {
-            active: Arc::new(active),
-            frozen: None,
-            base,
-            catalog_version: published,
-        });
-        Self {
-            state: Mutex::new(State {
-                published,
-                has_stopped: false,
-                stack,
-                pins: VecDeque::new(),
-            }),
-            on_publish: Condvar::new(),
-        }
+        let stack = Arc::new(Stack { active: Arc::new(active), frozen: None, base });
+        let view = View { sequence: published, catalog_version: published, stack };
+        let (publishing, on_publish) = Default::default();
+        Self { latest: RwLock::new(Arc::new(view)), publishing, on_publish }
+    }
+
+    pub(super) fn view(&self) -> Arc<View> {
+        Arc::clone(&self.latest.read())
     }
 
     pub(crate) fn published(&self) -> u64 {
-        self.state.lock().published
+        self.latest.read().sequence
     }
 
     pub(super) fn catalog_version(&self) -> u64 {
-        self.state.lock().stack.catalog_version
+        self.latest.read().catalog_version
     }
 
     pub(crate) fn active(&self) -> Arc<Overlay> {
-        Arc::clone(&self.state.lock().stack.active)
+        Arc::clone(&self.latest.read().stack.active)
     }
 
     pub(crate) fn active_bytes(&self) -> usize {
-        self.state.lock().stack.active.written_bytes()
+        self.latest.read().stack.active.written_bytes()
     }
 
     /// Puts `fresh` in front, and returns the overlay that it froze. Not for use during a checkpoint.
@@ -109,74 +106,70 @@ impl Layers {
     }
 
     fn restack(&self, change: impl FnOnce(&mut Stack)) {
-        let mut state = self.state.lock();
-        let mut stack = Stack::clone(&state.stack);
-        change(&mut stack);
-        let replaced = std::mem::replace(&mut state.stack, Arc::new(stack));
-        // Freeing an overlay takes a while, and readers must not wait for it.
-        drop(state);
-        drop(replaced);
+        self.replace_view(|view| change(Arc::make_mut(&mut view.stack)));
+    }
+
+    fn replace_view(&self, change: impl FnOnce(&mut View)) {
+        let mut publishing = self.publishing.lock();
+        let mut view = View::clone(&self.latest.read());
+        change(&mut view);
+        let old = std::mem::replace(&mut *self.latest.write(), Arc::new(view));
+        if Arc::strong_count(&old) > 1 {
+            let replaced = &mut publishing.replaced;
+            // Behind one long snapshot, those that have ended would pile up.
+            if replaced.len() == replaced.capacity() {
+                replaced.retain(|(_, view)| view.strong_count() > 0);
+                replaced.reserve(replaced.len());
+            }
+            replaced.push_back((old.sequence, Arc::downgrade(&old)));
+        }
+        // Freeing an overlay takes a while, and commits must not wait for it.
+        drop(publishing);
     }
 
     pub(super) fn oldest_snapshot(&self) -> u64 {
-        self.state.lock().oldest_snapshot()
+        let replaced = &mut self.publishing.lock().replaced;
+        while replaced.pop_front_if(|(_, view)| view.strong_count() == 0).is_some() {}
+        replaced.front().map_or_else(|| self.published(), |&(sequence, _)| sequence)
     }
 
     pub(super) fn open_snapshots(&self) -> usize {
-        self.state.lock().pins.iter().map(|(_, count)| count).sum()
+        let replaced = &self.publishing.lock().replaced;
+        let older: usize = replaced.iter().map(|(_, view)| view.strong_count()).sum();
+        older + Arc::strong_count(&self.latest.read()) - 1
     }
 
     /// Applies `group`, then shows everything through `sequence` to new snapshots.
     pub(super) fn publish(&self, group: &[Arc<Accepted>], sequence: u64) {
         let active = self.active();
         for commit in group {
-            active.apply_all(
-                commit.sequence,
-                commit.changes.iter().map(|(key, change)| (key, change)),
-            );
+            let changes = commit.changes.iter().map(|(key, change)| (key, change));
+            active.apply_all(commit.sequence, changes);
         }
         let changes_catalog = group.iter().any(|commit| catalog::is_changed_by(&commit.changes));
-        let mut state = self.state.lock();
-        if changes_catalog {
-            Arc::make_mut(&mut state.stack).catalog_version = sequence;
-        }
-        state.published = sequence;
-        let oldest_snapshot = state.oldest_snapshot();
-        drop(state);
+        self.replace_view(|view| {
+            view.sequence = sequence;
+            if changes_catalog {
+                view.catalog_version = sequence;
+            }
+        });
         self.on_publish.notify_all();
-        active.tidy(oldest_snapshot);
+        active.tidy(self.oldest_snapshot());
     }
 
     /// Ends every wait for a commit, now and later.
     pub(super) fn stop_publishing(&self) {
-        self.state.lock().has_stopped = true;
+        self.publishing.lock().has_stopped = true;
         self.on_publish.notify_all();
     }
 
     pub(crate) fn wait_until_published(&self, sequence: u64) {
-        let is_awaited = |state: &mut State| state.published < sequence && !state.has_stopped;
-        self.on_publish.wait_while(&mut self.state.lock(), is_awaited);
-    }
-
-    pub(super) fn pin(self: &Arc<Self>) -> Pin {
-        let mut state = self.state.lock();
-        let sequence = state.published;
-        match state.pins.back_mut() {
-            Some((newest, count)) if *newest == sequence => *count += 1,
-            _ => state.pins.push_back((sequence, 1)),
-        }
-        Pin { layers: Arc::clone(self), stack: Arc::clone(&state.stack), sequence }
+        let is_awaited = |it: &mut Publishing| self.published() < sequence && !it.has_stopped;
+        self.on_publish.wait_while(&mut self.publishing.lock(), is_awaited);
     }
 }
 
-/// Keeps what one snapshot reads from being dropped.
-pub(super) struct Pin {
-    layers: Arc<Layers>,
-    stack: Arc<Stack>,
-    sequence: u64,
-}
-
-impl Pin {
+impl View {
     pub(super) fn sequence(&self) -> u64 {
         self.sequence
     }
@@ -186,7 +179,7 @@ impl Pin {
     }
 
     pub(super) fn catalog_version(&self) -> u64 {
-        self.stack.catalog_version
+        self.catalog_version
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
@@ -211,17 +204,5 @@ impl Pin {
                 direction,
             )
         })
-    }
-}
-
-impl Drop for Pin {
-    fn drop(&mut self) {
-        let pins = &mut self.layers.state.lock().pins;
-        if let Ok(position) = pins.binary_search_by_key(&self.sequence, |&(sequence, _)| sequence) {
-            pins[position].1 -= 1;
-            if pins[position].1 == 0 {
-                pins.remove(position);
-            }
-        }
     }
 }

@@ -137,12 +137,13 @@ impl Local {
 impl Backend for Local {
     fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>> {
         let shared = &self.0;
-        let owner = Owner(shared.next_owner.fetch_add(1, Ordering::Relaxed));
+        let owner = OnceLock::new();
         // The commit that won may still be on its way to the disk, and a snapshot without it would lose again.
         let mut unfinished = Vec::new();
         if let Some(turn) = turn {
-            let mut referee = shared.referee.lock();
-            claims::wait_for_turn(&mut referee, owner, turn, deadline)?;
+            let (mut referee, owner) =
+                (shared.referee.lock(), owner.get_or_init(|| shared.new_owner()));
+            claims::wait_for_turn(&mut referee, *owner, turn, deadline)?;
             if turn.alone {
                 let last_sequence = referee.last_sequence;
                 drop(referee);
@@ -151,9 +152,9 @@ impl Backend for Local {
                 unfinished = shared.queue.unfinished();
             }
         }
-        let (pin, ahead) = Ahead::pin(shared, unfinished);
+        let (view, ahead) = Ahead::with_view(shared, unfinished);
         Ok(Box::new(LocalSnapshot {
-            pin,
+            view,
             ahead,
             shared: Arc::clone(shared),
             owner,
@@ -201,6 +202,10 @@ impl Backend for Local {
 }
 
 impl Shared {
+    fn new_owner(&self) -> Owner {
+        Owner(self.next_owner.fetch_add(1, Ordering::Relaxed))
+    }
+
     /// The leader's work. It must not unwind, since every later writer waits for its turn.
     fn complete(&self, group: &[Arc<Accepted>]) -> Result<()> {
         self.check_not_poisoned()?;

@@ -1,38 +1,43 @@
 //! One transaction's view of the layers, and the validation of its commit.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use bytes::Bytes;
 
 use super::ahead::Ahead;
 use super::gaps::{self, Begun, Gap};
-use super::layers::Pin;
+use super::layers::View;
 use super::{Accepted, Referee, Shared};
 use crate::backend::claims::{self, Owner};
 use crate::backend::{Change, Commit, Entries, SharedKey, Snapshot};
 use crate::{Direction, Durability, Error, KeyRange, Result, queue};
 
 pub(super) struct LocalSnapshot {
-    pub(super) pin: Pin,
+    pub(super) view: Arc<View>,
     pub(super) ahead: Ahead,
     pub(super) shared: Arc<Shared>,
-    pub(super) owner: Owner,
+    /// Drawn when it first writes, so that readers share no counter.
+    pub(super) owner: OnceLock<Owner>,
     pub(super) deadline: Option<Instant>,
     pub(super) holds_claims: AtomicBool,
 }
 
 impl LocalSnapshot {
+    fn owner(&self) -> Owner {
+        *self.owner.get_or_init(|| self.shared.new_owner())
+    }
+
     fn sequence(&self) -> u64 {
-        self.ahead.last_sequence().unwrap_or(self.pin.sequence())
+        self.ahead.last_sequence().unwrap_or(self.view.sequence())
     }
 
     fn scan_published(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        let (shared, snapshot) = (&self.shared, self.pin.sequence());
+        let (shared, snapshot) = (&self.shared, self.view.sequence());
         let beyond_gap = shared.gaps.skip(range, direction, snapshot);
         let range = beyond_gap.as_ref().unwrap_or(range);
-        let mut entries = self.pin.scan(range, direction)?;
+        let mut entries = self.view.scan(range, direction)?;
         let first_step = entries.advance();
         if let Ok(has_entry) = first_step
             && entries.deletions_passed() >= gaps::FEWEST_DELETIONS
@@ -48,7 +53,7 @@ impl LocalSnapshot {
 
     fn is_free_to_write(&self, referee: &mut Referee, key: &SharedKey) -> bool {
         !referee.history.changed_since(key, self.sequence())
-            && referee.claims.allows(self.owner, key)
+            && referee.claims.allows(self.owner(), key)
     }
 
     fn is_valid(&self, referee: &mut Referee, commit: &Commit) -> bool {
@@ -64,7 +69,7 @@ impl LocalSnapshot {
 
 impl Snapshot for LocalSnapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.ahead.get(key).map_or_else(|| self.pin.get(key), Ok)
+        self.ahead.get(key).map_or_else(|| self.view.get(key), Ok)
     }
 
     fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
@@ -72,7 +77,7 @@ impl Snapshot for LocalSnapshot {
     }
 
     fn catalog_version(&self) -> Option<u64> {
-        (!self.ahead.changes_catalog()).then(|| self.pin.catalog_version())
+        (!self.ahead.changes_catalog()).then(|| self.view.catalog_version())
     }
 
     fn claim(&self, key: &SharedKey) -> Result<()> {
@@ -83,7 +88,7 @@ impl Snapshot for LocalSnapshot {
             return Err(Error::Conflict);
         }
         self.holds_claims.store(true, Ordering::Relaxed);
-        referee.claims.take(self.owner, key, self.deadline);
+        referee.claims.take(self.owner(), key, self.deadline);
         Ok(())
     }
 
@@ -99,7 +104,7 @@ impl Snapshot for LocalSnapshot {
         let oldest_snapshot = shared.layers.oldest_snapshot();
 
         let mut referee = shared.referee.lock();
-        claims::wait_while_another_is_alone(&mut referee, self.owner, &commit, self.deadline)?;
+        claims::wait_while_another_is_alone(&mut referee, self.owner(), &commit, self.deadline)?;
         if referee.closed {
             return Err(Error::Closed);
         }
@@ -116,11 +121,11 @@ impl Snapshot for LocalSnapshot {
         shared.gaps.cut_short(&changes);
         // Joining under the referee's lock keeps the queue in sequence order.
         let synced = commit.durability == Durability::Synced;
-        let read_ahead_of = self.ahead.last_sequence().map(|_| self.pin.sequence());
+        let read_ahead_of = self.ahead.last_sequence().map(|_| self.view.sequence());
         let place = shared.queue.join(Accepted { sequence, changes, synced, read_ahead_of });
         // The history now protects the keys, so the next in line can wake while this commit is synced.
         if self.holds_claims.swap(false, Ordering::Relaxed) {
-            referee.claims.release(self.owner);
+            referee.claims.release(self.owner());
         }
         drop(referee);
 
@@ -135,12 +140,12 @@ impl Snapshot for LocalSnapshot {
         let Some(last_read) = self.ahead.last_sequence() else { return Ok(()) };
         self.release();
         self.shared.layers.wait_until_published(last_read);
-        self.shared.check_none_failed_after(self.pin.sequence())
+        self.shared.check_none_failed_after(self.view.sequence())
     }
 
     fn release(&self) {
         if self.holds_claims.swap(false, Ordering::Relaxed) {
-            self.shared.referee.lock().claims.release(self.owner);
+            self.shared.referee.lock().claims.release(self.owner());
         }
     }
 }

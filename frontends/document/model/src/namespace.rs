@@ -90,6 +90,16 @@ impl Namespace {
         Ok(catalog::get(tx, &self.parts())?)
     }
 
+    /// As [`Self::find`], through a handle that is used for this name alone.
+    pub fn find_through(
+        &self,
+        tx: &Transaction,
+        handle: &catalog::Handle<crate::collection::Definition>,
+    ) -> Result<Option<Arc<Collection>>> {
+        check_right(tx.caller(), Right::Read, &self.database)?;
+        Ok(handle.get(tx, &self.parts())?)
+    }
+
     /// The collection of this name. A view is an error.
     pub fn find_stored(&self, tx: &Transaction) -> Result<Option<Arc<Collection>>> {
         let found = self.find(tx)?;

@@ -62,7 +62,7 @@ use trefoil_document::{
 pub use trefoil_document::{
     Doc, Error, Options, Receipt, Result, Text, Value, bail, code, doc, ensure, error, value,
 };
-pub use typed::{CollectionRef, Query, collection_names};
+pub use typed::{CollectionRef, Handle, Query, collection_names};
 use update::Update;
 pub use write::{Action, Change, Outcome, Returning, WriteOptions};
 

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use trefoil_engine::Transaction;
+use trefoil_engine::catalog::Handle;
+use trefoil_wide::schema::Schema;
 use trefoil_wide::{Error, Result, Table, Type, catalog, invalid, require};
 
 use crate::expr::{Compiler, Expr};
@@ -55,7 +57,7 @@ pub(crate) struct Plan {
     pub shape: Arc<Shape>,
     pub work: Work,
     /// The definitions that it was planned against.
-    tables: Vec<Table>,
+    tables: Vec<(Table, Handle<Schema>)>,
 }
 
 pub(crate) enum Work {
@@ -148,11 +150,14 @@ impl Plan {
             }
             _ => {}
         }
-        Ok(Plan { shape: Arc::new(shape), work, tables: planner.tables })
+        let tables = planner.tables.into_iter().map(|table| (table, Handle::default())).collect();
+        Ok(Plan { shape: Arc::new(shape), work, tables })
     }
 
     pub(crate) fn is_current(&self, tx: &Transaction) -> Result<bool> {
-        self.tables.iter().try_fold(true, |all, table| Ok(all && table.is_current(tx)?))
+        self.tables
+            .iter()
+            .try_fold(true, |all, (table, handle)| Ok(all && table.is_current(tx, handle)?))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use trefoil_engine::catalog::{self, Definition, Object};
+use trefoil_engine::catalog::{self, Definition, Handle, Object};
 use trefoil_engine::rights::Right;
 use trefoil_engine::{ObjectId, Scope, Transaction, expiry, index};
 
@@ -48,9 +48,9 @@ impl Table {
     }
 
     /// Whether this is still the definition that `tx` sees. A writer that asks conflicts with any change to it.
-    pub fn is_current(&self, tx: &Transaction) -> Result<bool> {
-        Ok(table(tx, &self.keyspace, &self.name)?
-            .is_some_and(|current| Arc::ptr_eq(&current.0, &self.0)))
+    pub fn is_current(&self, tx: &Transaction, handle: &Handle<Schema>) -> Result<bool> {
+        let current = handle.get(tx, &[&self.keyspace, &self.name])?;
+        Ok(current.is_some_and(|current| Arc::ptr_eq(&current, &self.0)))
     }
 
     /// Replaces the definition. The elements of dropped columns are reclaimed in the background.

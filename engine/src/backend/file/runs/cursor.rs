@@ -18,7 +18,7 @@ pub(super) struct Course<'a> {
 }
 
 impl Course<'_> {
-    /// The entries of a block of data that lie in the range.
+    /// The entries of a block that lie in the range.
     fn entries_within(&self, block: &Block) -> Range<usize> {
         let (start, end) = (self.range.start(), self.range.end());
         // Most blocks of a long scan lie wholly inside, and a short scan ends close to where it begins.
@@ -28,12 +28,11 @@ impl Course<'_> {
         }
         first..block.position_from(first, end)
     }
+}
 
-    /// The entries of an index that may lead into the range. The first one past its end may begin inside it.
-    fn children_within(&self, index: &Block) -> Range<usize> {
-        let within = self.entries_within(index);
-        within.start..index.len().min(within.end + 1)
-    }
+/// The entries of an index that may lead into a range, given those `within` it. The first one past its end may begin inside.
+fn children(index: &Block, within: Range<usize>) -> Range<usize> {
+    within.start..index.len().min(within.end + 1)
 }
 
 pub(super) struct RunCursor {
@@ -41,6 +40,8 @@ pub(super) struct RunCursor {
     unread_sections: Range<usize>,
     index: Arc<Block>,
     unread_blocks: Range<usize>,
+    /// The blocks of the index that lie wholly in the range, and so need no search.
+    inner_blocks: Range<usize>,
     block: Arc<Block>,
     unread_entries: Range<usize>,
     current: usize,
@@ -50,13 +51,14 @@ impl RunCursor {
     /// A cursor on the run's first entry in the range, if it has one there.
     pub(super) fn open(run: &Arc<Run>, course: &Course<'_>) -> Result<Option<Self>> {
         let sections = &run.sections(course.cache)?.list;
-        let unread_sections = course.children_within(sections);
+        let unread_sections = children(sections, course.entries_within(sections));
         // Any block serves until the first is loaded, and this one costs no allocation.
         let mut cursor = Self {
             run: Arc::clone(run),
             unread_sections,
             index: Arc::clone(sections),
             unread_blocks: 0..0,
+            inner_blocks: 0..0,
             block: Arc::clone(sections),
             unread_entries: 0..0,
             current: 0,
@@ -93,7 +95,10 @@ impl RunCursor {
         loop {
             if let Some(block) = course.direction.next_of(&mut self.unread_blocks) {
                 self.block = load(self.index.numbers(block)?[0], Kind::Entries)?;
-                self.unread_entries = course.entries_within(&self.block);
+                self.unread_entries = match self.inner_blocks.contains(&block) {
+                    true => 0..self.block.len(),
+                    false => course.entries_within(&self.block),
+                };
                 return Ok(true);
             }
             let Some(section) = course.direction.next_of(&mut self.unread_sections) else {
@@ -101,7 +106,9 @@ impl RunCursor {
             };
             self.index =
                 load(self.run.sections(course.cache)?.list.numbers(section)?[0], Kind::Index)?;
-            self.unread_blocks = course.children_within(&self.index);
+            let last_keys_within = course.entries_within(&self.index);
+            self.inner_blocks = last_keys_within.start + 1..last_keys_within.end;
+            self.unread_blocks = children(&self.index, last_keys_within);
         }
     }
 }

@@ -10,6 +10,10 @@ const PROBES: u32 = 7;
 const LINE_BYTES: usize = 64;
 const LINE_WORDS: usize = LINE_BYTES / 8;
 
+pub(super) type Line = [u8; LINE_BYTES];
+pub(super) const PASSES_ALL: &Line = &[u8::MAX; LINE_BYTES];
+pub(super) const PASSES_NONE: &Line = &[0; LINE_BYTES];
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct KeyHash(pub(super) u64);
 
@@ -48,10 +52,19 @@ impl Probe {
 
     #[inline]
     pub(super) fn passes(&self, filter: &[u8]) -> bool {
-        let lines: &[[u8; LINE_BYTES]] = filter.as_chunks().0;
-        let Some(line) = lines.get(self.hash.line(lines.len())) else { return true };
+        self.passes_line(self.line_in(filter))
+    }
+
+    /// Finds the line that decides, without reading it.
+    #[inline]
+    pub(super) fn line_in<'a>(&self, filter: &'a [u8]) -> &'a Line {
+        let lines: &[Line] = filter.as_chunks().0;
+        lines.get(self.hash.line(lines.len())).unwrap_or(PASSES_ALL)
+    }
+
+    #[inline]
+    pub(super) fn passes_line(&self, line: &Line) -> bool {
         let words = line.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-        // With no branch on the bits, the processor goes on to the next run's filter while this line is being fetched.
         words.zip(self.mask).fold(0, |missing, (word, mask)| missing | mask & !word) == 0
     }
 }

@@ -12,8 +12,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::block::compare;
+use super::filter::{PASSES_NONE, Probe};
 use super::run::Run;
 use crate::backend::file::piece::StreamId;
+
+const FILTERS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Partition {
@@ -27,6 +30,21 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
+    /// The runs that pinned filters do not rule out for `key`, newest first.
+    ///
+    /// Each filter's line is a miss of the processor's cache. Found first and then read together, they all arrive at once.
+    #[inline]
+    pub(super) fn candidates(&self, key: &[u8], probe: &Probe) -> impl Iterator<Item = &Arc<Run>> {
+        self.runs.chunks(FILTERS_AT_ONCE).flat_map(|runs| {
+            let mut lines = [PASSES_NONE; FILTERS_AT_ONCE];
+            lines.iter_mut().zip(runs).for_each(|(line, run)| *line = run.line_for(key, probe));
+            let mut passes = [false; FILTERS_AT_ONCE];
+            let filled = passes.iter_mut().zip(&lines[..runs.len()]);
+            filled.for_each(|(passes, line)| *passes = probe.passes_line(line));
+            runs.iter().zip(passes).filter_map(|(run, passes)| passes.then_some(run))
+        })
+    }
+
     pub(super) fn bytes(&self) -> u64 {
         self.runs.iter().map(|run| run.bytes()).sum()
     }

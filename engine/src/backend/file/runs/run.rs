@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::block::{Block, Slot, compare};
 use super::cache::{BlockCache, Caching, Pinned};
-use super::filter::Probe;
+use super::filter::{Line, PASSES_ALL, PASSES_NONE, Probe};
 use super::stream::{Kind, malformed};
 use crate::backend::file::pages::layout::PAGE_BYTES;
 use crate::backend::file::piece::StreamId;
@@ -51,6 +51,14 @@ pub(super) struct Sections {
     filters: Box<[OnceLock<Pinned>]>,
 }
 
+impl Sections {
+    /// The one that would hold `key`, unless it lies past them all.
+    #[inline]
+    fn place_of(&self, key: &[u8]) -> usize {
+        if self.filters.len() == 1 { 0 } else { self.list.position(key) }
+    }
+}
+
 impl Run {
     pub(super) fn bytes(&self) -> u64 {
         u64::from(self.pieces) * PAGE_BYTES as u64
@@ -71,6 +79,21 @@ impl Run {
         Ok(self.loaded.get_or_init(|| Sections { list, filters }))
     }
 
+    fn spans(&self, key: &[u8]) -> bool {
+        compare(&self.first_key, key).is_le() && compare(key, &self.last_key).is_le()
+    }
+
+    /// The line of a filter that says whether it may hold `key`, as far as that is known without the cache.
+    #[inline]
+    pub(super) fn line_for(&self, key: &[u8], probe: &Probe) -> &Line {
+        // Keys that rise with time leave each run its own range.
+        if !self.spans(key) {
+            return PASSES_NONE;
+        }
+        let pinned = self.loaded.get().and_then(|it| it.filters.get(it.place_of(key))?.get());
+        pinned.map_or(PASSES_ALL, |filter| probe.line_in(filter))
+    }
+
     /// The position of the index of the section where `key` would be, unless its filter rules `probe` out.
     #[inline]
     pub(super) fn consult_filter(
@@ -79,9 +102,8 @@ impl Run {
         key: &[u8],
         probe: &Probe,
     ) -> Result<Option<u64>> {
-        let Sections { list, filters } = self.sections(cache)?;
-        // Most runs are young and have one section. Its filter as a rule spares the comparison of keys.
-        let section = if filters.len() == 1 { 0 } else { list.position(key) };
+        let sections @ Sections { list, filters } = self.sections(cache)?;
+        let section = sections.place_of(key);
         let passes = match filters.get(section).map(OnceLock::get) {
             None => false,
             Some(Some(pinned)) => probe.passes(pinned),
@@ -112,10 +134,6 @@ impl Run {
         key: &[u8],
         probe: &Probe,
     ) -> Result<Option<[u64; 2]>> {
-        // Keys that rise with time leave each run its own range, and then no filter need be read.
-        if compare(key, &self.first_key).is_lt() || compare(&self.last_key, key).is_lt() {
-            return Ok(None);
-        }
         let Some(position) = self.consult_filter(cache, key, probe)? else { return Ok(None) };
         let index = cache.get(self.id, position, Kind::Index, Caching::Keep)?;
         match index.position(key) {

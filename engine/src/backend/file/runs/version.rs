@@ -67,7 +67,7 @@ impl Version {
     /// About what the newest entry of `key` takes, judged without reading it. `None` if no run has one.
     pub(crate) fn weigh(&self, key: &[u8]) -> Result<Option<u64>> {
         let probe = Probe::new(KeyHash::of(key));
-        for run in &self.partition_of(key).runs {
+        for run in self.partition_of(key).candidates(key, &probe) {
             if let Some([_, weight]) = run.locate(&self.cache, key, &probe)? {
                 return Ok(Some(weight));
             }
@@ -152,7 +152,7 @@ impl Base for Version {
             return Ok(Some(value));
         }
         let probe = Probe::new(hash);
-        for run in &self.partition_of(key).runs {
+        for run in self.partition_of(key).candidates(key, &probe) {
             match run
                 .get(&self.cache, key, &probe, self.age)
                 .map_err(|error| self.explain(error))?

@@ -149,7 +149,7 @@ impl<'a> Call<'a> {
 
     fn on(&self, namespace: Namespace) -> CollectionRef<'a> {
         let (context, trace) = (Some(self.context.clone()), self.trace.clone());
-        CollectionRef { scope: self.request.scope, namespace, context, trace }
+        CollectionRef { scope: self.request.scope, namespace, context, handle: None, trace }
     }
 
     fn cursor(&self, collection: &str, rows: Rows) -> Cursor {

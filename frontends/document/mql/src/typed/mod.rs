@@ -20,12 +20,16 @@ use crate::{Context, Doc, Result, Text, index_spec};
 /// MongoDB's name for the source of a pipeline that names no collection. None can be made with it.
 pub(crate) const NO_COLLECTION: &str = "$cmd.aggregate";
 
+/// Spares a program that reads one collection again and again the lookups of its name.
+pub type Handle = catalog::Handle<collection::Definition>;
+
 /// A collection or view by its name, which need not exist.
 pub struct CollectionRef<'a> {
     pub(crate) scope: &'a Scope,
     pub(crate) namespace: Namespace,
     /// Absent until there is more to it than the scope gives, so that a point read makes none.
     pub(crate) context: Option<Context>,
+    pub(crate) handle: Option<&'a Handle>,
     /// Present under `explain`.
     pub(crate) trace: Option<Arc<Trace>>,
 }
@@ -34,7 +38,13 @@ impl<'a> CollectionRef<'a> {
     /// Fails if no collection can have this name.
     pub fn new(scope: &'a Scope, database: &Text, collection: impl Into<Text>) -> Result<Self> {
         let namespace = Namespace::new(database, collection)?;
-        Ok(Self { scope, namespace, context: None, trace: None })
+        Ok(Self { scope, namespace, context: None, handle: None, trace: None })
+    }
+
+    /// Lets its reads find the collection through `handle`, which must be used for no other.
+    #[must_use]
+    pub fn with_handle(self, handle: &'a Handle) -> Self {
+        Self { handle: Some(handle), ..self }
     }
 
     /// Limits the time of its calls, that of reading their results included.

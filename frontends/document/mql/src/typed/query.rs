@@ -73,7 +73,10 @@ impl CollectionRef<'_> {
         if let Some(context) = &self.context {
             tx = tx.with_request(context.request.clone());
         }
-        let collection = self.namespace.find(&tx)?;
+        let collection = match self.handle {
+            Some(handle) => self.namespace.find_through(&tx, handle)?,
+            None => self.namespace.find(&tx)?,
+        };
         let mut reader = Reader::new(tx, &self.namespace.database);
         reader.trace = self.trace.clone();
         Ok(Opened { reader, collection })

@@ -47,6 +47,8 @@ pub(crate) struct Query {
     outputs: Vec<Expr>,
     /// Whether the outputs are all the columns, in order.
     selects_all: bool,
+    /// Their positions, if they are columns and none comes twice. Their values are then moved, and not copied.
+    picked: Option<Vec<usize>>,
     /// Its table, if it reads just one row, by its key.
     pub point: Option<Table>,
     aggregates: Vec<(Aggregate, Expr)>,
@@ -83,6 +85,10 @@ impl Query {
         let schema = self.source.schema();
         let values = match row {
             Some(row) if self.selects_all => row.into_values(schema),
+            Some(row) if self.picked.is_some() => {
+                let mut all = row.into_values(schema);
+                self.picked.iter().flatten().map(|&position| all[position].take()).collect()
+            }
             row => {
                 let env = Env { run, row: row.as_ref().map(|row| (schema, row)), aggregates };
                 self.outputs.iter().map(|output| output.eval(&env)).collect::<Result<_>>()?
@@ -182,6 +188,7 @@ impl Query {
         };
         let query = Query {
             selects_all: select.selectors.is_empty(),
+            picked: picked_columns(&outputs, schema),
             point: None,
             per_partition_limit: limit(&select.per_partition_limit, "[per_partition_limit]")?,
             limit: limit(&select.limit, "[limit]")?,
@@ -224,6 +231,17 @@ fn outputs(compiler: &mut Compiler, select: &Select) -> Result<(Vec<Expr>, Vec<S
         Ok((expr, Spec::new(schema, &name, ty)))
     };
     select.selectors.iter().map(output).collect()
+}
+
+/// Only if they are most of the table's, since the value of every column is made.
+fn picked_columns(outputs: &[Expr], schema: &Schema) -> Option<Vec<usize>> {
+    let mut is_taken = vec![false; schema.columns.len()];
+    let position = |output: &Expr| match *output {
+        Expr::Column(at) if !std::mem::replace(&mut is_taken[at], true) => Some(at),
+        _ => None,
+    };
+    let picked = outputs.iter().map(position).collect::<Option<Vec<_>>>()?;
+    (2 * picked.len() > schema.columns.len()).then_some(picked)
 }
 
 /// Checks that `position` is the next key column from `next` on, passing over those pinned to one value.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::names::Names;
 use crate::time::{MAX_TIME, MIN_TIME};
 use crate::{Error, FieldType, FieldValue, Point, Precision, Result, SeriesKey};
 
@@ -35,7 +36,7 @@ pub(crate) struct Row {
 /// Points to be written together, in order: of two values for one field and time, the later wins.
 #[derive(Debug, Clone, Default)]
 pub struct Batch {
-    pub(crate) series: Vec<SeriesKey>,
+    pub(crate) series: Names,
     pub(crate) shapes: Vec<Shape>,
     pub(crate) rows: Vec<Row>,
     /// The bits of each number or boolean; for a string, its place in `strings`.
@@ -43,7 +44,6 @@ pub struct Batch {
     pub(crate) strings: Vec<Arc<str>>,
     /// What the time of the write is rounded down to.
     pub(crate) precision: Precision,
-    series_numbers: HashMap<SeriesKey, usize>,
     shape_numbers: HashMap<Shape, usize>,
 }
 
@@ -90,7 +90,7 @@ impl Batch {
         let fields = point.fields.iter().map(|(name, value)| (name.clone(), value.field_type()));
         let shape = Shape { measurement: point.measurement.clone(), fields: fields.collect() };
         let row = Row {
-            series: self.number_series(key),
+            series: self.series.number(key.as_str()),
             shape: self.number_shape(shape),
             time: point.time.unwrap_or(NOW),
             first_cell: self.cells.len(),
@@ -120,17 +120,6 @@ impl Batch {
     pub(crate) fn string_cell(&mut self, text: Arc<str>) -> u64 {
         self.strings.push(text);
         self.strings.len() as u64 - 1
-    }
-
-    pub(crate) fn reserve_series(&mut self, count: usize) {
-        self.series_numbers.reserve(count);
-    }
-
-    pub(crate) fn number_series(&mut self, key: SeriesKey) -> usize {
-        *self.series_numbers.entry(key).or_insert_with_key(|key| {
-            self.series.push(key.clone());
-            self.series.len() - 1
-        })
     }
 
     pub(crate) fn number_shape(&mut self, shape: Shape) -> usize {

@@ -148,8 +148,10 @@ impl Block {
     }
 
     pub(crate) fn clip(&mut self, range: TimeRange) {
-        self.remove(TimeRange::new(range.stop, i64::MAX));
-        self.remove(TimeRange::new(i64::MIN, range.start));
+        if self.extent().is_some_and(|extent| !range.covers(extent)) {
+            self.remove(TimeRange::new(range.stop, i64::MAX));
+            self.remove(TimeRange::new(i64::MIN, range.start));
+        }
     }
 
     /// Adds the points of `newer`, a block of the same type. They win where times are equal.

@@ -78,6 +78,19 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(crate) fn unsigned(&mut self) -> Result<u64, Damaged> {
+        let (number, rest) = match *self.0 {
+            [only @ ..0x80, ref rest @ ..] => (only.into(), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
+            }
+            _ => return self.long_unsigned(),
+        };
+        self.0 = rest;
+        Ok(number)
+    }
+
+    #[inline(never)]
+    fn long_unsigned(&mut self) -> Result<u64, Damaged> {
         let mut number = 0;
         let mut shift = 0;
         while shift < 64 {

@@ -128,9 +128,13 @@ impl Keys {
 
     /// What the keys of a column's chunks in one partition begin with.
     pub(crate) fn chunks(self, partition: TimeRange, series: u64, column: u64) -> Key {
+        self.chunks_of(partition).with(series).with(column)
+    }
+
+    /// What the keys of all chunks in one partition begin with.
+    pub(crate) fn chunks_of(self, partition: TimeRange) -> Key {
         // Partitions start on whole hours, except the one cut short by the beginning of time.
-        let hour = partition.start.div_euclid(crate::time::HOUR);
-        Key::new(self.0, Family::CHUNK).with(hour).with(series).with(column)
+        Key::new(self.0, Family::CHUNK).with(partition.start.div_euclid(crate::time::HOUR))
     }
 }
 

@@ -47,6 +47,7 @@ mod front_end;
 mod held;
 mod layout;
 mod line_protocol;
+mod names;
 pub mod parallel;
 mod pattern;
 mod point;

@@ -1,12 +1,11 @@
 //! What names a series: a measurement and its tags.
 
-use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
 const SEPARATOR: char = '\0';
 /// InfluxDB's limit on a measurement with its tags.
-const MAX_BYTES: usize = 65_535;
+pub(crate) const MAX_KEY_BYTES: usize = 65_535;
 const RESERVED_TAGS: [&str; 3] = ["time", "_measurement", "_field"];
 
 /// A measurement and its tags, sorted by key. Cheap to clone.
@@ -43,8 +42,8 @@ impl SeriesKey {
                 text.push_str(part);
             }
         }
-        if text.len() > MAX_BYTES {
-            return Err(format!("max key length exceeded: {} > {MAX_BYTES}", text.len()));
+        if text.len() > MAX_KEY_BYTES {
+            return Err(format!("max key length exceeded: {} > {MAX_KEY_BYTES}", text.len()));
         }
         if memchr::memchr_iter(0, text.as_bytes()).count() != 2 * tags.len() {
             return Err("a measurement or tag contains a NUL character".into());
@@ -52,11 +51,11 @@ impl SeriesKey {
         Ok(Self(text.into()))
     }
 
-    /// The quick way for `measurement,key=value,…` with no escapes and its tags in order. `None` for any other text,
+    /// The quick way to the key of `measurement,key=value,…` with no escapes and its tags in order. `None` for any other text,
     /// valid or not.
-    pub(crate) fn from_plain(raw: &[u8], scratch: &mut Vec<u8>) -> Option<Self> {
+    pub(crate) fn plain_text<'a>(raw: &[u8], scratch: &'a mut Vec<u8>) -> Option<&'a str> {
         scratch.clear();
-        scratch.extend_from_slice(Some(raw).filter(|raw| raw.len() <= MAX_BYTES)?);
+        scratch.extend_from_slice(Some(raw).filter(|raw| raw.len() <= MAX_KEY_BYTES)?);
         let (mut start, mut in_key, mut previous) = (0, false, &raw[..0]);
         for (place, &byte) in raw.iter().enumerate() {
             if !matches!(byte, b',' | b'=' | b'\\' | 0) {
@@ -74,8 +73,7 @@ impl SeriesKey {
             }
             (scratch[place], start, in_key) = (SEPARATOR as u8, place + 1, !in_key);
         }
-        let text = str::from_utf8(scratch).ok().filter(|_| !in_key && start < raw.len())?;
-        Some(Self(text.into()))
+        str::from_utf8(scratch).ok().filter(|_| !in_key && start < raw.len())
     }
 
     pub(crate) fn from_stored(text: &str) -> Self {
@@ -106,19 +104,13 @@ pub(crate) fn measurement_of(key: &str) -> &str {
     &key[..key.bytes().position(|byte| byte == SEPARATOR as u8).unwrap_or(key.len())]
 }
 
-fn tags_of(key: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(crate) fn tags_of(key: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut parts = key.split(SEPARATOR).skip(1);
     std::iter::from_fn(move || Some((parts.next()?, parts.next()?)))
 }
 
 pub(crate) fn tag_of<'a>(key: &'a str, wanted: &str) -> Option<&'a str> {
     tags_of(key).find(|(name, _)| *name == wanted).map(|(_, value)| value)
-}
-
-impl Borrow<str> for SeriesKey {
-    fn borrow(&self) -> &str {
-        &self.0
-    }
 }
 
 /// As in line protocol: `cpu,host=a`.

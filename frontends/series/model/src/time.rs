@@ -44,7 +44,9 @@ impl TimeRange {
     /// The window around `time`, among windows `width` long of which one starts at `offset`.
     pub fn window(time: i64, width: i64, offset: i64) -> Self {
         let width = width.max(1);
-        let into = (time.rem_euclid(width) - offset.rem_euclid(width)).rem_euclid(width);
+        let phase = if (0..width).contains(&offset) { offset } else { offset.rem_euclid(width) };
+        let into = time.rem_euclid(width) - phase;
+        let into = if into < 0 { into + width } else { into };
         Self { start: time.saturating_sub(into), stop: time.saturating_add(width - into) }
     }
 

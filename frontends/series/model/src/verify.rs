@@ -9,7 +9,7 @@ use crate::layout::{self, FieldRecord, Keys, SeriesRecord};
 use crate::read::Chunks;
 use crate::recent::{Page, Stack, Stacks, Tally};
 use crate::staged::Staged;
-use crate::{Block, Bucket, Error, Id, Predicate, Result, Snapshot, TimeRange, delete, upkeep};
+use crate::{Block, Bucket, Error, Id, Result, Snapshot, TimeRange, delete, upkeep};
 
 pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
     let tx = checker.transaction().clone();
@@ -18,7 +18,7 @@ pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
         return Ok(snapshot.dependents().map_or(Ok(()), |it| it.verify(&tx, id))?);
     };
     let keys = bucket.keys();
-    each(checker, &queue::range(id), |_, _, entry| verify_staged(keys, entry))?;
+    each(checker, &queue::range(id), |_, _, entry| verify_staged(entry))?;
     each(checker, &KeyRange::prefix(&keys.fields()), |checker, key, stored| {
         let FieldRecord { measurement, field, .. } = FieldRecord::decode(stored)?;
         if *keys.field(measurement, field) != *key {
@@ -43,11 +43,11 @@ fn each(
     })?)
 }
 
-fn verify_staged(keys: Keys, entry: &[u8]) -> Result<()> {
+fn verify_staged(entry: &[u8]) -> Result<()> {
     let mut staged = Staged::default();
     staged.push(entry)?;
-    let series = staged.select(keys, TimeRange::ALL, &Predicate::ALL);
-    series.values().try_for_each(|series| staged.columns(series, |_| true).map(drop))
+    let read = |series| staged.columns(series, TimeRange::ALL, |_| true).map(drop);
+    staged.all().into_iter().try_for_each(read)
 }
 
 fn verify_partitions(checker: &mut Checker, bucket: &Bucket) -> Result<Vec<TimeRange>> {

@@ -84,13 +84,13 @@ impl Call {
         }
     }
 
-    /// Whether it reads the series of a group one after another, and so need not hold them all.
-    pub(super) fn reads_series_in_turn(&self) -> bool {
+    /// The aggregate that it reads its field through, if that is a [`Call::Fold`]. It then reads the series of a group
+    /// one after another, and need not hold them all.
+    pub(super) fn folds_with(&self) -> Option<Aggregate> {
         match self {
-            Self::Transform(_, input) | Self::HoltWinters { input, .. } => {
-                input.reads_series_in_turn()
-            }
-            other => matches!(other, Self::Fold(..)),
+            Self::Transform(_, input) | Self::HoltWinters { input, .. } => input.folds_with(),
+            Self::Fold(aggregate, _) => Some(*aggregate),
+            _ => None,
         }
     }
 

@@ -19,6 +19,7 @@ mod forecast;
 mod group;
 mod indicators;
 mod into;
+mod partials;
 mod plan;
 mod reading;
 mod reduce;
@@ -33,7 +34,6 @@ use trefoil_series::parallel::{self, Ahead};
 use trefoil_series::time::{SECOND, offset_at};
 use trefoil_series::{FieldValue, TimeRange};
 
-use self::calls::Call;
 use self::group::Group;
 pub(crate) use self::into::write_into;
 pub(crate) use self::plan::Plan;
@@ -73,7 +73,7 @@ impl Plan {
         mut visit: impl FnMut(&Group, Option<Vec<Row>>) -> Result<()>,
     ) -> Result<()> {
         let groups = self.groups(request)?;
-        if self.calls.is_empty() || !self.calls.iter().all(Call::reads_series_in_turn) {
+        if !self.reads_series_in_turn() {
             return groups.iter().try_for_each(|group| visit(group, None));
         }
         let compute = |group: &&Group, ahead: &mut Ahead| {

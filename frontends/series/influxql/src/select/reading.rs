@@ -4,14 +4,18 @@ use trefoil_engine::Request;
 use trefoil_series::{FieldType, TimeRange};
 
 use super::calls::{Call, Reduction};
-use super::group::{Group, Member};
+use super::group::Group;
 use super::plan::Plan;
-use super::rows::{self, Row, Rows};
+use super::rows::{self, Row, Rows, has_value};
 use super::schema::Variable;
 use super::{fill, fold, forecast, reduce, transform};
-use crate::Result;
 
 impl Plan {
+    /// The window that holds `time`. Without `GROUP BY time` there is one.
+    pub(super) fn window(&self, time: i64) -> TimeRange {
+        self.windows.as_ref().map_or(TimeRange::ALL, |windows| windows.around(time))
+    }
+
     /// The group's rows in `range`, with a value for each column.
     pub(super) fn rows<'a>(
         &'a self,
@@ -19,7 +23,6 @@ impl Plan {
         range: TimeRange,
         request: &'a Request,
     ) -> Rows<'a> {
-        let reading = Reading { plan: self, group, request };
         let slots: Rows = if self.calls.is_empty() {
             let members = group
                 .members
@@ -27,10 +30,10 @@ impl Plan {
                 .map(|member| member.rows(self, &self.variables, range, request));
             Box::new(self.row_page.of(rows::merge(members.collect(), self.descending)))
         } else {
-            let streams = self
-                .calls
-                .iter()
-                .map(|call| Box::new(self.row_page.of(reading.call(call, range))) as Rows);
+            let streams = self.calls.iter().enumerate().map(|(slot, call)| {
+                let reading = Reading { plan: self, group, slot, request };
+                Box::new(self.row_page.of(reading.call(call, range))) as Rows
+            });
             rows::join(streams.collect(), 1 + self.variables.len(), self.descending)
         };
         Box::new(fill::gaps_in_rows(slots, self).map(move |row| {
@@ -44,34 +47,23 @@ impl Plan {
     }
 }
 
-/// One group being read by one plan.
+/// One group being read for one call of a plan.
 #[derive(Clone, Copy)]
 pub(super) struct Reading<'a> {
     pub(super) plan: &'a Plan,
     pub(super) group: &'a Group<'a>,
+    /// The call's place in the plan.
+    pub(super) slot: usize,
     pub(super) request: &'a Request,
 }
 
 impl<'a> Reading<'a> {
-    /// The window that holds `time`. Without `GROUP BY time` there is one.
-    pub(super) fn window(self, time: i64) -> TimeRange {
-        self.plan.windows.as_ref().map_or(TimeRange::ALL, |windows| windows.around(time))
-    }
-
-    /// One member's points of `field`, with the variables that are selected beside it.
-    pub(super) fn member_points(
-        self,
-        member: &'a Member,
-        field: &Variable,
-        range: TimeRange,
-    ) -> Rows<'a> {
-        let wanted: Vec<_> = std::iter::once(field).chain(&self.plan.variables).cloned().collect();
-        Box::new(member.rows(self.plan, &wanted, range, self.request).filter(has_value))
-    }
-
     fn points(self, field: &Variable, range: TimeRange) -> Rows<'a> {
-        let members =
-            self.group.members.iter().map(|member| self.member_points(member, field, range));
+        let members = self
+            .group
+            .members
+            .iter()
+            .map(|member| member.points(self.plan, field, range, self.request));
         rows::merge(members.collect(), self.plan.descending)
     }
 
@@ -135,8 +127,4 @@ impl<'a> Reading<'a> {
         };
         Box::new(rows.map(move |row| row.map(|row| Row { time: start(row.time), ..row })))
     }
-}
-
-fn has_value(row: &Result<Row>) -> bool {
-    row.as_ref().map_or(true, |row| row.value().is_some())
 }

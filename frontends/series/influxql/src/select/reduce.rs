@@ -27,7 +27,7 @@ pub(super) fn each_window<'a>(
     rows::from_fn(move || {
         while results.len() == 0 {
             let Some(first) = points.next().transpose()? else { return Ok(None) };
-            let (time, window) = (first.time, reading.window(first.time));
+            let (time, window) = (first.time, reading.plan.window(first.time));
             let others = std::iter::from_fn(|| {
                 points.next_if(|row| row.as_ref().map_or(true, |row| window.contains(row.time)))
             });

@@ -30,16 +30,21 @@ impl Row {
     }
 
     pub(super) fn size_bytes(&self) -> usize {
-        let text = self
-            .values
-            .iter()
-            .map(|value| if let Some(FieldValue::String(text)) = value { text.len() } else { 0 });
-        2 * size_of::<Self>() + self.values.len() * size_of::<Value>() + text.sum::<usize>()
+        2 * size_of::<Self>() + self.values.iter().map(value_bytes).sum::<usize>()
     }
+}
+
+pub(super) fn value_bytes(value: &Value) -> usize {
+    size_of::<Value>() + if let Some(FieldValue::String(text)) = value { text.len() } else { 0 }
 }
 
 /// A reader stops at the first error.
 pub(super) type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
+
+/// An error passes too.
+pub(super) fn has_value(row: &Result<Row>) -> bool {
+    row.as_ref().map_or(true, |row| row.value().is_some())
+}
 
 pub(super) fn from_fn<'a>(mut next: impl FnMut() -> Result<Option<Row>> + 'a) -> Rows<'a> {
     Box::new(std::iter::from_fn(move || next().transpose()))

@@ -113,7 +113,7 @@ fn between_times(skip_falls: bool, change: impl Fn(&Row, &Row) -> Value + 'stati
 /// The area under the line through the points, for each window. The line is cut at a window's edge.
 pub(super) fn integral<'a>(reading: Reading<'a>, unit: i64, mut points: Rows<'a>) -> Rows<'a> {
     // The edges of the window around a time, in the order of reading.
-    let edges = move |time| match (&reading.plan.windows, reading.window(time)) {
+    let edges = move |time| match (&reading.plan.windows, reading.plan.window(time)) {
         (None, _) => (0, None),
         (_, window) if reading.plan.descending => (window.stop, Some(window.start)),
         (_, window) => (window.start, Some(window.stop)),

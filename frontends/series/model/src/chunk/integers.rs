@@ -71,7 +71,14 @@ pub(crate) fn read<T>(
     let (tag, base) = (reader.byte()?, reader.signed()?);
     let above = |offset: u64| convert(base.wrapping_add_unsigned(offset));
     match tag {
-        PCO_16 => out.extend(from_pco::<u16>(reader, count)?.iter().map(|&it| above(it.into()))),
+        PCO_16 => {
+            let offsets = from_pco::<u16>(reader, count)?.into_iter();
+            match i32::try_from(base).ok().filter(|base| *base <= i32::MAX - i32::from(u16::MAX)) {
+                // Any processor turns several 32-bit integers into floats at once.
+                Some(base) => out.extend(offsets.map(|it| convert((base + i32::from(it)).into()))),
+                None => out.extend(offsets.map(|it| above(it.into()))),
+            }
+        }
         PCO_32 => out.extend(from_pco::<u32>(reader, count)?.iter().map(|&it| above(it.into()))),
         PCO_64 => out.extend(from_pco::<u64>(reader, count)?.into_iter().map(above)),
         PACKED if count == 1 => out.push(convert(base)),
@@ -114,20 +121,21 @@ pub(super) fn unpack<'a>(
     width: u32,
 ) -> Result<impl Iterator<Item = u64> + use<'a>, Damaged> {
     let mask = u64::MAX.unbounded_shr(u64::BITS.checked_sub(width).ok_or(UNKNOWN)?);
-    let mut words = reader.take((count * width as usize).div_ceil(8))?.chunks(8);
-    let (mut pending, mut bits) = (0_u128, 0);
-    Ok((0..count).map(move |_| {
-        if bits < width {
-            let bytes = words.next().unwrap_or_default();
-            let mut word = [0; 8];
-            word[..bytes.len()].copy_from_slice(bytes);
-            pending |= u128::from(u64::from_le_bytes(word)) << bits;
-            bits += u64::BITS;
+    // What follows the numbers is masked away, and spares most loads from being padded.
+    let bytes = reader.0;
+    reader.take((count * width as usize).div_ceil(8))?;
+    Ok((0..count).map(move |place| {
+        let bit = place * width as usize;
+        let (rest, shift) = (&bytes[bit / 8..], bit % 8);
+        mask & match rest.first_chunk() {
+            Some(word) if width <= u64::BITS - 7 => u64::from_le_bytes(*word) >> shift,
+            _ => (padded(rest) >> shift) as u64,
         }
-        let offset = pending as u64 & mask;
-        (pending, bits) = (pending >> width, bits - width);
-        offset
     }))
+}
+
+fn padded(bytes: &[u8]) -> u128 {
+    bytes.iter().take(9).rev().fold(0, |number, &byte| number << 8 | u128::from(byte))
 }
 
 /// The tag, the least number, and the others above it in the narrowest type that holds them.
@@ -172,7 +180,7 @@ mod tests {
 
         #[test]
         fn numbers_of_any_width_come_back(
-            base: i64,
+            base in prop_oneof![any::<i64>(), -70_000..70_000_i64, (1 << 31) - 70_000..1_i64 << 31],
             draws in vec((any::<u64>(), 0..8u32), 1..400),
             width in 0..=64u32,
         ) {

@@ -26,8 +26,8 @@ const MAX_POINTS: usize = 8192;
 pub(crate) const FOLDED_POINTS: usize = 4096;
 /// A chunk of strings also ends at about this much text. A longer string is a chunk of its own.
 pub(crate) const MAX_TEXT_BYTES: usize = 64 << 10;
-/// Decoding fewer points than this is as quick as reading a summary.
-const MIN_SUMMARIZED: usize = 64;
+/// Fewer points are decoded about as soon as they are found, and a summary would add much to their size.
+const MIN_SUMMARIZED: usize = 256;
 
 /// An encoded chunk whose header has been read.
 pub(crate) struct Chunk<'a> {
@@ -130,7 +130,7 @@ mod tests {
         let times = prop_oneof![
             btree_set(MIN_TIME..=MAX_TIME, 1..150),
             btree_set((0..200i64).prop_map(|second| second * SECOND), 1..150),
-            (1..150i64).prop_map(|count| (0..count).map(|step| step * 7 - 50).collect()),
+            (1..500i64).prop_map(|count| (0..count).map(|step| step * 7 - 50).collect()),
         ];
         times.prop_flat_map(|times| {
             any_values(times.len())

@@ -1,4 +1,4 @@
-//! The sum, minimum and maximum of a run of numbers, and the last of a long one.
+//! The sum, minimum, maximum and last of a run of numbers.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -6,9 +6,6 @@ use std::ops::Range;
 use crate::block::with_column;
 use crate::encoding::{Damaged, Reader, Writer};
 use crate::{Block, FieldType, FieldValue, TimeRange, Values};
-
-/// From this length on, decoding a chunk takes longer than finding it, and its last value adds little to its size.
-const MIN_WITH_LAST: usize = 512;
 
 /// A running total. That of integers is exact, so a mean never suffers from overflow.
 #[derive(Debug, Clone, Copy)]
@@ -92,7 +89,7 @@ impl Summary {
         Some(Self {
             sum: Sum::of(&block.values, positions.clone())?,
             min: extreme(block, positions.clone(), Ordering::Less),
-            last: (positions.len() >= MIN_WITH_LAST).then(|| block.values.value(positions.end - 1)),
+            last: Some(block.values.value(positions.end - 1)),
             max: extreme(block, positions, Ordering::Greater),
         })
     }

@@ -106,8 +106,8 @@ impl<'a> Group<'a> {
                 light.push((id, columns));
                 continue;
             }
-            // Older points in the stack would hide these.
-            if extent(&columns).is_some_and(|extent| self.overlaps(extent)) {
+            // Its older points in the stack could hide these, and every read would have to merge them in.
+            if self.height > 0 {
                 let stack = whole.take().map_or_else(|| self.stack(0), Ok)?;
                 if stack.holds(id) {
                     columns = stack.columns(id, columns)?;

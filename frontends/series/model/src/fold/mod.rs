@@ -53,7 +53,7 @@ thread_local! {
 }
 
 fn round_bytes(engine: &Engine) -> usize {
-    (engine.working_memory() / 16).clamp(64 << 10, 16 << 20)
+    (engine.working_memory() / 8).clamp(64 << 10, 16 << 20)
 }
 
 fn is_full(tx: &Transaction) -> bool {

@@ -10,14 +10,14 @@ use super::ids::Ids;
 use super::{in_steps, is_full};
 use crate::layout::{Keys, SeriesRecord, encode_number};
 use crate::recent::{Columns, GROUP_SERIES, group_of};
-use crate::staged::{Staged, StagedSeries};
-use crate::{Bucket, Id, Result, SeriesKey, Store, TimeSeries};
+use crate::staged::Staged;
+use crate::{Bucket, Id, Result, SeriesKey, Store, TimeRange, TimeSeries};
 
 pub(super) fn apply(store: &Store, bucket: Id, staged: &Staged) -> Result<()> {
     let keys = Keys(bucket.0);
-    let Some(series) = identify(store, bucket, &staged.all())? else { return Ok(()) };
-    let decode = |(id, series): &(u64, &StagedSeries)| -> Result<(u64, Columns)> {
-        Ok((*id, staged.columns(series, |_| true)?))
+    let Some(series) = identify(store, bucket, staged)? else { return Ok(()) };
+    let decode = |&(id, series): &(u64, usize)| -> Result<(u64, Columns)> {
+        Ok((id, staged.columns(series, TimeRange::ALL, |_| true)?))
     };
     let (tx, mut changes) = (store.scope.read()?, Changes::new(store, bucket));
     // A few series can afford to rewrite their last chunks in every round.
@@ -35,15 +35,12 @@ pub(super) fn apply(store: &Store, bucket: Id, staged: &Staged) -> Result<()> {
 }
 
 /// Sorts the series by their ids, which the new ones get here. `None` if the bucket is gone.
-fn identify<'a>(
-    store: &Store,
-    bucket: Id,
-    series: &[&'a StagedSeries],
-) -> Result<Option<Vec<(u64, &'a StagedSeries)>>> {
+fn identify(store: &Store, bucket: Id, staged: &Staged) -> Result<Option<Vec<(u64, usize)>>> {
+    let series = staged.all();
     let (mut known, mut new) = (Vec::with_capacity(series.len()), Vec::new());
     let mut ids = Ids::new(store.scope.read()?, Keys(bucket.0));
-    for &series in series {
-        match ids.of(series.key.as_str())? {
+    for &series in &series {
+        match ids.of(staged.name(series))? {
             Some(id) => known.push((id, series)),
             None => new.push(series),
         }
@@ -55,7 +52,7 @@ fn identify<'a>(
             known.truncate(old + done);
             let mut step = Step::begin(tx, bucket)?;
             for &series in new[done..].iter().take_while(|_| !is_full(tx)) {
-                known.push((step.add(&series.key)?, series));
+                known.push((step.add(&SeriesKey::from_stored(staged.name(series)))?, series));
             }
             step.end().map(|()| (known.len() < series.len()).then_some(known.len() - old))
         })?;

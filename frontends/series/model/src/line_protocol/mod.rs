@@ -17,6 +17,7 @@ use memchr::{memchr, memchr2};
 
 pub use self::writer::LineWriter;
 use crate::batch::{NOW, Row, Shape, check_field_name};
+use crate::series_key::measurement_of;
 use crate::{Batch, FieldType, FieldValue, Precision, SeriesKey};
 
 pub(crate) const MEASUREMENT_SPECIALS: &[u8] = b", ";
@@ -210,7 +211,7 @@ impl<'a> Parser<'a> {
         if !at_line_end(rest) {
             return Err("bad timestamp".into());
         }
-        let measurement = || self.batch.series[series].measurement();
+        let measurement = || measurement_of(self.batch.series.name(series));
         let spelling = match expected {
             Some(known) if as_expected && self.latest[series].is_some() => known,
             Some(known)
@@ -269,14 +270,15 @@ impl<'a> Parser<'a> {
     }
 
     fn new_series(&mut self, raw_key: &'a [u8]) -> Result<usize, Cause> {
-        let plain = SeriesKey::from_plain(raw_key, &mut self.scratch);
-        let key = plain.map_or_else(|| series_key(raw_key), Ok)?;
         // A text with this many series tends to have one on each line, and growing a map hashes its keys again.
         if self.series.len() == MANY_SERIES {
             self.series.reserve(self.most_series);
-            self.batch.reserve_series(self.most_series);
+            self.batch.series.reserve(self.most_series);
         }
-        let series = self.batch.number_series(key);
+        let series = match SeriesKey::plain_text(raw_key, &mut self.scratch) {
+            Some(key) => self.batch.series.number(key),
+            None => self.batch.series.number(series_key(raw_key)?.as_str()),
+        };
         self.series.insert(raw_key, series);
         self.latest.resize(self.batch.series.len(), None);
         Ok(series)

@@ -10,8 +10,9 @@ fn parse(text: &str) -> Parsed {
 #[test]
 fn escapes_are_removed_and_tags_sorted() {
     let batch = parse(r#"my\ m,z=a\,b,a\=k=C:\x my\ f="say \"hi\" \\ \n" 5"#).batch;
-    assert_eq!(batch.series[0].measurement(), "my m");
-    assert_eq!(batch.series[0].tags().collect::<Vec<_>>(), [("a=k", r"C:\x"), ("z", "a,b")]);
+    let series = SeriesKey::from_stored(batch.series.name(0));
+    assert_eq!(series.measurement(), "my m");
+    assert_eq!(series.tags().collect::<Vec<_>>(), [("a=k", r"C:\x"), ("z", "a,b")]);
     assert_eq!(batch.shapes[0].fields, [("my f".to_owned(), FieldType::String)]);
     assert_eq!(&*batch.strings[0], r#"say "hi" \ \n"#);
 }
@@ -69,7 +70,9 @@ fn the_quick_way_to_a_series_key_agrees_with_the_full_one() {
         for number in 0..9_usize.pow(4) {
             let mut raw = start.as_bytes().to_vec();
             (0..4).for_each(|digit| raw.extend(parts[number / 9_usize.pow(digit) % 9]));
-            if let Some(key) = SeriesKey::from_plain(&raw, &mut Vec::new()) {
+            if let Some(key) =
+                SeriesKey::plain_text(&raw, &mut Vec::new()).map(SeriesKey::from_stored)
+            {
                 assert_eq!(Ok(key), series_key(&raw));
                 quick += 1;
             }

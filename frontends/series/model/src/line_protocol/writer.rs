@@ -29,8 +29,9 @@ impl LineWriter {
         writer.write(&mut trial, 0, &vec![Some(true.into()); names.len()]).ok()?;
         let batch = parse_lines(&trial, Precision::Nanoseconds).batch;
         let read = batch.shapes.iter().flat_map(|shape| &shape.fields).map(|(name, _)| name);
-        (names.is_empty() || batch.series == std::slice::from_ref(key) && read.eq(names))
-            .then_some(writer)
+        (names.is_empty()
+            || batch.series.len() == 1 && batch.series.name(0) == key.as_str() && read.eq(names))
+        .then_some(writer)
     }
 
     /// Writes one point, which has a value or none for each field.

@@ -89,6 +89,7 @@ impl Column {
             pieces_left: if needs_one_block { 1 } else { usize::MAX },
             block: Block::new(self.field_type()),
             done: 0,
+            length: 1,
             open: None,
             aggregate,
             window_around,
@@ -112,6 +113,8 @@ struct Windows<W> {
     /// The block being cut into windows, and how many of its points have been used.
     block: Block,
     done: usize,
+    /// How many points the last window had in it.
+    length: usize,
     open: Option<Partial>,
     aggregate: Aggregate,
     window_around: W,
@@ -152,11 +155,18 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
             };
             self.done = 0;
         }
-        let window = (self.window_around)(self.block.times[self.done]);
-        let length =
-            self.block.times[self.done..].partition_point(|&time| time < window.stop).max(1);
-        self.done += length;
-        Ok(Some(self.of_points(window, self.done - length..self.done)))
+        let (first, times) = (self.done, &self.block.times[self.done..]);
+        let window = (self.window_around)(times[0]);
+        // Points at a fixed interval fill each window alike.
+        let is_as_before = matches!(
+            times.get(self.length - 1..=self.length),
+            Some(&[last, next]) if last < window.stop && window.stop <= next
+        );
+        if !is_as_before {
+            self.length = times.partition_point(|&time| time < window.stop).max(1);
+        }
+        self.done += self.length;
+        Ok(Some(self.of_points(window, first..self.done)))
     }
 
     fn of_summary(&self, chunk: &Chunk) -> Result<Option<Partial>> {

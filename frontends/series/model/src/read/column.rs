@@ -101,9 +101,10 @@ impl Column {
     }
 
     fn open(&self, direction: Direction) -> Blocks {
-        let Selection { reader, range, partitions, .. } = &*self.selection;
+        let Selection { reader, range, partitions, walks, .. } = &*self.selection;
         let open = |(series, column): &(u64, _)| {
             Chunks::new(&reader.tx, reader.keys, partitions, *series, column, *range, direction)
+                .sharing(walks)
         };
         let (staged, deleted) = (self.staged.clone(), self.deleted.clone());
         Blocks {
@@ -198,9 +199,9 @@ impl Blocks {
                 return Ok(Some(Piece::Points(block)));
             }
         }
-        let rest = staged_in(std::mem::replace(&mut self.remaining, TimeRange::new(0, 0)));
-        self.staged = None;
-        Ok(rest.map(Piece::Points))
+        let Some(mut rest) = self.staged.take().map(Arc::unwrap_or_clone) else { return Ok(None) };
+        rest.clip(self.remaining);
+        Ok((!rest.is_empty()).then_some(Piece::Points(rest)))
     }
 }
 

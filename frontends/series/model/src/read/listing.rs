@@ -121,8 +121,10 @@ impl Reader {
     ) -> Result<BTreeSet<String>> {
         let selection = self.select(range, predicate)?;
         let mut found = BTreeSet::new();
-        for staged in self.staged.select(self.keys, selection.range, predicate).values() {
-            let names = names(&staged.key);
+        for staged in self.staged.select(self.keys, selection.range, predicate, None).into_values()
+        {
+            let key = SeriesKey::from_stored(self.staged.name(staged));
+            let names = names(&key);
             if !names.iter().all(|name| found.contains(*name))
                 && selection.series(None, Some(staged))?.is_some()
             {

@@ -5,6 +5,7 @@ mod chunks;
 mod column;
 mod listing;
 mod records;
+mod walks;
 
 use std::collections::{BTreeMap, btree_map};
 use std::iter::Peekable;
@@ -20,9 +21,10 @@ use trefoil_engine::rights::Right;
 use trefoil_engine::{Key, Transaction};
 
 use self::column::Layers;
+use self::walks::Walks;
 use crate::layout::{Keys, SeriesRecord};
 use crate::recent::Stacks;
-use crate::staged::{ByTag, Field, Staged, StagedSeries};
+use crate::staged::{ByTag, Field, Staged};
 use crate::{Bucket, Predicate, Result, SeriesKey, Snapshot, TimeRange, TimeSeries};
 
 /// One bucket in one snapshot. Cheap to clone.
@@ -85,7 +87,7 @@ impl Reader {
             folded: Records::select(&self.tx, self.keys, predicate)?.peekable(),
             staged: self
                 .staged
-                .select_with(self.keys, selection.range, predicate, self.staged_by_tag.as_deref())
+                .select(self.keys, selection.range, predicate, self.staged_by_tag.as_deref())
                 .into_iter()
                 .peekable(),
             selection,
@@ -100,6 +102,7 @@ impl Reader {
             range,
             predicate: predicate.clone(),
             partitions,
+            walks: Arc::default(),
         }))
     }
 }
@@ -110,6 +113,7 @@ struct Selection {
     range: TimeRange,
     predicate: Predicate,
     partitions: Vec<TimeRange>,
+    walks: Arc<Walks>,
 }
 
 impl Selection {
@@ -117,12 +121,12 @@ impl Selection {
     fn series(
         self: &Arc<Self>,
         folded: Option<SeriesRecord>,
-        staged: Option<&StagedSeries>,
+        staged: Option<usize>,
     ) -> Result<Option<Series>> {
-        let Some(key) =
-            folded.as_ref().map(|record| &record.key).or(staged.map(|series| &series.key)).cloned()
-        else {
-            return Ok(None);
+        let key = match (&folded, staged) {
+            (Some(record), _) => record.key.clone(),
+            (None, Some(series)) => SeriesKey::from_stored(self.reader.staged.name(series)),
+            (None, None) => return Ok(None),
         };
         let mut fields: BTreeMap<Field, Layers> = BTreeMap::new();
         let all_fields = self.predicate.decide_for(key.as_str(), None);
@@ -144,7 +148,7 @@ impl Selection {
             }
         }
         for (field, mut block) in staged
-            .map(|series| self.reader.staged.columns(series, is_wanted))
+            .map(|series| self.reader.staged.columns(series, self.range, is_wanted))
             .transpose()?
             .unwrap_or_default()
         {
@@ -165,7 +169,7 @@ impl Selection {
 pub struct Scan {
     selection: Arc<Selection>,
     folded: Peekable<Records>,
-    staged: Peekable<btree_map::IntoIter<Key, StagedSeries>>,
+    staged: Peekable<btree_map::IntoIter<Key, usize>>,
 }
 
 impl Scan {
@@ -183,7 +187,7 @@ impl Scan {
                 return Ok(None);
             }
             if let Some(series) =
-                self.selection.series(folded.map(|it| it.1), staged.as_ref().map(|it| &it.1))?
+                self.selection.series(folded.map(|it| it.1), staged.map(|it| it.1))?
             {
                 return Ok(Some(series));
             }

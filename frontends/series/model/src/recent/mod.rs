@@ -8,7 +8,6 @@
 mod page;
 mod pieces;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -72,13 +71,19 @@ impl Stack {
         range: TimeRange,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<impl Iterator<Item = (&Field, Pieces)>, Damaged> {
-        let mut columns: BTreeMap<&Field, Option<Pieces>> = BTreeMap::new();
+        let mut columns: Vec<(&Field, Option<Pieces>)> = Vec::new();
         for page in &self.pages {
+            // Pages mostly share their shapes, so the field after the last one is tried before a search.
+            let mut place = 0;
             page.each_piece(slot_of(series), range, |field, times, values| {
-                let wanted = || is_wanted(&field.0).then(Pieces::default);
-                if let Some(pieces) = columns.entry(field).or_insert_with(wanted) {
-                    pieces.push(times, values);
+                if columns.get(place).is_none_or(|(guess, _)| !std::ptr::eq(*guess, field)) {
+                    place = columns.binary_search_by_key(&field, |it| it.0).unwrap_or_else(|new| {
+                        columns.insert(new, (field, is_wanted(&field.0).then(Pieces::default)));
+                        new
+                    });
                 }
+                columns[place].1.iter_mut().for_each(|pieces| pieces.push(times, values));
+                place += 1;
             })?;
         }
         Ok(columns.into_iter().filter_map(|(field, pieces)| Some((field, pieces?))))

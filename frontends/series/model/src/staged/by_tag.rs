@@ -3,25 +3,26 @@
 use foldhash::HashMap;
 
 use super::Staged;
-use crate::{Predicate, SeriesKey, Subject};
+use crate::series_key::tags_of;
+use crate::{Predicate, Subject};
 
-/// The staged series under each tag and value.
-pub(crate) struct ByTag(HashMap<String, HashMap<String, Vec<SeriesKey>>>);
+/// The numbers of the staged series under each tag and value.
+pub(crate) struct ByTag(HashMap<String, HashMap<String, Vec<usize>>>);
 
 impl ByTag {
     pub(crate) fn new(staged: &Staged) -> Self {
         let mut index = Self(HashMap::default());
-        for series in staged.places.keys() {
-            for (tag, value) in series.tags() {
+        for series in 0..staged.names.len() {
+            for (tag, value) in tags_of(staged.name(series)) {
                 let values = index.0.entry(tag.into()).or_default();
-                values.entry(value.into()).or_default().push(series.clone());
+                values.entry(value.into()).or_default().push(series);
             }
         }
         index
     }
 
     /// At least the series that `predicate` holds for, if it pins a tag to one value.
-    pub(crate) fn candidates(&self, predicate: &Predicate) -> Option<&[SeriesKey]> {
+    pub(crate) fn candidates(&self, predicate: &Predicate) -> Option<&[usize]> {
         match predicate {
             Predicate::Equals(Subject::Tag(tag), value) if !value.is_empty() => {
                 let found = self.0.get(tag).and_then(|values| values.get(value));

@@ -1,31 +1,38 @@
 //! A queue entry of points.
 //!
 //! ```text
-//! entry:      3 | weight | first time | last - first | directory | runs
-//! directory:  shapes | (series key | the length of its runs)...
+//! entry:      3 | weight | first time | last - first | directory | whether shuffled | runs
+//! directory:  shapes | (bytes shared with the previous key | the rest of the series key | the length of its runs)...
 //! run:        shape | rows | times | values for each field of the shape
 //! ```
 //!
 //! A *run* is some consecutive rows of one series that have the same fields. It is stored by column,
 //! so it takes about a byte a value, and a reader skips the series and fields that it does not want.
-//! Its columns are [short] ones, and the directory and the runs are each [squeezed](squeeze).
+//! Its columns are [short] ones, and the directory and the runs are each [squeezed](squeeze). Short runs of numbers are
+//! [shuffled](shuffle) first.
 //!
-//! Format 1 began an entry with 1. It had only the directory compressed, and columns as in chunks, values after their length.
+//! Format 1 began an entry with 1. It had whole keys, only the directory compressed, and columns as in chunks, values after
+//! their length.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Field;
+use super::shuffle::{shuffle, unshuffle};
 use super::squeeze::{expand, squeeze, store};
 use crate::batch::Row;
 use crate::changes::WrittenPoint;
 use crate::chunk::{codec, integers, short};
 use crate::encoding::{Damaged, Reader, Writer, decompress};
+use crate::series_key::MAX_KEY_BYTES;
 use crate::{Batch, Block, FieldType, SeriesKey, TimeRange};
 
 const POINTS: u8 = 3;
 const FORMAT_1_POINTS: u8 = 1;
 /// A batch is cut into entries of at most this many points, so folding can take a few at a time.
 const MAX_ROWS: usize = 8192;
+/// With fewer, the stretches of like bytes are too short for shuffling to gain.
+const MANY_SERIES: usize = 64;
 /// An entry ends with the row that brings its strings to this size, since writing and folding each copy a whole entry.
 const FULL_TEXT_BYTES: usize = 1 << 20;
 
@@ -66,24 +73,33 @@ pub(crate) fn encode_points(batch: &Batch, rows: &[Row]) -> (Vec<u8>, usize) {
             directory.push(*field_type as u8);
         }
     }
-    let (mut runs, mut series_count) = (Runs { first_time, ..Runs::default() }, 0);
+    let (mut runs, mut spans) = (Runs { first_time, ..Runs::default() }, Vec::new());
+    let (mut previous, mut shared_bytes): (&[u8], _) = (&[], 0);
     for rows in rows.chunk_by(|left, right| left.series == right.series) {
         let start = runs.out.len();
-        series_count += 1;
         for rows in rows.chunk_by(|left, right| left.shape == right.shape) {
             runs.add(batch, shapes.partition_point(|&shape| shape < rows[0].shape), rows);
         }
-        directory.put_bytes(batch.series[rows[0].series].as_str().as_bytes());
+        let key = batch.series.name(rows[0].series).as_bytes();
+        let shared = previous.iter().zip(key).take_while(|(left, right)| left == right).count();
+        directory.put_count(shared);
+        directory.put_bytes(&key[shared..]);
+        (previous, shared_bytes) = (key, shared_bytes + shared);
         directory.put_count(runs.out.len() - start);
+        spans.push(start..runs.out.len());
     }
-    let weight = directory.len() + runs.out.len() + runs.weight;
+    let weight = directory.len() + shared_bytes + runs.out.len() + runs.weight;
     let mut out = vec![POINTS];
     out.put_count(weight);
     out.put_time(first_time);
     out.put_time(last_time.wrapping_sub(first_time));
     squeeze(&mut out, &directory);
     // Long runs are packed already. Short ones are mostly headers, which repeat.
-    match rows.len() <= series_count * short::MOST_NUMBERS {
+    let are_short = rows.len() <= spans.len() * short::MOST_NUMBERS;
+    let is_shuffled = are_short && batch.strings.is_empty() && spans.len() >= MANY_SERIES;
+    out.push(is_shuffled.into());
+    match are_short {
+        true if is_shuffled => squeeze(&mut out, &shuffle(&runs.out, spans)),
         true => squeeze(&mut out, &runs.out),
         false => store(&mut out, &runs.out),
     }
@@ -160,7 +176,7 @@ pub(super) struct Points {
     /// Grows with the memory and time that reading it takes, however well it compressed.
     pub(super) weight: usize,
     pub(super) extent: TimeRange,
-    shapes: Vec<Vec<Field>>,
+    pub(super) shapes: Arc<[Vec<Field>]>,
     runs: Vec<u8>,
     is_format_1: bool,
 }
@@ -179,9 +195,9 @@ impl Points {
         let (weight, first) = (reader.count()?, reader.time()?);
         let extent = TimeRange::inclusive(first, first.wrapping_add(reader.time()?));
         let is_format_1 = kind == FORMAT_1_POINTS;
-        let (directory, runs) = match is_format_1 {
-            true => (decompress(&mut reader)?.into_owned(), reader.0.to_vec()),
-            false => (expand(&mut reader)?, expand(&mut reader)?),
+        let (directory, is_shuffled, runs) = match is_format_1 {
+            true => (decompress(&mut reader)?.into_owned(), false, reader.0.to_vec()),
+            false => (expand(&mut reader)?, reader.byte()? != 0, expand(&mut reader)?),
         };
         let (mut directory, mut shapes) = (Reader(&directory), Vec::new());
         for _ in 0..directory.count()? {
@@ -189,13 +205,21 @@ impl Points {
                 .map(|_| Ok((directory.text()?.into(), FieldType::from_tag(directory.byte()?)?)));
             shapes.push(fields.collect::<Result<_, Damaged>>()?);
         }
-        let (mut reader, mut start) = (Reader(&runs), 0);
+        let (mut reader, mut spans, mut key) = (Reader(&runs), Vec::new(), Vec::new());
         while !directory.is_empty() {
-            let (series, length) = (directory.text()?, reader.take(directory.count()?)?.len());
-            found(series, start..start + length);
-            start += length;
+            if spans.len() == MAX_ROWS {
+                return Err(Damaged("a queue entry has too many series"));
+            }
+            key.truncate(if is_format_1 { 0 } else { directory.count()? });
+            key.extend_from_slice(directory.bytes()?);
+            let series = str::from_utf8(&key).ok().filter(|key| key.len() <= MAX_KEY_BYTES);
+            let start = runs.len() - reader.0.len();
+            let span = start..start + reader.take(directory.count()?)?.len();
+            found(series.ok_or(Damaged("a staged series has no valid key"))?, span.clone());
+            spans.push(span);
         }
-        Ok(Self { weight, extent, shapes, runs, is_format_1 })
+        let runs = if is_shuffled { unshuffle(&runs, spans) } else { runs };
+        Ok(Self { weight, extent, shapes: shapes.into(), runs, is_format_1 })
     }
 
     /// Where to read the runs of one series from.

@@ -5,9 +5,11 @@
 mod by_tag;
 mod cache;
 mod entry;
+mod shuffle;
 mod squeeze;
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,11 +17,11 @@ pub(crate) use by_tag::ByTag;
 pub(crate) use cache::Cache;
 use entry::Points;
 pub(crate) use entry::{cut, decode_points, encode_points};
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use trefoil_engine::{Error as EngineError, Key};
 
 use crate::layout::Keys;
+use crate::names::Names;
 use crate::recent::Columns;
 use crate::{Block, FieldType, Predicate, Result, SeriesKey, TimeRange};
 
@@ -54,25 +56,26 @@ impl Deletion {
 
 pub(crate) type Field = (Arc<str>, FieldType);
 
-/// The number of an entry among those with points, and where one series' runs are in it.
-type Group = (usize, Range<usize>);
+/// Where the runs of one series are in one entry.
+#[derive(Clone)]
+struct Place {
+    /// Its number among those with points.
+    entry: usize,
+    span: Range<usize>,
+    /// The series' next place.
+    next: Option<NonZero<usize>>,
+}
 
-/// A stretch of a queue, in order.
+/// A stretch of a queue, in order. Its series go by their numbers in `names`.
 #[derive(Default, Clone)]
 pub(crate) struct Staged {
     /// Each with how many of the deletes came before it.
     points: Vec<(Arc<Points>, usize)>,
     deletes: Vec<Arc<Deletion>>,
-    /// In order of arrival, which is often nearly that of their names.
-    series: Vec<StagedSeries>,
-    places: HashMap<SeriesKey, usize>,
-}
-
-/// Where the staged rows of one series are.
-#[derive(Clone)]
-pub(crate) struct StagedSeries {
-    pub(crate) key: SeriesKey,
-    groups: Vec<Group>,
+    names: Names,
+    /// The first and the last of each series' `places`.
+    lists: Vec<(usize, usize)>,
+    places: Vec<Place>,
 }
 
 impl Staged {
@@ -84,65 +87,66 @@ impl Staged {
         }
         let number = self.points.len();
         // Senders mostly keep their order, so the series after the last one is tried before the map.
-        let mut next = 0;
-        let points = Points::open(entry, |series, span| {
-            let is_next = self.series.get(next).is_some_and(|it| it.key.as_str() == series);
-            let known = if is_next { Some(next) } else { self.places.get(series).copied() };
-            let place = known.unwrap_or_else(|| {
-                let key = SeriesKey::from_stored(series);
-                self.places.insert(key.clone(), self.series.len());
-                self.series.push(StagedSeries { key, groups: Vec::new() });
-                self.series.len() - 1
-            });
-            self.series[place].groups.push((number, span));
-            next = place + 1;
+        let mut guess = 0;
+        let mut points = Points::open(entry, |name, span| {
+            let is_guess = guess < self.names.len() && self.names.name(guess) == name;
+            let series = if is_guess { guess } else { self.names.number(name) };
+            let place = self.places.len();
+            self.places.push(Place { entry: number, span, next: None });
+            match self.lists.get_mut(series) {
+                Some((_, last)) => {
+                    self.places[std::mem::replace(last, place)].next = NonZero::new(place);
+                }
+                None => self.lists.push((place, place)),
+            }
+            guess = series + 1;
         })?;
+        // Shapes that are shared compare by address.
+        if let Some((last, _)) = self.points.last().filter(|it| it.0.shapes == points.shapes) {
+            points.shapes = last.shapes.clone();
+        }
         let weight = points.weight;
         self.points.push((points.into(), self.deletes.len()));
         Ok(weight)
     }
 
+    /// The key of a series.
+    pub(crate) fn name(&self, series: usize) -> &str {
+        self.names.name(series)
+    }
+
     /// Every series, sorted by name.
-    pub(crate) fn all(&self) -> Vec<&StagedSeries> {
-        let mut all = Vec::from_iter(&self.series);
-        all.sort_by_key(|series| &series.key);
+    pub(crate) fn all(&self) -> Vec<usize> {
+        let mut all = Vec::from_iter(0..self.names.len());
+        // They arrive in a few sorted stretches as a rule, which a stable sort only has to merge.
+        all.sort_by_key(|&series| self.name(series));
         all
     }
 
+    /// The places of `series` in the entries that overlap `range`, in order.
+    fn places(&self, series: usize, range: TimeRange) -> impl Iterator<Item = &Place> {
+        let first = self.places.get(self.lists[series].0);
+        std::iter::successors(first, |place| self.places.get(place.next?.get()))
+            .filter(move |place| self.points[place.entry].0.extent.overlaps(range))
+    }
+
     /// The series that may have points in `range` that `predicate` wants, by their record's key.
+    /// It tests only those that `index` lists, if it can list them.
     pub(crate) fn select(
         &self,
         keys: Keys,
         range: TimeRange,
         predicate: &Predicate,
-    ) -> BTreeMap<Key, StagedSeries> {
-        self.select_with(keys, range, predicate, None)
-    }
-
-    /// The same, testing only the series that `index` lists, if it can list them.
-    pub(crate) fn select_with(
-        &self,
-        keys: Keys,
-        range: TimeRange,
-        predicate: &Predicate,
         index: Option<&ByTag>,
-    ) -> BTreeMap<Key, StagedSeries> {
+    ) -> BTreeMap<Key, usize> {
         let listed = index.and_then(|index| index.candidates(predicate));
-        let all = listed.is_none().then(|| self.series.iter()).into_iter().flatten();
-        let listed = listed.into_iter().flatten().filter_map(|key| self.places.get(key));
-        let listed = listed.map(|&place| &self.series[place]);
-        let in_range = |(number, _): &&Group| self.points[*number].0.extent.overlaps(range);
-        let wanted = all
-            .chain(listed)
-            .filter(|StagedSeries { key, groups }| {
-                groups.iter().any(|group| in_range(&group))
-                    && predicate.decide_for(key.as_str(), None) != Some(false)
-            })
-            .map(|StagedSeries { key, groups }| {
-                let groups = groups.iter().filter(in_range).cloned().collect();
-                (keys.record(key.as_str()), StagedSeries { key: key.clone(), groups })
-            });
-        wanted.collect()
+        let unlisted = 0..if listed.is_some() { 0 } else { self.names.len() };
+        let is_wanted = |&series: &usize| {
+            self.places(series, range).next().is_some()
+                && predicate.decide_for(self.name(series), None) != Some(false)
+        };
+        let wanted = unlisted.chain(listed.into_iter().flatten().copied()).filter(is_wanted);
+        wanted.map(|series| (keys.record(self.name(series)), series)).collect()
     }
 
     /// Whether a staged delete takes every point in `range`.
@@ -160,9 +164,11 @@ impl Staged {
     }
 
     /// The points of `series` that are left once later writes and deletes have had their way.
+    /// Those outside `range` may be left out, or be out of date.
     pub(crate) fn columns(
         &self,
-        series: &StagedSeries,
+        series: usize,
+        range: TimeRange,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Columns> {
         let mut columns = Gathered::default();
@@ -170,7 +176,7 @@ impl Staged {
         let mut delete_up_to = |count: usize, columns: &mut Columns| {
             for deletion in &self.deletes[std::mem::replace(&mut deletes_done, count)..count] {
                 for ((field, _), block) in &mut *columns {
-                    if deletion.predicate.holds(&series.key, field) {
+                    if deletion.predicate.decide_for(self.name(series), Some(field)) == Some(true) {
                         block.settle();
                         block.remove(deletion.range);
                     }
@@ -180,8 +186,8 @@ impl Staged {
         // The fields of the previous run, and the place of each that is wanted.
         let (mut fields, mut targets): (&[Field], Vec<Option<usize>>) = (&[], Vec::new());
         let mut times = Vec::new();
-        for (number, span) in &series.groups {
-            let (points, deletes_before) = &self.points[*number];
+        for Place { entry, span, .. } in self.places(series, range) {
+            let (points, deletes_before) = &self.points[*entry];
             delete_up_to(*deletes_before, &mut columns.all);
             let mut reader = points.runs(span.clone());
             while !reader.is_empty() {
@@ -232,7 +238,7 @@ impl<'a> Gathered<'a> {
 pub(crate) fn explain(entry: &[u8]) -> Result<String> {
     let mut staged = Staged::default();
     staged.push(entry)?;
-    let series = staged.series.len();
+    let series = staged.names.len();
     Ok(if series == 0 {
         "a staged delete".into()
     } else {

@@ -93,7 +93,7 @@ fn apply(fixture: &Fixture, model: &mut Model, step: Step) {
                     )
                     .unwrap();
                 model
-                    .entry((batch.series[0].clone(), field.into()))
+                    .entry((SeriesKey::from_stored(batch.series.name(0)), field.into()))
                     .or_default()
                     .insert(time, value);
             }

@@ -52,8 +52,9 @@ impl Plan {
 
     /// How many short series a group lists before it aggregates them as they come.
     fn most_listed(&self) -> usize {
+        let pushes_down = self.stored.iter().all(|source| source.pushes_down);
         // A group that is left out of the result needs no aggregates.
-        if !self.reads_series_in_turn() || self.series_page.limit > 0 {
+        if !pushes_down || !self.reads_series_in_turn() || self.series_page.limit > 0 {
             return usize::MAX;
         }
         let span = self.range.stop.abs_diff(self.range.start);

@@ -22,7 +22,7 @@ pub(super) struct StoredSource {
     reader: Arc<Reader>,
     pub(super) measurement: String,
     pub(super) fields: Vec<(String, FieldType)>,
-    pushes_down: bool,
+    pub(super) pushes_down: bool,
 }
 
 impl StoredSource {

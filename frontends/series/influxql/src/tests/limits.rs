@@ -71,7 +71,10 @@ fn aggregates_and_counts_of_many_series_hold_one_at_a_time() {
     let lines: String =
         (0..5000).map(|host| format!("m,host=h{host},rack=r{} v=1i 1\n", host % 2)).collect();
     let db = with_memory(256 << 10, &lines);
-    assert_eq!(db.show("SELECT count(v), max(v) FROM m GROUP BY rack"), "0 2500 1 | 0 2500 1");
+    for page in ["", "SLIMIT 2"] {
+        let statement = format!("SELECT count(v), max(v) FROM m GROUP BY rack {page}");
+        assert_eq!(db.show(&statement), "0 2500 1 | 0 2500 1");
+    }
     assert_eq!(
         db.show("SHOW SERIES CARDINALITY; SHOW SERIES LIMIT 1 OFFSET 1"),
         "5000 | m,host=h1,rack=r1"

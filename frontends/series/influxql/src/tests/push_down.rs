@@ -7,18 +7,19 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-/// Runs long enough for a chunk to have a summary. Quarters add up exactly.
+/// Some runs are long enough for a chunk to have a summary. Quarters add up exactly.
 fn any_lines() -> impl Strategy<Value = String> {
     let tags = select(vec!["", ",host=a", ",host=b", ",host=a,zone=a", ",zone=b"]);
     let fields = select(vec!["f=F", "i=Ii", "f=F,i=Ii,s=\"I\""]);
-    let run = (select(vec!["m", "n"]), tags, fields, 0..200i64, 1..90i64, 1..9i64);
-    let lines = run.prop_map(|(name, tags, fields, start, count, seed)| {
+    let length = prop_oneof![5 => (1..90i64, Just(600)), 1 => (256..270i64, Just(60))];
+    let run = (select(vec!["m", "n"]), tags, fields, 0..200i64, length, 1..9i64);
+    let lines = run.prop_map(|(name, tags, fields, start, (count, gap), seed)| {
         let line = |step| {
             let value: i64 = (step + 1) * seed % 11;
             let fields = fields
                 .replace('F', &(value as f64 / 4.0).to_string())
                 .replace('I', &value.to_string());
-            format!("{name}{tags} {fields} {}\n", (start + step) * 600)
+            format!("{name}{tags} {fields} {}\n", start * 600 + step * gap)
         };
         (0..count).map(line).collect::<String>()
     });
@@ -101,5 +102,45 @@ proptest! {
         prop_assert_eq!(&answer(true), &row_by_row, "{}", statement);
         db.store.fold().unwrap();
         prop_assert_eq!(&answer(true), &row_by_row, "folded: {}", statement);
+    }
+}
+
+#[test]
+fn short_series_are_read_in_the_order_of_their_keys_whatever_their_groups() {
+    let line = |host: usize| format!("m,host=h{host:02},rack=r{} v={host}i {host}\n", host % 3);
+    let db = holding(&(0..30).map(line).collect::<String>());
+    db.store.fold().unwrap();
+    let (answer, trace) =
+        trefoil_engine::trace::record(false, || db.show("SELECT sum(v) FROM m GROUP BY rack"));
+    assert_eq!(answer, "0 135 | 0 145 | 0 155");
+    let accesses = trace.lines(db.store.snapshot().unwrap().transaction()).unwrap();
+    let count =
+        |verb| accesses.iter().filter(|it| it.starts_with(verb) && it.contains(" chunk ")).count();
+    assert_eq!((count("scan"), count("next")), (16, 30), "{accesses:#?}");
+}
+
+#[test]
+fn groups_that_begin_to_aggregate_midway_give_the_same_answers() {
+    // Later hosts bring earlier windows, and after a long one the others are listed.
+    let lines = (0..40_i64).flat_map(|host| {
+        let count = if host == 12 { 30_000 } else { 3 };
+        let line = move |step| {
+            format!(
+                "m,host=h{host:02},rack=r{} v={}i {}\n",
+                host % 2,
+                host * step % 7,
+                200 - 5 * host + step
+            )
+        };
+        (0..count).map(line)
+    });
+    let db = holding(&lines.collect::<String>());
+    db.store.fold().unwrap();
+    for fields in ["sum(v), difference(max(v))", "last(v)"] {
+        let statement = format!(
+            "SELECT {fields} FROM m WHERE time >= 20s AND time < 40000s GROUP BY time(5000s, 90s), rack"
+        );
+        let listed = db.show(&format!("{statement} SLIMIT 9"));
+        assert_eq!((listed.matches('|').count(), db.show(&statement)), (1, listed));
     }
 }

@@ -40,17 +40,22 @@ pub(super) fn read_times(
     count: usize,
     extent: TimeRange,
 ) -> Result<Vec<i64>, Damaged> {
-    let time =
-        |multiple: u64, unit| extent.start.wrapping_add_unsigned(multiple.wrapping_mul(unit));
     match reader.byte()? {
         REGULAR => {
             let span = extent.stop.abs_diff(extent.start).saturating_sub(1);
             let gap = span / (count as u64 - 1).max(1);
-            Ok((0..count as u64).map(|step| time(step, gap)).collect())
+            let mut next = extent.start;
+            let step = move |_| {
+                let time = next;
+                next = time.wrapping_add_unsigned(gap);
+                time
+            };
+            Ok((0..count).map(step).collect())
         }
         MULTIPLES => {
             let (unit, mut times) = (reader.unsigned()?, Vec::new());
-            integers::read(reader, count, &mut times, |it| time(it as u64, unit))?;
+            let time = |it: i64| extent.start.wrapping_add_unsigned((it as u64).wrapping_mul(unit));
+            integers::read(reader, count, &mut times, time)?;
             Ok(times)
         }
         _ => Err(UNKNOWN),
@@ -129,7 +134,7 @@ fn read_floats(reader: &mut Reader, count: usize, column: &mut Vec<f64>) -> Resu
         PLAIN_FLOATS => (0..count).try_for_each(|_| reader.float().map(|it| column.push(it))),
         decimals => {
             let scale = *SCALES.get(usize::from(decimals)).ok_or(UNKNOWN)?;
-            integers::read(reader, count, column, |it| it as f64 / scale)
+            integers::read(reader, count, column, move |it| it as f64 / scale)
         }
     }
 }

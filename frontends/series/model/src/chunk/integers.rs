@@ -75,7 +75,9 @@ pub(crate) fn read<T>(
             let offsets = from_pco::<u16>(reader, count)?.into_iter();
             match i32::try_from(base).ok().filter(|base| *base <= i32::MAX - i32::from(u16::MAX)) {
                 // Any processor turns several 32-bit integers into floats at once.
-                Some(base) => out.extend(offsets.map(|it| convert((base + i32::from(it)).into()))),
+                Some(base) => {
+                    out.extend(offsets.map(move |it| convert((base + i32::from(it)).into())))
+                }
                 None => out.extend(offsets.map(|it| above(it.into()))),
             }
         }

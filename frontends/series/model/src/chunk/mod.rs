@@ -20,7 +20,8 @@ pub(crate) use summary::{Sum, Summary, extreme};
 use crate::encoding::{Damaged, Reader, Writer};
 use crate::{Block, FieldType, TimeRange};
 
-const FORMAT: u8 = 1;
+/// Format 1 differs only in its summary.
+const FORMAT: u8 = 2;
 const MAX_POINTS: usize = 8192;
 /// Folding stops short of that, since a late point has its whole chunk rewritten.
 pub(crate) const FOLDED_POINTS: usize = 4096;
@@ -34,6 +35,7 @@ pub(crate) struct Chunk<'a> {
     pub(crate) count: usize,
     pub(crate) extent: TimeRange,
     pub(crate) field_type: FieldType,
+    format: u8,
     summary: &'a [u8],
     body: &'a [u8],
 }
@@ -41,7 +43,8 @@ pub(crate) struct Chunk<'a> {
 impl<'a> Chunk<'a> {
     pub(crate) fn open(bytes: &'a [u8]) -> Result<Self, Damaged> {
         let mut reader = Reader(bytes);
-        if reader.byte()? != FORMAT {
+        let format = reader.byte()?;
+        if !(1..=FORMAT).contains(&format) {
             return Err(Damaged("unknown chunk format"));
         }
         let field_type = FieldType::from_tag(reader.byte()?)?;
@@ -51,7 +54,7 @@ impl<'a> Chunk<'a> {
         }
         let first = reader.time()?;
         let extent = TimeRange::inclusive(first, first.wrapping_add(reader.time()?));
-        Ok(Self { count, extent, field_type, summary: reader.bytes()?, body: reader.0 })
+        Ok(Self { count, extent, field_type, format, summary: reader.bytes()?, body: reader.0 })
     }
 
     /// Whether the chunk is large enough to be left as it is for good.
@@ -61,7 +64,8 @@ impl<'a> Chunk<'a> {
 
     pub(crate) fn summary(&self) -> Result<Option<Summary>, Damaged> {
         let present = !self.summary.is_empty();
-        present.then(|| Summary::decode(self.summary, self.field_type, self.extent)).transpose()
+        let decode = if self.format == 1 { Summary::decode_format_1 } else { Summary::decode };
+        present.then(|| decode(self.summary, self.field_type, self.extent.start)).transpose()
     }
 
     /// The same chunk, if it has its column's type.
@@ -152,6 +156,20 @@ mod tests {
                 prop_assert_eq!(format!("{summary:?}"), format!("{direct:?}"));
             }
         }
+    }
+
+    #[test]
+    fn a_chunk_of_format_1_is_read_with_its_summary() {
+        // Two points, at 10 and 30. The summary's sum, its least at 0 and its greatest 20 later; regular times; 1.5 and 2.5.
+        let [sum, least, greatest] = [4.0, 1.5, 2.5].map(f64::to_le_bytes);
+        let head = [1, FieldType::Float as u8, 2, 1, 2, 1, 4, 28];
+        let body = [0, 1, 0, 30, 20, 0];
+        let bytes = [&head[..], &sum, &[0, 0], &least, &[1, 4], &greatest, &body].concat();
+        let chunk = Chunk::open(&bytes).unwrap();
+        let block = Block { times: vec![10, 30], values: vec![1.5, 2.5].into() };
+        assert_eq!(chunk.decode().unwrap(), block);
+        let expected = Summary { last: None, ..Summary::of(&block, 0..2).unwrap() };
+        assert_eq!(format!("{:?}", chunk.summary().unwrap()), format!("{:?}", Some(expected)));
     }
 
     #[test]

@@ -1,11 +1,18 @@
 //! The sum, minimum, maximum and last of a run of numbers.
+//!
+//! ```text
+//! sum | time of the minimum | time of the maximum | minimum, maximum and last, as a short column
+//! ```
+//!
+//! Format 1 had each of the two values whole, after its time, and no last.
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use super::short;
 use crate::block::with_column;
 use crate::encoding::{Damaged, Reader, Writer};
-use crate::{Block, FieldType, FieldValue, TimeRange, Values};
+use crate::{Block, FieldType, FieldValue, Values};
 
 /// A running total. That of integers is exact, so a mean never suffers from overflow.
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +33,15 @@ impl Sum {
         })
     }
 
+    fn read(reader: &mut Reader, field_type: FieldType) -> Result<Self, Damaged> {
+        Ok(match field_type {
+            FieldType::Float => Self::Float(reader.float()?),
+            _ => Self::Whole(
+                i128::from(reader.signed()?) << 64 | i128::from(reader.signed()? as u64),
+            ),
+        })
+    }
+
     fn whole<T: Copy + Into<i128>>(numbers: &[T]) -> Self {
         Self::Whole(numbers.iter().map(|&number| number.into()).sum())
     }
@@ -37,10 +53,16 @@ impl Sum {
         }
     }
 
+    #[inline]
     pub(crate) fn as_f64(self) -> f64 {
+        // Inlined, this slow conversion is computed for floats too, and thrown away.
+        #[inline(never)]
+        fn convert(whole: i128) -> f64 {
+            whole as f64
+        }
         match self {
             Self::Float(sum) => sum,
-            Self::Whole(sum) => sum as f64,
+            Self::Whole(sum) => convert(sum),
         }
     }
 
@@ -103,42 +125,56 @@ impl Summary {
                 out.put_signed(sum as i64);
             }
         }
-        let put = |out: &mut Vec<u8>, value: &FieldValue| match *value {
-            FieldValue::Float(number) => out.extend(number.to_le_bytes()),
-            FieldValue::Integer(number) => out.put_signed(number),
-            FieldValue::Unsigned(number) => out.put_unsigned(number),
-            FieldValue::String(_) | FieldValue::Boolean(_) => {}
+        out.put_time(self.min.0.wrapping_sub(first_time));
+        out.put_time(self.max.0.wrapping_sub(first_time));
+        let values = [&self.min.1, &self.max.1].into_iter().chain(&self.last);
+        let whole = |value: &FieldValue| match *value {
+            FieldValue::Integer(number) => Some(number),
+            FieldValue::Unsigned(number) => Some(number as i64),
+            _ => None,
         };
-        for (time, value) in [&self.min, &self.max] {
-            out.put_time(time.wrapping_sub(first_time));
-            put(&mut out, value);
+        match self.sum {
+            Sum::Float(_) => short::write_floats(
+                &mut out,
+                &Vec::from_iter(values.filter_map(FieldValue::as_f64)),
+            ),
+            Sum::Whole(_) => {
+                short::write_integers(&mut out, &Vec::from_iter(values.filter_map(whole)))
+            }
         }
-        self.last.iter().for_each(|value| put(&mut out, value));
         out
     }
 
     pub(super) fn decode(
         bytes: &[u8],
         field_type: FieldType,
-        extent: TimeRange,
+        first_time: i64,
+    ) -> Result<Self, Damaged> {
+        let (mut reader, mut values) = (Reader(bytes), Block::new(field_type).values);
+        let sum = Sum::read(&mut reader, field_type)?;
+        let mut time = || reader.time().map(|offset| first_time.wrapping_add(offset));
+        let (of_min, of_max) = (time()?, time()?);
+        short::read(&mut reader, 3, &mut values)?;
+        let [min, max, last] = [0, 1, 2].map(|place| values.value(place));
+        Ok(Self { sum, min: (of_min, min), max: (of_max, max), last: Some(last) })
+    }
+
+    pub(super) fn decode_format_1(
+        bytes: &[u8],
+        field_type: FieldType,
+        first_time: i64,
     ) -> Result<Self, Damaged> {
         let mut reader = Reader(bytes);
-        let sum = match field_type {
-            FieldType::Float => Sum::Float(reader.float()?),
-            _ => {
-                Sum::Whole(i128::from(reader.signed()?) << 64 | i128::from(reader.signed()? as u64))
-            }
-        };
-        let value = |reader: &mut Reader| -> Result<FieldValue, Damaged> {
-            Ok(match field_type {
+        let sum = Sum::read(&mut reader, field_type)?;
+        let mut point = || -> Result<(i64, FieldValue), Damaged> {
+            let time = first_time.wrapping_add(reader.time()?);
+            let value = match field_type {
                 FieldType::Float => reader.float()?.into(),
                 FieldType::Unsigned => reader.unsigned()?.into(),
                 _ => reader.signed()?.into(),
-            })
+            };
+            Ok((time, value))
         };
-        let mut point = || Ok((extent.start.wrapping_add(reader.time()?), value(&mut reader)?));
-        let (min, max) = (point()?, point()?);
-        let last = (!reader.is_empty()).then(|| value(&mut reader)).transpose()?;
-        Ok(Self { sum, min, max, last })
+        Ok(Self { sum, min: point()?, max: point()?, last: None })
     }
 }

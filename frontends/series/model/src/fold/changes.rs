@@ -188,7 +188,9 @@ impl Step<'_> {
         let occupied =
             found.is_ok().then(|| column.extent.intersect(partition)).filter(|it| !it.is_empty());
         let prefix = self.bucket.keys().chunks(partition, record.id, column.number);
-        let stored = chunks::insert(self.tx, &prefix, &points, occupied)?;
+        let are_last =
+            block.times.get(first + points.len()).is_some_and(|&it| it >= partition.stop);
+        let stored = chunks::insert(self.tx, &prefix, &points, occupied, are_last)?;
         if let Some(&last) = points.times[..stored].last() {
             column.extent = column.extent.hull(TimeRange::inclusive(time, last));
         }

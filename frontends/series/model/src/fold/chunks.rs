@@ -8,9 +8,10 @@
 //! ```
 //!
 //! So a sensor that sends a point a minute ends up in full chunks, each point is rewritten only a
-//! few times on the way, and a full chunk is touched again only by a late point inside it.
+//! few times on the way, and a full chunk is touched again only by a late point inside it. The last
+//! points of a partition absorb all the short chunks before them, since no more will come to do it.
 
-use trefoil_engine::{Direction, Key, KeyRange, Transaction};
+use trefoil_engine::{Cursor, Direction, Key, Transaction};
 
 use super::{STEP_BYTES, is_full};
 use crate::chunk::{self, Chunk, FOLDED_POINTS, MAX_TEXT_BYTES};
@@ -21,12 +22,13 @@ use crate::{Block, Result, TimeRange};
 pub(super) const TINY_POINTS: usize = 32;
 
 /// Returns how many of `points` it stored before the transaction filled up. `occupied` bounds the
-/// points that are stored already, if there are any.
+/// points that are stored already, if there are any. `are_last` says that the column goes on in a later partition.
 pub(super) fn insert(
     tx: &Transaction,
     prefix: &Key,
     points: &Block,
     occupied: Option<TimeRange>,
+    are_last: bool,
 ) -> Result<usize> {
     let Some(occupied) = occupied else { return write(tx, prefix, points).map(|()| points.len()) };
     let mut done = 0;
@@ -57,14 +59,12 @@ pub(super) fn insert(
                     take_until(next.as_ref().map_or(i64::MAX, |(_, chunk)| chunk.extent.start));
                 // Points that are still to come may fall in the gaps after this one.
                 if next.is_some() && done == points.len() {
-                    block = absorb_neighbours(
-                        tx,
-                        &times_from(prefix, time),
-                        Direction::Ascending,
-                        block,
-                    )?;
+                    let later = tx.scan(&times_from(prefix, time), Direction::Ascending)?;
+                    block = absorb_neighbours(later, block, false)?;
                 }
-                absorb_neighbours(tx, &times_before(prefix, time), Direction::Descending, block)?
+                let takes_all = are_last && next.is_none();
+                let earlier = tx.scan(&times_before(prefix, time), Direction::Descending)?;
+                absorb_neighbours(earlier, block, takes_all)?
             }
         };
         write(tx, prefix, &block)?;
@@ -75,13 +75,8 @@ pub(super) fn insert(
     Ok(done)
 }
 
-fn absorb_neighbours(
-    tx: &Transaction,
-    side: &KeyRange,
-    direction: Direction,
-    mut block: Block,
-) -> Result<Block> {
-    let mut neighbours = tx.scan(side, direction)?;
+fn absorb_neighbours(mut neighbours: Cursor, mut block: Block, takes_all: bool) -> Result<Block> {
+    let tx = &neighbours.transaction().clone();
     // Packed chunks, and text that compresses well, make long rows of chunks that do not look full.
     let (most_points, most_text_bytes) =
         (block.len() + FOLDED_POINTS, block.text_bytes() + MAX_TEXT_BYTES);
@@ -90,7 +85,7 @@ fn absorb_neighbours(
         && let Some((key, bytes)) = neighbours.next()?
     {
         let chunk = Chunk::open(bytes)?;
-        if chunk.is_full() || chunk.count > TINY_POINTS.max(2 * block.len()) {
+        if chunk.is_full() || !takes_all && chunk.count > TINY_POINTS.max(2 * block.len()) {
             break;
         }
         block = absorb(tx, key, &chunk, block)?;

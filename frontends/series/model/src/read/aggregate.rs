@@ -122,8 +122,12 @@ struct Windows<W> {
 
 impl<W: Fn(i64) -> TimeRange> Windows<W> {
     fn advance(&mut self) -> Result<Option<WindowValue>> {
-        while let Some(next) = self.next_partial()? {
+        // A window that ends inside a block is complete.
+        while (self.open.is_none() || self.done == self.block.len())
+            && let Some(next) = self.next_partial()?
+        {
             match self.open.take() {
+                None if self.done < self.block.len() => return Ok(Some(self.finish(next))),
                 Some(open) if open.window == next.window => {
                     self.open = Some(self.combine(open, next))
                 }
@@ -230,6 +234,7 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
         }
     }
 
+    #[inline]
     fn finish(&self, Partial { window, count, first_time, sum, selected }: Partial) -> WindowValue {
         let sum = sum.unwrap_or(Sum::Whole(0));
         let (time, value) = selected.unwrap_or_else(|| match self.aggregate {

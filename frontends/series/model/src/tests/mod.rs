@@ -1,6 +1,7 @@
 //! Tests of the model as a whole, on an engine whose clock and jobs move only when told to.
 
 mod bounded;
+mod costs;
 mod folding;
 mod lifecycle;
 mod recent;

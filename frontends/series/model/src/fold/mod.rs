@@ -221,11 +221,16 @@ fn round_of_each_bucket(engine: &Engine) -> Result<Pass> {
 fn round(engine: &Engine, bucket: Id) -> Result<bool> {
     let fold = || -> Result<bool> {
         let (store, expected) = (relaxed(engine), backlog(engine).bytes(bucket));
-        let head = Head::read(&store, bucket)?;
+        // Writers must not count it while it is being read, or they would ask for a second round at once.
+        let planned = expected.min(round_bytes(engine));
+        backlog(engine).take(bucket, planned);
+        let head =
+            Head::read(&store, bucket).inspect_err(|_| _ = backlog(engine).add(bucket, planned))?;
         // If the queue ends short of what was announced, the rest never committed.
         let (more, taken) =
             (head.more, if head.more { head.cost } else { head.cost.max(expected) });
-        backlog(engine).take(bucket, taken);
+        backlog(engine).take(bucket, taken.saturating_sub(planned));
+        backlog(engine).add(bucket, planned.saturating_sub(taken));
         head.fold(&store, bucket).inspect_err(|_| _ = backlog(engine).add(bucket, taken))?;
         Ok(more)
     };

@@ -97,7 +97,8 @@ fn a_staged_line_of_a_fleet_takes_few_bytes() {
     let fixture = Fixture::new(None);
     fixture.write(&readings(&first(5000), 0..1)).unwrap();
     let bytes = fixture.entries(Family::QUEUE).concat().len();
-    assert!(bytes < 5000 * 5, "{bytes}");
+    // The three readings alone have five bytes of entropy.
+    assert!(bytes < 5000 * 15 / 2, "{bytes}");
     assert_eq!(fixture.values().len(), 15_000);
 }
 

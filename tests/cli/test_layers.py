@@ -26,14 +26,15 @@ BENEATH = {
     "frontends/wide/model": CORE,
     "frontends/wide/cql": CORE | {"frontends/wide/model"},
     "frontends/session": CORE | MODELS | LANGUAGES | {"frontends/series/tasks"},
+    "bindings/archive": {"engine"},
     "bindings/files": SESSION,
     "bindings/server/net": SESSION,
     "bindings/server/console": NET,
     "bindings/server/mongo": NET | MQL,
     "bindings/server/influx": NET | {"bindings/server/console"},
     "bindings/server/cassandra": NET,
-    "bindings/trefoil": NET | PORTS | MODELS | MQL | {"bindings/files"},
-    "bindings/cli": NET | {"bindings/trefoil", "bindings/files"},
+    "bindings/trefoil": NET | PORTS | MODELS | MQL | {"bindings/archive", "bindings/files"},
+    "bindings/cli": NET | {"bindings/trefoil", "bindings/archive", "bindings/files"},
     "bindings/python": SESSION | MQL | {"bindings/trefoil", "bindings/cli"},
 }
 
@@ -59,9 +60,9 @@ def test_each_crate_depends_only_on_those_beneath_it():
         assert {folder(it["path"]) for it in needed if "path" in it} <= BENEATH[crate], crate
         libraries = {it["name"]: it for it in needed}
         assert ("redb" in libraries) == (crate == "engine"), crate
-        # Beneath the server only the PostgreSQL backend, which is a feature, has an async runtime.
+        # Beneath the server only PostgreSQL and S3, which are features, have an async runtime.
         if "tokio" in libraries and not crate.startswith("bindings/server"):
-            assert crate == "engine" and libraries["tokio"]["optional"], crate
+            assert crate in ("engine", "bindings/archive") and libraries["tokio"]["optional"], crate
 
 
 def test_the_page_on_layers_links_every_crate():

@@ -16,7 +16,6 @@ import time
 import seeds
 
 WORK = seeds.ROOT / "target" / "fuzz"
-PROGRAM = seeds.ROOT / "target" / "checked" / "fuzz"
 LONGEST_INPUT = 2048
 
 
@@ -27,8 +26,8 @@ class Totals:
     executions: int = 0
 
 
-def build() -> None:
-    command = ["cargo", "build", "--profile", "checked", "--bin", "fuzz", "--features", "trefoil-fuzz/libfuzzer"]
+def build(profile: str) -> None:
+    command = ["cargo", "build", "--profile", profile, "--bin", "fuzz", "--features", "trefoil-fuzz/libfuzzer"]
     # With both packages named, the crash simulation shares this build's libraries.
     packages = ["--package", "trefoil-fuzz", "--package", "trefoil-trust"]
     wrapper = {"RUSTC_WORKSPACE_WRAPPER": str(seeds.ROOT / "tests" / "fuzz" / "instrument")}
@@ -45,15 +44,15 @@ def prepare(target: str) -> None:
     (WORK / target / "words").write_text("".join(f'"{word}"\n' for word in quoted))
 
 
-def fuzz(target: str, cpu_seconds: int) -> Totals:
+def fuzz(target: str, cpu_seconds: int, profile: str) -> Totals:
     """libFuzzer stops at a hang, a stack overflow or too much memory, so it runs in rounds."""
-    folder = WORK / target
+    folder, program = WORK / target, seeds.ROOT / "target" / {"dev": "debug"}.get(profile, profile) / "fuzz"
     record, log = folder / "totals.json", folder / "log"
     totals = Totals(**json.loads(record.read_text())) if record.exists() else Totals()
     while totals.cpu_seconds < cpu_seconds:
         flags = f"-max_len={LONGEST_INPUT} -timeout=120 -rss_limit_mb=1500 -dict=words"
         reports = "-print_final_stats=1 -report_slow_units=120 -artifact_prefix=found/"
-        command = [str(PROGRAM), *flags.split(), *reports.split(), "corpus"]
+        command = [str(program), *flags.split(), *reports.split(), "corpus"]
         started, logged = time.monotonic(), log.stat().st_size if log.exists() else 0
         with log.open("ab") as output:
             environment = os.environ | {"TREFOIL_FUZZ_FOLDER": str(folder)}
@@ -83,14 +82,16 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=600, help="processor time for each target")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many targets run at once")
     parser.add_argument("--no-build", action="store_true", help="use the fuzzer that was last built")
+    parser.add_argument("--profile", default="checked", help="dev builds sooner, and runs several times slower")
     arguments = parser.parse_args()
     targets = arguments.targets or list(seeds.SEEDS)
     if not arguments.no_build:
-        build()
+        build(arguments.profile)
     for target in targets:
         prepare(target)
     with concurrent.futures.ThreadPoolExecutor(arguments.jobs) as pool:
-        for target, totals in zip(targets, pool.map(lambda target: fuzz(target, arguments.seconds), targets)):
+        runs = pool.map(lambda target: fuzz(target, arguments.seconds, arguments.profile), targets)
+        for target, totals in zip(targets, runs):
             spent = f"{totals.wall_seconds:.0f} s, of which {totals.cpu_seconds:.0f} s on a processor"
             print(f"{target}: {totals.executions} inputs in {spent}", flush=True)
     found = [path for target in targets for path in (WORK / target / "found").iterdir()]

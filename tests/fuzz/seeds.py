@@ -175,6 +175,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes | str]]] = {
     "log": list,
     "run": list,
     "loan": list,
+    "archive": list,
 }
 SOURCES = {
     "http": "bindings/server/influx",

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use trefoil_archive::Settings;
 use trefoil_engine::{Error, Options};
 use trefoil_session::Session;
 
@@ -59,8 +60,19 @@ impl DatabaseArguments {
         options: Options,
         work: impl FnOnce(&mut Session) -> Result<()>,
     ) -> Result<()> {
+        self.with_archived_session(options, &Settings::default(), work)
+    }
+
+    /// The same, with the archives that it writes and follows.
+    pub(crate) fn with_archived_session(
+        &self,
+        options: Options,
+        archives: &Settings,
+        work: impl FnOnce(&mut Session) -> Result<()>,
+    ) -> Result<()> {
         let was_there = self.path.exists();
-        let engine = trefoil_session::open(&self.path, self.applied_to(options))?;
+        let engine = trefoil::open_engine(&self.path, self.applied_to(options), archives)
+            .map_err(trefoil_engine::Error::from)?;
         // A misspelt name would otherwise look like an empty database.
         if !was_there && self.path.exists() {
             crate::logging::announce(format_args!("created {}", self.path.display()));

@@ -7,6 +7,7 @@
 
 mod accounts;
 mod allocator;
+mod archive;
 mod check;
 mod completions;
 mod console;
@@ -58,6 +59,9 @@ enum Command {
     Backup(maintenance::Backup),
     Compact(maintenance::Compact),
     Salvage(maintenance::Salvage),
+    Restore(archive::Restore),
+    Archive(archive::Show),
+    Promote(archive::Promote),
     Completions(completions::Completions),
 }
 
@@ -79,6 +83,9 @@ impl Command {
             Command::Backup(command) => command.run(),
             Command::Compact(command) => command.run(),
             Command::Salvage(command) => command.run(),
+            Command::Restore(command) => command.run(),
+            Command::Archive(command) => command.run(),
+            Command::Promote(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }
@@ -89,7 +96,7 @@ fn run_for_client(arguments: Vec<OsString>) -> Result<()> {
     match Command::try_parse_from(arguments)? {
         Command::Serve(_) => bail!("the file is in use by a server"),
         // These write where their caller sees, so their own process runs them.
-        Command::Backup(_) | Command::Salvage(_) => {
+        Command::Backup(_) | Command::Salvage(_) | Command::Restore(_) | Command::Archive(_) => {
             bail!("the server is another version of Trefoil; use the same one")
         }
         command => command.run(),

@@ -10,6 +10,7 @@ use clap::value_parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use trefoil::{ServeOptions, ServePlan as Plan, ServeRefusal as Error};
+use trefoil_archive::{Settings, time};
 use trefoil_engine::{Durability, Options, location};
 use trefoil_session::{IN_MEMORY, Session};
 
@@ -102,6 +103,22 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, env = "TREFOIL_MAX_FILE_SIZE")]
     max_file_size: Option<u64>,
 
+    /// Send every commit to this archive: a folder, or s3://bucket/prefix
+    #[arg(long, value_name = "PLACE", env = "TREFOIL_ARCHIVE", hide_env_values = true)]
+    archive: Option<PathBuf>,
+
+    /// How far back the archive can restore, such as 12h; 30d by default
+    #[arg(long, value_name = "PERIOD", requires = "archive", value_parser = time::parse_duration, env = "TREFOIL_ARCHIVE_KEEP")]
+    archive_keep: Option<Duration>,
+
+    /// How much may wait on this disk while the archive is away; 1GiB by default
+    #[arg(long, value_name = "SIZE", requires = "archive", value_parser = parse_size, env = "TREFOIL_ARCHIVE_BACKLOG")]
+    archive_backlog: Option<u64>,
+
+    /// Serve reads as a standby that follows this archive; DB is made if it is missing
+    #[arg(long, value_name = "PLACE", env = "TREFOIL_FOLLOW", hide_env_values = true)]
+    follow: Option<PathBuf>,
+
     /// The longest wait between sweeps of expired data
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..), env = "TREFOIL_SWEEP_INTERVAL")]
     sweep_interval: u64,
@@ -153,21 +170,36 @@ fn in_flags(error: Error) -> anyhow::Error {
 impl Serve {
     pub(crate) fn run(self) -> Result<()> {
         let plan = Plan::new(self.options()?)?;
-        if !self.database.path.exists() && !location::is_url(&self.database.path) {
+        let path = &self.database.path;
+        if !path.exists() && !location::is_url(path) && self.follow.is_none() {
             // A new file has no login stored, and a refusal should not leave one behind.
             plan.check_exposure(false).map_err(in_flags)?;
         }
-        // From here on a signal waits its turn, so it cannot cut recovery short.
-        let signals = Signals::new([SIGINT, SIGTERM])?;
+        // From here on a signal waits its turn, so it cannot cut recovery short. But a standby may take long to make,
+        // and goes on where it was stopped.
+        let listen = || Signals::new([SIGINT, SIGTERM]);
+        let signals = self.follow.is_none().then(listen).transpose()?;
         let options = Options::new().sweep_interval(Duration::from_secs(self.sweep_interval));
         let options = self.max_file_size.into_iter().fold(options, Options::file_size_limit);
         let options = options.durability(match self.durability {
             Acknowledge::Synced => Durability::Synced,
             Acknowledge::Relaxed => Durability::Relaxed,
         });
-        self.database.with_own_session(options, |session| self.serve(&plan, session, signals))?;
+        self.database.with_archived_session(options, &self.archives(), |session| {
+            self.serve(&plan, session, signals.map_or_else(listen, Ok)?)
+        })?;
         tracing::info!("closed cleanly");
         Ok(())
+    }
+
+    fn archives(&self) -> Settings {
+        let usual = Settings::default();
+        Settings {
+            archive: self.archive.clone(),
+            keep: self.archive_keep.unwrap_or(usual.keep),
+            backlog_bytes: self.archive_backlog.unwrap_or(usual.backlog_bytes),
+            follow: self.follow.clone(),
+        }
     }
 
     /// The name and password from `--user`.
@@ -230,6 +262,12 @@ impl Serve {
         let file = Some(&*self.database.path)
             .filter(|&path| path != Path::new(IN_MEMORY) && !location::is_url(path));
         let engine = session.scope().engine();
+        if engine.is_standby() {
+            let source = self.follow.as_ref().map_or("no archive".to_owned(), location::shown);
+            announce(format_args!(
+                "A standby that follows {source}; it takes no writes until it is promoted"
+            ));
+        }
         let socket = file.map(|file| local::listen(file, engine, crate::run_for_client));
         if let Some(Err(error)) = &socket {
             tracing::warn!("other commands cannot reach the file while it is served: {error:#}");

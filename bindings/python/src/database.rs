@@ -43,6 +43,10 @@ struct Opening {
     file_size_limit: Option<u64>,
     trust_clock: bool,
     clock: Option<Py<Clock>>,
+    archive: Option<PathBuf>,
+    archive_keep: Option<Duration>,
+    archive_backlog: Option<u64>,
+    follow: Option<PathBuf>,
 }
 
 /// Isolation, durability and timeout.
@@ -131,6 +135,15 @@ impl Database {
         let options = opening.memory_budget.into_iter().fold(options, Options::memory_budget);
         let options = opening.file_size_limit.into_iter().fold(options, Options::file_size_limit);
         let options = opening.clock.iter().fold(options, |it, clock| it.test_clock(&clock.get().0));
+        if opening.archive.is_none()
+            && (opening.archive_keep.is_some() || opening.archive_backlog.is_some())
+        {
+            return Err(invalid("archive_keep and archive_backlog need archive"));
+        }
+        let options = opening.archive.into_iter().fold(options, Options::archive);
+        let options = opening.archive_keep.into_iter().fold(options, Options::archive_keep);
+        let options = opening.archive_backlog.into_iter().fold(options, Options::archive_backlog);
+        let options = opening.follow.into_iter().fold(options, Options::follow);
         let durability = durability(&opening.durability)?;
         let database = py.detach(|| trefoil::Database::open_with(place, options))?;
         Ok(Self(Owned::new(database.with_durability(durability))))
@@ -200,6 +213,18 @@ impl Database {
 
     fn backup(&self, py: Python<'_>, destination: PathBuf) -> Result<()> {
         self.run(py, |database| database.backup(destination))
+    }
+
+    fn is_standby(&self) -> Result<bool> {
+        Ok(self.0.get()?.is_standby())
+    }
+
+    fn promote(&self, py: Python<'_>) -> Result<()> {
+        self.run(py, trefoil::Database::promote)
+    }
+
+    fn archive_lag(&self) -> Result<Option<(Duration, u64, bool, u64)>> {
+        Ok(self.0.get()?.archive_lag().map(|it| (it.time, it.unsent_bytes, it.is_failing, it.gaps)))
     }
 
     fn import_file(

@@ -4,6 +4,7 @@
 //! crosses as the values that pass between the models. Each call converts its arguments, does its
 //! work [without the interpreter's lock](work::run), and converts the answer.
 
+mod archive;
 mod changes;
 mod columns;
 mod database;
@@ -40,6 +41,7 @@ mod _native {
 
     #[pymodule_export]
     use super::{
+        archive::{archive_contents, restore},
         changes::Changes,
         database::{Clock, Database, Server},
         documents::{Cursor, Documents},

@@ -1,6 +1,7 @@
 """Trefoil in your own process: documents, time series and wide rows, in one file and one transaction."""
 
 from . import errors
+from ._archive import Archive, ArchiveContents, ArchiveLag
 from ._changes import Change, Changes, Commit
 from ._collection import Collection
 from ._cursors import ChangeStream, Cursor
@@ -13,6 +14,9 @@ from ._wide import Table
 from .errors import Error
 
 __all__ = [
+    "Archive",
+    "ArchiveContents",
+    "ArchiveLag",
     "Bucket",
     "Change",
     "ChangeStream",

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from . import _files, _native
+from ._archive import ArchiveLag
 from ._changes import Changes
 from ._collection import Collection
 from ._commands import DEFAULT_CODEC, Codec, Commands, Document, Documents
@@ -271,6 +272,20 @@ class Database(Scope):
         """Copies one moment of the database into a new file, while reads and writes go on."""
         self._native.backup(destination)
 
+    @property
+    def is_standby(self) -> bool:
+        """Whether it applies another database's commits, and refuses writes with `StandbyError`."""
+        return self._native.is_standby()
+
+    def promote(self) -> None:
+        """Makes a standby take writes, once it has taken all that it can from the archive that it follows."""
+        self._native.promote()
+
+    def archive_lag(self) -> ArchiveLag | None:
+        """How far behind its archive is, or the standby itself. `None` unless it writes or follows one."""
+        lag = self._native.archive_lag()
+        return lag and ArchiveLag(*lag)
+
     def import_file(self, file: Path, **options: _files.Option) -> int:
         """Loads a file as `trefoil import` does, and counts what it stored. `tag_columns=` is `--tag-columns`."""
         return _files.count_and_warn(*self._native.import_file(file, _files.flags(options)))
@@ -300,10 +315,15 @@ def open(
     file_size_limit: int | None = None,
     trust_clock: bool = False,
     clock: TestClock | None = None,
+    archive: Path | None = None,
+    archive_keep: datetime.timedelta | None = None,
+    archive_backlog: int | None = None,
+    follow: Path | None = None,
     codec_options: Codec = DEFAULT_CODEC,
 ) -> Database:
     """Opens a file, a `postgres://` URL, or with `:memory:` a new database in memory. Sizes are in bytes."""
     limits = {"memory_budget": memory_budget, "file_size_limit": file_size_limit}
     time = {"trust_clock": trust_clock, "clock": clock and clock._native}
-    native = _native.Database(path, {"create": create, "durability": durability, **limits, **time})
+    copies = {"archive": archive, "archive_keep": archive_keep, "archive_backlog": archive_backlog, "follow": follow}
+    native = _native.Database(path, {"create": create, "durability": durability, **limits, **time, **copies})
     return Database(native, durability, codec_options)

@@ -76,7 +76,8 @@ impl Database {
 
     /// Opens the file at `path` with `options`. The path `:memory:` gives a new database in memory.
     pub fn open_with(path: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let engine = trefoil_session::open(path.as_ref(), options.0).map_err(Error::of_path)?;
+        let engine =
+            crate::open_engine(path.as_ref(), options.0, &options.1).map_err(Error::of_archive)?;
         Ok(Self(Scope { session: Session::new(&engine) }))
     }
 
@@ -157,9 +158,10 @@ impl Database {
         Ok(trefoil_engine::check::verify(self.engine())?)
     }
 
-    /// Closes the database for every clone, leaving one file, and reports what dropping could not.
+    /// Closes the database for every clone, leaving one file, and reports what dropping could not. It first
+    /// brings its archive up to date, and fails if it cannot, though the database has then closed whole.
     pub fn close(self) -> Result<()> {
-        Ok(self.engine().close()?)
+        self.engine().close().map_err(|error| Error::of_archive(error.into()))
     }
 
     /// For the command line, which shows the keys beneath this API. Not covered by any promise.

@@ -74,6 +74,20 @@ impl Error {
         Self::new(kind, error)
     }
 
+    pub(crate) fn of_archive(error: trefoil_archive::Error) -> Self {
+        use trefoil_archive::Error as Archive;
+        let kind = match error {
+            Archive::Engine(cause) => return Self::of_path(cause),
+            Archive::Away { .. } | Archive::Unsent { .. } => ErrorKind::Io,
+            Archive::Empty { .. } | Archive::Outside { .. } => ErrorKind::NotFound,
+            Archive::Taken { .. } => ErrorKind::InUse,
+            Archive::Newer { .. } => ErrorKind::Incompatible,
+            _ if error.is_damage() => ErrorKind::Damaged,
+            _ => ErrorKind::Invalid,
+        };
+        Self::new(kind, error)
+    }
+
     /// What kind of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind

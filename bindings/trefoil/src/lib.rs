@@ -3,6 +3,7 @@
 //! Open a [`Database`], and reach documents, time series and wide-column rows through the calls of
 //! [`Scope`]. The same calls work inside [`Database::transaction`], where they commit or roll back together.
 
+pub mod archive;
 pub mod changes;
 mod database;
 #[cfg(feature = "documents")]
@@ -18,6 +19,9 @@ mod serve;
 #[cfg(feature = "wide")]
 pub mod wide;
 
+pub use archive::Archive;
+#[doc(hidden)]
+pub use archive::open_engine;
 pub use database::{Database, Scope, Transaction};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "files")]
@@ -49,4 +53,7 @@ mod manual {
 
     #[doc = include_str!("../../../docs/changes.md")]
     struct Changes;
+
+    #[doc = include_str!("../../../docs/archive.md")]
+    struct Archive;
 }

@@ -1,6 +1,7 @@
 //! Settings for opening a database, and for a transaction.
 
 use std::fmt;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use trefoil_engine::ManualClock;
@@ -9,7 +10,7 @@ pub use trefoil_engine::{Durability, Isolation};
 /// How to open a database.
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Options(pub(crate) trefoil_engine::Options);
+pub struct Options(pub(crate) trefoil_engine::Options, pub(crate) trefoil_archive::Settings);
 
 impl Options {
     /// The defaults: 256 MiB of memory, the system clock, and a missing file is created.
@@ -19,35 +20,60 @@ impl Options {
 
     /// Bounds the memory used for caches, recent commits, sorts and groups.
     pub fn memory_budget(self, bytes: usize) -> Self {
-        Self(self.0.memory_budget(bytes))
+        Self(self.0.memory_budget(bytes), self.1)
     }
 
     /// Whether a missing file is created.
     pub fn create(self, create: bool) -> Self {
-        Self(self.0.create(create))
+        Self(self.0.create(create), self.1)
     }
 
     /// The longest wait between sweeps while anything is due to expire; a minute by default. Expired
     /// data is hidden at once whatever this is.
     pub fn sweep_interval(self, interval: Duration) -> Self {
-        Self(self.0.sweep_interval(interval))
+        Self(self.0.sweep_interval(interval), self.1)
     }
 
     /// Refuses new data, with [`ErrorKind::Full`](crate::ErrorKind::Full), once the file has grown to
     /// about this size, until deletes have made room in it.
     pub fn file_size_limit(self, bytes: u64) -> Self {
-        Self(self.0.file_size_limit(bytes))
+        Self(self.0.file_size_limit(bytes), self.1)
     }
 
     /// Believes the system's clock as it is on opening. Otherwise, after it has leapt ahead, what has
     /// expired by the leap is hidden but kept for a day.
     pub fn trust_clock(self, trust: bool) -> Self {
-        Self(self.0.trust_clock(trust))
+        Self(self.0.trust_clock(trust), self.1)
+    }
+
+    /// Sends every commit to an [archive](crate::Archive): a folder, or with the feature `s3` an `s3://bucket/prefix`.
+    /// A standby begins to once it is promoted.
+    pub fn archive(mut self, place: impl AsRef<Path>) -> Self {
+        self.1.archive = Some(place.as_ref().to_owned());
+        self
+    }
+
+    /// How far back the archive can restore: 30 days by default, and at least 10 minutes.
+    pub fn archive_keep(mut self, period: Duration) -> Self {
+        self.1.keep = period;
+        self
+    }
+
+    /// How much may wait on the local disk while the archive is away; 1 GiB by default. Past that the archive has a gap.
+    pub fn archive_backlog(mut self, bytes: u64) -> Self {
+        self.1.backlog_bytes = bytes;
+        self
+    }
+
+    /// Opens the file as a standby of the database that writes to this archive, and makes it if it is missing.
+    pub fn follow(mut self, place: impl AsRef<Path>) -> Self {
+        self.1.follow = Some(place.as_ref().to_owned());
+        self
     }
 
     /// Takes the time from `clock`, so that a test of expiry need not wait.
     pub fn test_clock(self, clock: &TestClock) -> Self {
-        Self(self.0.clock(clock.0.clone()))
+        Self(self.0.clock(clock.0.clone()), self.1)
     }
 }
 

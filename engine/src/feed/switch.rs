@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{NAME, entry};
 use crate::catalog::{self, Object};
 use crate::rights::Right;
-use crate::{Engine, ObjectId, Result, Scope, Timestamp, Transaction, queue};
+use crate::{Engine, Error, ObjectId, Result, Scope, Timestamp, Transaction, queue};
 
 const ENTRY: [&str; 1] = ["changes"];
 
@@ -95,6 +95,10 @@ fn as_administrator(scope: &Scope) -> Result<Scope> {
 
 pub(super) fn switch_on_for_reader(engine: &Engine) -> Result<()> {
     let settings = Settings { retention: Retention::new(), on_demand: true };
+    if engine.is_standby() && find(&engine.scope().read()?)?.is_none() {
+        let name = "of this standby, which only its primary can switch on,".to_owned();
+        return Err(Error::NotFound { kind: "the change feed", name });
+    }
     engine
         .scope()
         .write(|tx| if find(tx)?.is_some() { Ok(()) } else { create(tx, settings.clone()) })

@@ -305,6 +305,8 @@ impl Transaction {
                 "`Scope::read` gives no transaction to write with",
             )));
         }
+        // Not sooner, since `check` tries writes that it never commits.
+        self.engine().core.replica.check_takes_writes()?;
         let mut changes = state.buffer.take_changes();
         let stores = |(_, change): &(_, Change)| change.outcome().flatten().is_some();
         let adds_data = !state.makes_room && changes.iter().any(stores);
@@ -339,7 +341,6 @@ impl Transaction {
     }
 
     pub(crate) fn change(&self, key: &[u8], change: Change) -> Result<()> {
-        self.engine().core.replica.check_takes_writes()?;
         Error::check_size("key", key.len(), MAX_KEY_BYTES)?;
         Error::check_size("value", change.value_bytes(), MAX_VALUE_BYTES)?;
         trace::change(key, &change);
@@ -353,6 +354,7 @@ impl Transaction {
             self.reserve(&mut state, memory_bytes)?;
         }
         if self.0.options.claim_writes && change.is_contested() {
+            self.engine().core.replica.check_takes_writes()?;
             self.0.snapshot.claim(&key)?;
         }
         state.has_changed_catalog |= crate::catalog::holds(&key);

@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a panic is how a target reports")]
 
+mod archive;
 mod database;
 mod languages;
 mod loan;
@@ -40,6 +41,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "log", run: stored::log, seeds: stored::log_seeds },
     Target { name: "run", run: stored::run, seeds: stored::run_seeds },
     Target { name: "loan", run: loan::loan, seeds: loan::loan_seeds },
+    Target { name: "archive", run: archive::archive, seeds: archive::archive_seeds },
 ];
 
 fn one(text: &str) -> Vec<Vec<u8>> {

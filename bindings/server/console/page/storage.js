@@ -43,8 +43,12 @@ export function showStorage(overview, sizes) {
     "Open snapshots": whole(overview.openSnapshots),
     Commits: whole(overview.commits),
     Conflicts: whole(overview.conflicts),
-    State: overview.isReadOnly ? "read-only" : overview.isFull ? "full" : "writable",
+    State: overview.isReadOnly ? "read-only" : overview.isFull ? "full" : overview.isStandby ? "standby" : "writable",
   };
+  if (overview.archive) {
+    const { lagSeconds, isFailing } = overview.archive;
+    figures["Archive lag"] = `${whole(lagSeconds)} s${isFailing ? ", failing" : ""}`;
+  }
   const figure = ([name, value]) => element("div", {}, name, element("strong", {}, value));
   byId("figures").replaceChildren(...Object.entries(figures).map(figure));
   if (!sizes) return;

@@ -54,7 +54,12 @@ pub(crate) fn describe(session: &Session, wanted: &Wanted) -> Result<Json, Failu
         object["indexes"] = it.indexes.into_iter().map(measured).collect::<Result<_, _>>()?;
         objects.push(object);
     }
+    let engine = session.scope().engine();
+    let archive = engine
+        .replication()
+        .map(|it| json!({"lagSeconds": it.lag.as_secs(), "isFailing": it.is_failing}));
     Ok(json!({
+        "isStandby": engine.is_standby(), "archive": archive,
         "user": session.identity().name(), "now": tx.now().millis(),
         "objects": objects, "hasMoreDeadlines": has_more_deadlines,
         "fileBytes": statistics.file_bytes, "logBytes": statistics.log_bytes,

@@ -77,6 +77,31 @@ impl Host {
         ] {
             registry.register(name, help, ConstGauge::new(level as i64));
         }
+        let is_standby = i64::from(self.session.scope().engine().is_standby());
+        registry.register("standby", "1 until a standby is promoted", ConstGauge::new(is_standby));
+        if let Some(archive) = self.session.scope().engine().replication() {
+            let lag = ConstGauge::new(archive.lag.as_secs_f64());
+            registry.register(
+                "archive_lag_seconds",
+                "How far the archive or the standby is behind",
+                lag,
+            );
+            for (name, help, level) in [
+                ("archive_unsent_bytes", "Commits that wait to be sent", archive.unsent_bytes),
+                (
+                    "archive_failing",
+                    "1 while the archive cannot be written or followed",
+                    archive.is_failing.into(),
+                ),
+            ] {
+                registry.register(name, help, ConstGauge::new(level as i64));
+            }
+            registry.register(
+                "archive_gaps",
+                "Fresh starts from a base copy",
+                ConstCounter::new(archive.gaps),
+            );
+        }
         let failing = Family::<_, Gauge>::default();
         for (job, objects) in self.session.scope().engine().job_failures() {
             failing.get_or_create(&[("work", job)]).set(objects as i64);

@@ -10,6 +10,7 @@
 //! One thread does everything, checkpoints and merges too, so a seed replays its run. A second [`Mode`] has real
 //! threads, for what only they do: commits that share a frame, or that land in the middle of a flush.
 
+mod archived;
 mod audit;
 mod failed_syncs;
 mod read_ahead;

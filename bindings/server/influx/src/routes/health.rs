@@ -20,13 +20,29 @@ pub(super) fn report(request: &Request) -> Response {
     for (job, objects) in engine.job_failures().into_iter().filter(|(_, objects)| *objects > 0) {
         checks.push(failed(job, &format!("failing on {objects} of its objects; see the log")));
     }
+    let archive = engine.replication();
+    if let Some(status) = archive.filter(|status| status.is_failing) {
+        checks.push(failed(
+            "archive",
+            &format!("failing, and {} s behind; see the log", status.lag.as_secs()),
+        ));
+    }
     // One object's failing job is no reason to take the server away from the clients of the others.
     let (code, status, message) = match refusal {
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, "fail", why),
+        None if checks.is_empty() && engine.is_standby() => {
+            (StatusCode::OK, "pass", "a standby, ready for queries")
+        }
         None if checks.is_empty() => (StatusCode::OK, "pass", "ready for queries and writes"),
         None => (StatusCode::OK, "pass", "serving, but background work is failing"),
     };
-    let body = json!({"name": "influxdb", "message": message, "status": status, "checks": checks, "version": VERSION});
+    let mut body = json!({"name": "influxdb", "message": message, "status": status, "checks": checks, "version": VERSION});
+    if engine.is_standby() {
+        body["standby"] = true.into();
+    }
+    if let Some(status) = archive {
+        body["archiveLagSeconds"] = status.lag.as_secs_f64().into();
+    }
     whole(code, Some(JSON), body.to_string().into())
 }
 

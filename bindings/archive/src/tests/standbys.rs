@@ -1,0 +1,123 @@
+use super::*;
+
+#[test]
+fn a_standby_follows_takes_no_writes_and_stays_one_until_it_is_promoted() {
+    let host = Host::primary(1);
+    let standby = host.standby(2);
+    assert!(matches!(standby.open(), Err(Error::Empty { .. })));
+    let database = host.open().unwrap();
+    for _ in 0..3 {
+        host.write_and_send(&database, 30);
+        let copy = standby.open().unwrap();
+        assert!(contents(&copy.engine) == contents(&database.engine));
+        let before = copy.engine.scope().read().unwrap();
+        let seen =
+            |tx: &trefoil_engine::Transaction| {
+                Vec::from_iter((0..40_u64).map(|it| {
+                    tx.get(&Key::new(ObjectId::SYSTEM, Family::RECORD).with(it)).unwrap()
+                }))
+            };
+        let old = seen(&before);
+        host.write_and_send(&database, 10);
+        copy.settle().unwrap();
+        assert!(contents(&copy.engine) == contents(&database.engine) && seen(&before) == old);
+        assert_eq!(copy.engine.position().unwrap(), database.engine.position().unwrap());
+    }
+    let alone = standby.open_plainly();
+    assert!(matches!(host.try_to_write(&alone), Err(trefoil_engine::Error::Standby)));
+    assert!(alone.for_jobs().unwrap().is_none());
+    alone.promote().unwrap();
+    host.try_to_write(&alone).unwrap();
+    assert_eq!(alone.lineage().unwrap().origin, Some(database.engine.position().unwrap()));
+    assert!(alone.promote().is_err());
+}
+
+#[test]
+fn only_a_standby_of_that_very_archive_follows_it() {
+    let (host, other) = (Host::primary(1), Host::primary(2));
+    [&host, &other].iter().for_each(|host| _ = host.write_and_send(&host.open().unwrap(), 5));
+    let mut standby = host.standby(3);
+    let state = contents(&standby.open().unwrap().engine);
+    standby.rig.follow = Some(other.store().clone());
+    assert!(matches!(standby.open(), Err(Error::NotFollowed { .. })));
+    assert!(contents(&standby.open_plainly()) == state);
+
+    let primary = Host { rig: host.standby(4).rig, ..host.clone() };
+    assert!(refusal(primary.open()).to_string().contains("no standby"));
+}
+
+#[test]
+fn a_standby_goes_on_serving_while_its_archive_is_away() {
+    let host = Host::primary(1);
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    let standby = host.standby(2);
+    let state = contents(&standby.open().unwrap().engine);
+    host.write_and_send(&database, 5);
+    host.store().set_away(true);
+    let copy = standby.open().unwrap();
+    assert!(copy.engine.replication().unwrap().is_failing && contents(&copy.engine) == state);
+    host.store().set_away(false);
+    copy.settle().unwrap();
+    assert_eq!(copy.engine.replication().unwrap(), Default::default());
+    assert!(contents(&copy.engine) == contents(&database.engine));
+}
+
+#[test]
+fn a_standby_crosses_a_gap_in_one_commit_once_the_base_is_there() {
+    let host = Host::primary(1);
+    host.write_and_send(&host.open().unwrap(), 30);
+    let copy = host.standby(2).open().unwrap();
+    host.write(&host.open_plainly(), 30);
+    let database = host.open().unwrap();
+    assert!(matches!(copy.settle(), Err(Error::AwaitingBase { .. })));
+    host.write_and_send(&database, 5);
+    let commits = copy.engine.statistics().commits;
+    assert!(copy.follow().unwrap());
+    assert_eq!(copy.engine.statistics().commits, commits + 1);
+    copy.settle().unwrap();
+    assert!(contents(&copy.engine) == contents(&database.engine));
+    assert_eq!(copy.engine.replication().unwrap().gaps, 1);
+}
+
+#[test]
+fn a_standby_names_a_missing_segment_and_gets_around_it_at_the_next_base() {
+    let host = Host::primary(1);
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    let copy = host.standby(2).open().unwrap();
+    host.write_and_send(&database, 10);
+    let segment = &host.names("log")[2];
+    host.store().tamper(|all| all.remove(segment));
+    let failure = (0..50).find_map(|_| copy.follow().err()).unwrap();
+    assert!(failure.to_string().contains(segment.as_str()), "{failure}");
+    host.write_and_send(&database, 40);
+    copy.settle().unwrap();
+    assert!(contents(&copy.engine) == contents(&database.engine));
+}
+
+#[test]
+fn a_standby_too_far_behind_is_made_anew_when_it_starts() {
+    let host = Host::primary(1);
+    host.write_and_send(&host.open().unwrap(), 5);
+    let standby = host.standby(2);
+    let copy = standby.open().unwrap();
+    host.open_plainly().scope().write(|tx| tx.put(b"\x7flarge", vec![7; 200_000])).unwrap();
+    let database = host.open().unwrap();
+    database.settle().unwrap();
+    assert!(matches!(copy.settle(), Err(Error::LeftBehind { .. })));
+    drop(copy);
+    assert!(contents(&standby.open().unwrap().engine) == contents(&database.engine));
+}
+
+#[test]
+fn a_second_standby_follows_a_failover() {
+    let host = Host::primary(1);
+    host.write_and_send(&host.open().unwrap(), 5);
+    let [new, copy] = [2, 3].map(|seed| host.standby(seed).open().unwrap());
+    new.engine.promote().unwrap();
+    host.write_and_send(&new, 5);
+    copy.settle().unwrap();
+    assert!(contents(&copy.engine) == contents(&new.engine));
+    assert_eq!(copy.engine.position().unwrap(), new.engine.position().unwrap());
+}

@@ -39,6 +39,7 @@ pub(crate) struct Core {
     pub(crate) live_requests: LiveRequests,
     durability: Durability,
     pub(crate) file_size_limit: u64,
+    read_only: bool,
     pub(crate) clock: GuardedClock,
     pub(crate) front_ends: Vec<Arc<dyn FrontEnd>>,
     services: Vec<Arc<dyn Any + Send + Sync>>,
@@ -74,6 +75,14 @@ impl Engine {
     /// feature `postgres`, the path may be a `postgres://` URL, which any number of processes can share.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         let path = path.as_ref();
+        if options.read_only {
+            location::require_file(path, "opening read-only")?;
+            if options.replicator.is_some() {
+                let detail =
+                    "opened read-only, it can neither write an archive nor follow one".to_owned();
+                return Err(Error::BadLocation { location: location::shown(path), detail });
+            }
+        }
         if !location::is_url(path) {
             let file = backend::file::open(Arc::clone(&options.disk), path, &options)?;
             return Self::start(file, options);
@@ -88,6 +97,10 @@ impl Engine {
 
     /// Opens a database that lives in memory. Its data does not count against the memory budget.
     pub fn in_memory(options: Options) -> Result<Self> {
+        if options.read_only {
+            let detail = "opening read-only works only on a file".to_owned();
+            return Err(Error::BadLocation { location: ":memory:".to_owned(), detail });
+        }
         Self::start(backend::memory::open(options.memory), options)
     }
 
@@ -118,6 +131,7 @@ impl Engine {
             live_requests: LiveRequests::default(),
             durability: options.durability,
             file_size_limit: options.file_size_limit,
+            read_only: options.read_only,
             clock: GuardedClock::new(clock.unwrap_or_else(|| Arc::new(SystemClock))),
             front_ends: options.front_ends,
             services: options.services,
@@ -131,7 +145,7 @@ impl Engine {
         };
         timekeeper::restore(&engine, options.trust_clock)?;
         core.replica.start(&engine.unowned())?;
-        if options.background_jobs {
+        if options.background_jobs && !options.read_only {
             core.scheduler.start(&engine.unowned()).map_err(Error::front_end)?;
         }
         Ok(engine)
@@ -252,7 +266,7 @@ impl Engine {
     /// server holds the lease on that. Once the lease has passed on, its commits fail with [`Error::LeaseLost`].
     pub fn for_jobs(&self) -> Result<Option<Self>> {
         match self.core.backend.peers().filter(|_| self.lease.is_none()) {
-            None => Ok(Some(self.clone()).filter(|_| !self.is_standby())),
+            None => Ok(Some(self.clone()).filter(|_| !self.is_for_reading())),
             Some(peers) => {
                 Ok(peers.lease()?.map(|lease| Self { lease: Some(lease), ..self.clone() }))
             }
@@ -270,6 +284,11 @@ impl Engine {
             Some(peers) if instance != self.instance() => peers.is_running(instance),
             _ => Ok(instance == self.instance()),
         }
+    }
+
+    /// Whether it is meant to take no writes: it is a standby, or was [opened read-only](Options::read_only).
+    pub fn is_for_reading(&self) -> bool {
+        self.core.read_only || self.is_standby()
     }
 
     /// Whether other processes may have the database open too.

@@ -11,6 +11,10 @@ impl Scope {
             let detail = "compact works only on a file".to_owned();
             return Err(Error::BadLocation { location: "PostgreSQL".to_owned(), detail });
         }
+        // Rewriting what a model stores takes commits.
+        if engine.is_for_reading() {
+            return engine.core.backend.compact(self.request());
+        }
         engine.settle()?;
         engine.core.front_ends.iter().try_for_each(|front_end| front_end.compact(engine))?;
         engine.settle()?;

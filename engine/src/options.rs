@@ -21,6 +21,7 @@ pub struct Options {
     pub(crate) sweep_interval: Duration,
     pub(crate) background_jobs: bool,
     pub(crate) create: bool,
+    pub(crate) read_only: bool,
     pub(crate) durability: Durability,
     pub(crate) file_size_limit: u64,
     pub(crate) trust_clock: bool,
@@ -38,6 +39,7 @@ impl Default for Options {
             sweep_interval: Duration::from_secs(60),
             background_jobs: true,
             create: true,
+            read_only: false,
             durability: Durability::default(),
             file_size_limit: u64::MAX,
             trust_clock: false,
@@ -99,6 +101,12 @@ impl Options {
     /// Whether a missing file is created. It is by default.
     pub fn create(mut self, create: bool) -> Self {
         self.create = create;
+        self
+    }
+
+    /// Opens a file without writing to it or beside it. Any number of processes may, while none has it open to write.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.read_only = read_only;
         self
     }
 

@@ -23,6 +23,10 @@ pub(crate) struct DatabaseArguments {
     /// Believe the system's clock as it is, without the day's wait that follows a leap
     #[arg(long, env = "TREFOIL_TRUST_CLOCK", value_parser = clap::builder::BoolishValueParser::new())]
     trust_clock: bool,
+
+    /// Write nothing to the file or beside it; several commands may then read it at once
+    #[arg(long, env = "TREFOIL_READ_ONLY", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(crate) read_only: bool,
 }
 
 impl DatabaseArguments {
@@ -47,7 +51,8 @@ impl DatabaseArguments {
             work(session)
         });
         outcome.map_err(|error| match error.downcast_ref() {
-            Some(Error::InUse { .. }) if !has_begun => {
+            // The server would run it with the right to write.
+            Some(Error::InUse { .. }) if !has_begun && !self.read_only => {
                 Served::find(&self.path).map_or(error, Into::into)
             }
             _ => error,
@@ -71,7 +76,8 @@ impl DatabaseArguments {
         work: impl FnOnce(&mut Session) -> Result<()>,
     ) -> Result<()> {
         let was_there = self.path.exists();
-        let engine = trefoil::open_engine(&self.path, self.applied_to(options), archives)
+        let options = self.applied_to(options).read_only(self.read_only);
+        let engine = trefoil::open_engine(&self.path, options, archives)
             .map_err(trefoil_engine::Error::from)?;
         // A misspelt name would otherwise look like an empty database.
         if !was_there && self.path.exists() {

@@ -268,7 +268,9 @@ impl Serve {
                 "A standby that follows {source}; it takes no writes until it is promoted"
             ));
         }
-        let socket = file.map(|file| local::listen(file, engine, crate::run_for_client));
+        let socket = file
+            .filter(|_| !self.database.read_only)
+            .map(|file| local::listen(file, engine, crate::run_for_client));
         if let Some(Err(error)) = &socket {
             tracing::warn!("other commands cannot reach the file while it is served: {error:#}");
         }

@@ -38,6 +38,7 @@ impl Clock {
 #[pyo3(from_item_all)]
 struct Opening {
     create: bool,
+    read_only: bool,
     durability: String,
     memory_budget: Option<usize>,
     file_size_limit: Option<u64>,
@@ -132,6 +133,7 @@ impl Database {
     #[new]
     fn new(py: Python<'_>, place: PathBuf, opening: Opening) -> Result<Self> {
         let options = Options::new().create(opening.create).trust_clock(opening.trust_clock);
+        let options = options.read_only(opening.read_only);
         let options = opening.memory_budget.into_iter().fold(options, Options::memory_budget);
         let options = opening.file_size_limit.into_iter().fold(options, Options::file_size_limit);
         let options = opening.clock.iter().fold(options, |it, clock| it.test_clock(&clock.get().0));

@@ -310,6 +310,7 @@ def open(
     path: Path,
     *,
     create: bool = True,
+    read_only: bool = False,
     durability: Durability = "synced",
     memory_budget: int | None = None,
     file_size_limit: int | None = None,
@@ -325,5 +326,6 @@ def open(
     limits = {"memory_budget": memory_budget, "file_size_limit": file_size_limit}
     time = {"trust_clock": trust_clock, "clock": clock and clock._native}
     copies = {"archive": archive, "archive_keep": archive_keep, "archive_backlog": archive_backlog, "follow": follow}
-    native = _native.Database(path, {"create": create, "durability": durability, **limits, **time, **copies})
+    manner = {"create": create, "read_only": read_only, "durability": durability}
+    native = _native.Database(path, {**manner, **limits, **time, **copies})
     return Database(native, durability, codec_options)

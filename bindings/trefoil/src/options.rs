@@ -28,6 +28,12 @@ impl Options {
         Self(self.0.create(create), self.1)
     }
 
+    /// Opens a file without writing to it or beside it, so it may be on read-only media. Any number of processes may,
+    /// while none has it open to write. A write fails with [`ErrorKind::Invalid`](crate::ErrorKind::Invalid).
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self(self.0.read_only(read_only), self.1)
+    }
+
     /// The longest wait between sweeps while anything is due to expire; a minute by default. Expired
     /// data is hidden at once whatever this is.
     pub fn sweep_interval(self, interval: Duration) -> Self {

@@ -105,6 +105,9 @@ pub enum Error {
     /// Reads still work. Mend the cause and reopen the database.
     #[error("the database is read-only until it is reopened, after this failure: {cause}")]
     ReadOnly { cause: Arc<Error> },
+    /// Nothing was written. Open it for writing.
+    #[error("the database was opened read-only")]
+    OpenedReadOnly,
     /// Nothing was written. Write to the primary, or promote this one.
     #[error("this database is a standby, and takes no writes until it is promoted")]
     Standby,

@@ -78,7 +78,9 @@ pub(super) fn note_reader(
     });
     // A database that cannot be written can still be read.
     noted.or_else(|error| match error {
-        Error::ReadOnly { .. } | Error::Standby | Error::Io { .. } => Ok(()),
+        Error::ReadOnly { .. } | Error::Standby | Error::OpenedReadOnly | Error::Io { .. } => {
+            Ok(())
+        }
         error => Err(error),
     })
 }

@@ -65,7 +65,8 @@ pub(crate) fn describe(session: &Session, wanted: &Wanted) -> Result<Json, Failu
         "fileBytes": statistics.file_bytes, "logBytes": statistics.log_bytes,
         "commits": statistics.commits, "conflicts": statistics.conflicts,
         "openSnapshots": statistics.open_snapshots,
-        "isFull": statistics.is_full, "isReadOnly": statistics.is_read_only,
+        "isFull": statistics.is_full,
+        "isReadOnly": statistics.is_read_only || engine.is_for_reading() && !engine.is_standby(),
     }))
 }
 

@@ -109,8 +109,8 @@ impl Plan {
     #[cfg(feature = "series")]
     fn series_session(&self, session: &Session) -> Result<Session, Refusal> {
         let session = session.with_series_timeout(self.0.influx_timeout);
-        if session.scope().engine().is_standby() {
-            // It can make nothing, and what it lacks now may come with the primary's next commit.
+        if session.scope().engine().is_for_reading() {
+            // It can make nothing, and what a standby lacks now may come with the primary's next commit.
             return Ok(session.in_organization(self.0.org.as_deref()));
         }
         let organization = match &self.0.org {

@@ -38,6 +38,7 @@ mod tests;
 mod throttle;
 mod tree;
 mod unreadable;
+mod untouched;
 mod upkeep;
 
 use std::path::{Path, PathBuf};
@@ -63,6 +64,9 @@ pub(crate) fn open(
     path: &Path,
     options: &Options,
 ) -> Result<Box<dyn Backend>> {
+    if options.read_only {
+        return read_only::open_untouched(path, options);
+    }
     let overlay_bytes = options.overlay_bytes();
     let recovery = Recovery::begin(&disk, path, options)?;
     let reserve = Arc::clone(&recovery.reserve);

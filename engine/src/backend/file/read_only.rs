@@ -1,4 +1,4 @@
-//! Opens a database for reading alone, when the disk has no room to replay or begin its log.
+//! Opens a database for reading alone: on request, or when the disk has no room to replay or begin its log.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::disk::Disk;
 use super::recovery::Recovery;
 use super::runs::Runs;
+use super::untouched::UntouchedDisk;
 use crate::backend::Backend;
 use crate::backend::local::{Accepted, Journal, Layers, Local};
 use crate::{Error, Options, Request, Result, Statistics};
@@ -16,25 +17,46 @@ pub(super) fn open(
     options: &Options,
     cause: Error,
 ) -> Result<Box<dyn Backend>> {
-    let recovery = Recovery::begin(disk, path, options)?;
-    let Some((runs, overlay, sequence)) = recovery.finish_in_memory(options.overlay_bytes())?
-    else {
-        return Err(cause);
-    };
+    let refusal = Error::ReadOnly { cause: Arc::new(cause.clone()) };
+    let backend = open_refusing(disk, path, options, refusal)?.ok_or_else(|| cause.clone())?;
     tracing::error!(%cause, "there is no room to open the database for writing, so it is read-only");
+    Ok(backend)
+}
+
+/// Opens it without a write to any of its files.
+pub(super) fn open_untouched(path: &Path, options: &Options) -> Result<Box<dyn Backend>> {
+    let (disk, options): (Arc<dyn Disk>, _) =
+        (Arc::new(UntouchedDisk), options.clone().create(false));
+    open_refusing(&disk, path, &options, Error::OpenedReadOnly)?.ok_or_else(|| Error::BadLocation {
+        location: path.display().to_string(),
+        detail: "it is of format 1; open it or a copy of it for writing once, which migrates it"
+            .to_owned(),
+    })
+}
+
+/// `None` if the file must first be migrated.
+fn open_refusing(
+    disk: &Arc<dyn Disk>,
+    path: &Path,
+    options: &Options,
+    refusal: Error,
+) -> Result<Option<Box<dyn Backend>>> {
+    let recovered =
+        Recovery::begin(disk, path, options)?.finish_in_memory(options.overlay_bytes())?;
+    let Some((runs, overlay, sequence)) = recovered else { return Ok(None) };
     let layers = Arc::new(Layers::new(sequence, overlay, Some(runs.version())));
-    let journal = ReadOnlyJournal { runs, cause: Arc::new(cause) };
-    Ok(Box::new(Local::new(layers, Box::new(journal), options.memory)))
+    let journal = ReadOnlyJournal { runs, refusal };
+    Ok(Some(Box::new(Local::new(layers, Box::new(journal), options.memory))))
 }
 
 struct ReadOnlyJournal {
     runs: Runs,
-    cause: Arc<Error>,
+    refusal: Error,
 }
 
 impl ReadOnlyJournal {
     fn refuse(&self) -> Result<()> {
-        Err(Error::ReadOnly { cause: Arc::clone(&self.cause) })
+        Err(self.refusal.clone())
     }
 }
 
@@ -45,7 +67,8 @@ impl Journal for ReadOnlyJournal {
 
     fn describe(&self, statistics: &mut Statistics) {
         statistics.file_bytes = self.runs.tree.file_bytes().unwrap_or(0);
-        (statistics.is_full, statistics.is_read_only) = (true, true);
+        let lacks_room = self.refusal.is_out_of_space();
+        (statistics.is_full, statistics.is_read_only) = (lacks_room, lacks_room);
     }
 
     fn append(&self, _: &[Arc<Accepted>]) -> Result<()> {

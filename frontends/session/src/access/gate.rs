@@ -102,7 +102,7 @@ impl Gate {
             Ok(Latch::User.set(tx, self.user.is_some())?)
         });
         // No task can store anything there, and its data must still be served.
-        let is_read_only = self.engine.is_standby() || self.engine.statistics().is_read_only;
+        let is_read_only = self.engine.is_for_reading() || self.engine.statistics().is_read_only;
         if is_read_only { Ok(()) } else { recorded }
     }
 

@@ -30,8 +30,8 @@ pub(super) fn report(request: &Request) -> Response {
     // One object's failing job is no reason to take the server away from the clients of the others.
     let (code, status, message) = match refusal {
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, "fail", why),
-        None if checks.is_empty() && engine.is_standby() => {
-            (StatusCode::OK, "pass", "a standby, ready for queries")
+        None if checks.is_empty() && engine.is_for_reading() => {
+            (StatusCode::OK, "pass", "ready for queries")
         }
         None if checks.is_empty() => (StatusCode::OK, "pass", "ready for queries and writes"),
         None => (StatusCode::OK, "pass", "serving, but background work is failing"),

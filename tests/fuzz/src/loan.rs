@@ -55,6 +55,8 @@ pub(crate) fn loan_seeds() -> Vec<Vec<u8>> {
         |direction: u8| [&[direction][..], b"\x63\0\0\0\0\0\0\0\x01\0\0\0\xff"].concat();
     let mut borrower = Peer::saying(&everything(0));
     LENDER.lend_snapshot(&mut borrower).unwrap();
+    // The answer to the request for its position.
+    borrower.heard.push(2);
     let two_pages = b"\0\x01\0\0\0a\0\0\0\0\x01\0\x01\0\0\0b\x01\0\0\0v\x02\x02";
     vec![everything(0), everything(1), borrower.heard, two_pages.to_vec()]
 }

@@ -203,10 +203,15 @@ impl Store for S3 {
 
     fn list(&self, folder: &str, after: &str, most: usize) -> io::Result<Vec<(String, u64)>> {
         let (client, prefix) = (Arc::clone(&self.client), self.prefix.clone());
-        let (after, folder) = (self.path(after.max(folder))?, self.path(folder)?);
+        let (is_from_start, after) = (after.is_empty(), self.path(after.max(folder))?);
+        let folder = self.path(folder)?;
         self.run(async move {
-            let (mut objects, mut found) =
-                (client.list_with_offset(Some(&folder), &after), Vec::new());
+            // Some servers list nothing from an offset that lies before the folder.
+            let mut objects = match is_from_start {
+                true => client.list(Some(&folder)),
+                false => client.list_with_offset(Some(&folder), &after),
+            };
+            let mut found = Vec::new();
             while found.len() < most
                 && let Some(object) = within(PATIENCE, objects.next()).await?
             {

@@ -71,7 +71,7 @@ static BUCKET: LazyLock<(Database, Vec<Vec<u8>>)> = LazyLock::new(|| {
             -step * step
         )
     };
-    let long = (0..130).map(|step| line("long", step, step * step * 1000));
+    let long = (0..260).map(|step| line("long", step, step * step * 1000));
     let lines: String = long.chain((0..4).map(|step| line("short,t=a", step, step * 10))).collect();
     let database = Database::with_points(&lines);
     let (store, bucket) = (database.session.series(), database.session.bucket("b").unwrap());
@@ -138,10 +138,33 @@ fn read_every_way(session: &Session) -> model::Result<()> {
 pub(crate) fn chunk_seeds() -> Vec<Vec<u8>> {
     let (database, keys) = &*BUCKET;
     let tx = database.session.scope().read().unwrap();
-    (0..)
+    let mut seeds: Vec<_> = (0..)
         .zip(keys)
         .map(|(choice, key)| [&[choice][..], &tx.get(key).unwrap().unwrap()].concat())
-        .collect()
+        .collect();
+    // These are not in the bucket, where every input would have to read them.
+    let (plain, compressed) = (staged_fleet("a", 1), staged_fleet(&"a".repeat(64), 12));
+    let zstd_frames =
+        |entry: &[u8]| entry.windows(4).filter(|it| it == b"\x28\xb5\x2f\xfd").count();
+    assert_eq!((zstd_frames(&plain), zstd_frames(&compressed)), (0, 2));
+    let choice = keys.iter().position(|key| is_staged(key)).unwrap() as u8;
+    seeds.extend([plain, compressed].map(|entry| [vec![choice], entry].concat()));
+    seeds
+}
+
+fn is_staged(key: &[u8]) -> bool {
+    key::decode(key).unwrap().family == Family::QUEUE
+}
+
+/// The entry of a batch with enough series to be shuffled. If its names and runs are long, both are compressed.
+fn staged_fleet(site: &str, points: usize) -> Vec<u8> {
+    let line = |number: usize| {
+        let (device, step) = (number / points, number % points);
+        format!("fleet,d={device},site={site} v={} {step}\n", (step as f64).sqrt())
+    };
+    let database = Database::with_points(&(0..64 * points).map(line).collect::<String>());
+    let stored = entries(&database.session.scope().read().unwrap()).unwrap();
+    stored.into_iter().find(|(key, _)| is_staged(key)).unwrap().1
 }
 
 fn small() -> Options {

@@ -55,6 +55,7 @@ mod predicate;
 mod read;
 mod recent;
 mod series_key;
+mod shuffle;
 mod staged;
 mod store;
 #[cfg(test)]

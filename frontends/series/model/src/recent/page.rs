@@ -1,14 +1,13 @@
 //! A page: some points of the series of one group.
 //!
 //! ```text
-//! page:   format | tally | origin | unit | shapes | first head | a bit for each series of the group | (length | runs)...
-//! run:    head, or 0 for the page's first | the values of each field of the shape
-//! head:   shape + 1 | times
+//! page:   format | tally | origin | unit | shapes | a bit for each series of the group | the length of each | their runs
+//! run:    shape | times | the values of each field of the shape
 //! times:  2 * count, + 1 if uneven | first | last - first, unless it is alone | all of them, if uneven
 //! ```
 //!
 //! A *run* is those fields of a series that have the same times. Times are in units since the origin.
-//! Devices mostly report together, and their runs then share one head.
+//! Short runs are mostly headers, so they are [shuffled](crate::shuffle), for the log and the store to compress.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,13 +18,15 @@ use super::{Columns, GROUP_SERIES, slot_of};
 use crate::chunk::codec::greatest_common_divisor;
 use crate::chunk::short;
 use crate::encoding::{Damaged, Reader, Writer};
+use crate::shuffle::{shuffle, unshuffle};
 use crate::staged::Field;
 use crate::{Block, FieldType, TimeRange};
 
 const FORMAT: u8 = 1;
-const FIRST_HEAD: u8 = 0;
 /// Far more than a series gathers before it is cut.
 const MAX_POINTS: usize = 1024;
+/// A page is shuffled if its series have at most this much each, on average.
+const MOST_SHUFFLED_BYTES: usize = 32;
 
 /// What a page says of itself and those below it, so that a round reads only the top of a stack.
 #[derive(Debug, Clone, Copy)]
@@ -60,7 +61,6 @@ pub(crate) struct Page {
     origin: i64,
     unit: u64,
     shapes: Arc<Shapes>,
-    first_head: Vec<u8>,
     /// Where the runs of each series are in `body`.
     slots: [Range<u32>; GROUP_SERIES as usize],
     body: Vec<u8>,
@@ -94,19 +94,27 @@ impl Page {
             Some(below) => below.shapes.clone(),
             None => Shapes::decode(shapes)?.into(),
         };
-        let first_head = reader.bytes()?.to_vec();
-        let (present, body) = reader.0.split_first_chunk().ok_or(Damaged("a page is cut short"))?;
-        let (present, mut reader) = (u64::from_le_bytes(*present), Reader(body));
-        let mut slots = [const { 0..0 }; GROUP_SERIES as usize];
+        let (present, rest) = reader.0.split_first_chunk().ok_or(Damaged("a page is cut short"))?;
+        let (present, mut reader) = (u64::from_le_bytes(*present), Reader(rest));
+        let (mut slots, mut end) = ([const { 0..0 }; GROUP_SERIES as usize], 0_u32);
         for slot in (0..slots.len()).filter(|slot| present >> slot & 1 == 1) {
-            let (length, end) = (reader.bytes()?.len(), body.len() - reader.0.len());
-            slots[slot] = (end - length) as u32..end as u32;
+            let start = end;
+            end = end.saturating_add(reader.count()?.try_into().unwrap_or(u32::MAX));
+            slots[slot] = start..end;
         }
-        Ok(Self { tally, origin, unit, shapes, first_head, slots, body: body.to_vec() })
+        let body = reader.take(end as usize)?;
+        let body = match is_shuffled(body, present) {
+            true => {
+                let spans = slots.iter().map(|it| it.start as usize..it.end as usize);
+                unshuffle(body, spans.collect())
+            }
+            false => body.to_vec(),
+        };
+        Ok(Self { tally, origin, unit, shapes, slots, body })
     }
 
     pub(super) fn size_bytes(&self) -> usize {
-        size_of::<Self>() + self.first_head.len() + self.body.len() + 4 * self.shapes.encoded.len()
+        size_of::<Self>() + self.body.len() + 4 * self.shapes.encoded.len()
     }
 
     pub(super) fn holds(&self, slot: usize) -> bool {
@@ -126,16 +134,8 @@ impl Page {
         let Range { start, end } = self.slots[slot];
         let mut reader = Reader(&self.body[start as usize..end as usize]);
         while !reader.is_empty() {
-            let mut first_head = Reader(&self.first_head);
-            let head = match reader.0.strip_prefix(&[FIRST_HEAD]) {
-                Some(values) => {
-                    reader = Reader(values);
-                    &mut first_head
-                }
-                None => &mut reader,
-            };
-            let shape = self.shapes.fields.get(head.count()?.wrapping_sub(1));
-            let times = Times::read(head, self.origin, self.unit)?;
+            let shape = self.shapes.fields.get(reader.count()?);
+            let times = Times::read(&mut reader, self.origin, self.unit)?;
             let is_wanted = times.extent().overlaps(range);
             for field in shape.ok_or(Damaged("a run of a page has no shape"))? {
                 let values = short::skip(&mut reader, times.count)?;
@@ -208,6 +208,10 @@ impl<'a> Times<'a> {
     }
 }
 
+fn is_shuffled(body: &[u8], present: u64) -> bool {
+    body.len() <= present.count_ones() as usize * MOST_SHUFFLED_BYTES
+}
+
 fn runs(columns: &Columns) -> impl Iterator<Item = &[(Field, Block)]> {
     columns.chunk_by(|left, right| left.1.times == right.1.times)
 }
@@ -220,12 +224,12 @@ pub(crate) fn encode(series: &[(u64, Columns)], tally: Tally) -> Vec<u8> {
     let offsets = all_times().flatten().map(|time| time.abs_diff(origin));
     let unit = offsets.fold(0, greatest_common_divisor).max(1);
 
-    let (mut shapes, mut body, mut of_series) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut shapes, mut body, mut spans) =
+        (Vec::new(), Vec::new(), Vec::with_capacity(series.len()));
     let mut numbers: HashMap<Vec<&Field>, usize> = HashMap::default();
     let (mut shape, mut number): (Vec<&Field>, _) = (Vec::new(), 0);
-    let mut first_head = Vec::new();
     for (_, columns) in series {
-        of_series.clear();
+        let start = body.len();
         for run in runs(columns) {
             let fields = run.iter().map(|(field, _)| field);
             if !fields.clone().eq(shape.iter().copied()) {
@@ -240,19 +244,11 @@ pub(crate) fn encode(series: &[(u64, Columns)], tally: Tally) -> Vec<u8> {
                     unused
                 });
             }
-            let start = of_series.len();
-            of_series.put_count(number + 1);
-            Times::write(&mut of_series, &run[0].1.times, origin, unit);
-            if first_head.is_empty() {
-                first_head.extend_from_slice(&of_series);
-            }
-            if of_series[start..] == first_head {
-                of_series.truncate(start);
-                of_series.push(FIRST_HEAD);
-            }
-            run.iter().for_each(|(_, block)| short::write(&mut of_series, &block.values));
+            body.put_count(number);
+            Times::write(&mut body, &run[0].1.times, origin, unit);
+            run.iter().for_each(|(_, block)| short::write(&mut body, &block.values));
         }
-        body.put_bytes(&of_series);
+        spans.push(start..body.len());
     }
 
     let mut out = vec![FORMAT];
@@ -263,8 +259,9 @@ pub(crate) fn encode(series: &[(u64, Columns)], tally: Tally) -> Vec<u8> {
     out.put_time(origin.wrapping_sub(tally.extent.start));
     out.put_unsigned(unit);
     out.put_bytes(&shapes);
-    out.put_bytes(&first_head);
     let present = series.iter().fold(0_u64, |bits, (id, _)| bits | 1 << slot_of(*id));
     out.extend(present.to_le_bytes());
-    [out, body].concat()
+    spans.iter().for_each(|span| out.put_count(span.len()));
+    out.extend(if is_shuffled(&body, present) { shuffle(&body, spans) } else { body });
+    out
 }

@@ -9,7 +9,7 @@
 //! A *run* is some consecutive rows of one series that have the same fields. It is stored by column,
 //! so it takes about a byte a value, and a reader skips the series and fields that it does not want.
 //! Its columns are [short] ones, and the directory and the runs are each [squeezed](squeeze). Short runs of numbers are
-//! [shuffled](shuffle) first.
+//! [shuffled](crate::shuffle) first.
 //!
 //! Format 1 began an entry with 1. It had whole keys, only the directory compressed, and columns as in chunks, values after
 //! their length.
@@ -18,13 +18,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Field;
-use super::shuffle::{shuffle, unshuffle};
 use super::squeeze::{expand, squeeze, store};
 use crate::batch::Row;
 use crate::changes::WrittenPoint;
 use crate::chunk::{codec, integers, short};
 use crate::encoding::{Damaged, Reader, Writer, decompress};
 use crate::series_key::MAX_KEY_BYTES;
+use crate::shuffle::{shuffle, unshuffle};
 use crate::{Batch, Block, FieldType, SeriesKey, TimeRange};
 
 const POINTS: u8 = 3;

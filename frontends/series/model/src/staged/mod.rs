@@ -5,7 +5,6 @@
 mod by_tag;
 mod cache;
 mod entry;
-mod shuffle;
 mod squeeze;
 
 use std::collections::BTreeMap;

@@ -103,6 +103,16 @@ fn a_staged_line_of_a_fleet_takes_few_bytes() {
 }
 
 #[test]
+fn the_quickest_compression_takes_the_headers_out_of_short_pages() {
+    let fixture = Fixture::new(None);
+    fixture.write(&readings(&first(640), 0..1)).unwrap();
+    fixture.store.fold().unwrap();
+    let pages = fixture.entries(Family::STATE).concat();
+    let bytes = lz4_flex::compress(&pages).len();
+    assert!(bytes < 640 * 10, "{bytes} of {}", pages.len());
+}
+
+#[test]
 fn a_long_chunk_takes_little_more_than_its_steps_do() {
     let fixture = Fixture::new(None);
     fixture.write(&readings(&first(2), 0..2000)).unwrap();

@@ -7,13 +7,13 @@
 use std::ops::Range;
 
 /// `records` must cover `plain`, one after another.
-pub(super) fn shuffle(plain: &[u8], records: Vec<Range<usize>>) -> Vec<u8> {
+pub(crate) fn shuffle(plain: &[u8], records: Vec<Range<usize>>) -> Vec<u8> {
     let mut shuffled = Vec::with_capacity(plain.len());
     each_place(records, |place| shuffled.push(plain[place]));
     shuffled
 }
 
-pub(super) fn unshuffle(shuffled: &[u8], records: Vec<Range<usize>>) -> Vec<u8> {
+pub(crate) fn unshuffle(shuffled: &[u8], records: Vec<Range<usize>>) -> Vec<u8> {
     let (mut plain, mut bytes) = (vec![0; shuffled.len()], shuffled.iter());
     each_place(records, |place| plain[place] = bytes.next().copied().unwrap_or(0));
     plain

@@ -209,6 +209,13 @@ def test_it_passes_check_and_holds_every_kind_of_object(trefoil, unpack):
     assert {it["kind"] for it in objects} == set(kinds.split())
 
 
+def test_python_tells_of_the_migration_once(unpack, capfd):
+    path = unpack()
+    for is_told in (True, False):
+        trefoildb.open(path).close()
+        assert ("migrating the file from format 1" in capfd.readouterr().err) == is_told
+
+
 def test_documents(client):
     shop, orders = client.mongo.shop, ORDERS[1:]
     names = {"types", "orders", "recent", "first", "sessions"}

@@ -40,6 +40,10 @@ impl Contender {
         }
     }
 
+    pub(crate) fn is_trefoil(&self) -> bool {
+        self.peer.name == peers::TREFOIL
+    }
+
     pub(crate) fn usage(&self) -> Result<Usage> {
         Usage::of(&self.processes())
     }

@@ -147,7 +147,11 @@ impl Database {
         let options = opening.archive_backlog.into_iter().fold(options, Options::archive_backlog);
         let options = opening.follow.into_iter().fold(options, Options::follow);
         let durability = durability(&opening.durability)?;
-        let database = py.detach(|| trefoil::Database::open_with(place, options))?;
+        // A migration can take minutes, and tells of its progress in warnings.
+        let warnings = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+        let warnings = warnings.with_max_level(tracing::Level::WARN).finish();
+        let open = || trefoil::Database::open_with(place, options);
+        let database = py.detach(|| tracing::subscriber::with_default(warnings, open))?;
         Ok(Self(Owned::new(database.with_durability(durability))))
     }
 

@@ -83,7 +83,7 @@ pub(crate) struct Instance {
     pub(crate) buffers_for: Duration,
     /// Like `compact`, for a peer that does it while it runs. No write is charged its CPU.
     pub(crate) merge: Option<Call<()>>,
-    /// Shrinks its files once it has stopped, if its manual gives a way. It must hold no connection.
+    /// Shrinks its files once it has stopped, if its manual gives a way; Trefoil's need not stop. It must hold no connection.
     pub(crate) compact: Option<Call<()>>,
     /// Whether it is slow until it has compiled itself, as a JVM is.
     pub(crate) starts_cold: bool,

@@ -22,6 +22,7 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     let others = [
         "load",
         "mixed",
+        "compact",
         "queue",
         "by-site",
         "last-values",

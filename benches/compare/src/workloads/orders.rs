@@ -1,12 +1,17 @@
-//! Orders with random ids and two indexes: a load, reads mixed with updates, and a queue.
+//! Orders with random ids and two indexes: a load, reads mixed with updates, a compaction, and a queue.
 
-use anyhow::{Result, ensure};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use fastrand::Rng;
 
 use crate::clients::{Orders, cql, mongo};
-use crate::contest::{Arena, Contender};
+use crate::contest::{Arena, Contender, Figures};
 use crate::keys::scatter;
 use crate::load::{Pace, drive};
 use crate::orders::{Order, STATUSES};
+use crate::report::Metric;
 use crate::settings::Contest;
 
 const BATCH_ORDERS: i64 = 1000;
@@ -36,7 +41,7 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
         Ok(Vec::new())
     })?;
 
-    if settings.wants_workload("load") || settings.wants_workload("mixed") {
+    if ["load", "mixed", "compact"].iter().any(|workload| settings.wants_workload(workload)) {
         let batches = Pace::Count((size as usize).div_ceil(BATCH_ORDERS as usize));
         arena.load(size as f64, |contender| {
             drive(&mut connect_many(contender, LOADING_CLIENTS)?, batches, 0, |client, _, batch| {
@@ -54,18 +59,12 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
         })?;
     }
 
-    // Keys are uniform whatever the settings say, so that no cache holds a hot part of the data.
     arena.rounds(
         "mixed",
         |_, contender| connect_many(contender, settings.clients),
         |clients, pace, seed| {
             drive(clients, pace, seed, |client, random, _| {
-                let order = Order::new(random.i64(0..size));
-                if random.bool() {
-                    return client.set_status(&order, STATUSES[random.usize(..STATUSES.len())]);
-                }
-                ensure!(client.status(&order)?.is_some(), "an order was lost");
-                Ok(())
+                read_or_update(&mut **client, size, random)
             })
         },
     )?;
@@ -78,6 +77,16 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
                 ensure!(client.status(&order)? == Some(status), "an update was lost");
             }
             contender.footprint(size as f64)
+        })?;
+    }
+
+    if settings.wants_workload("compact") {
+        arena.each("compact", |_, contender| {
+            // The peers' ways to compact do other work, or need them stopped.
+            match contender.instance.compact.as_ref().filter(|_| contender.is_trefoil()) {
+                Some(compact) => compact_beside(compact, &mut *connect(contender)?, size),
+                None => Ok(Vec::new()),
+            }
         })?;
     }
 
@@ -99,4 +108,34 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
             })
         },
     )
+}
+
+/// Keys are uniform whatever the settings say, so that no cache holds a hot part of the data.
+fn read_or_update(client: &mut dyn Orders, size: i64, random: &mut Rng) -> Result<()> {
+    let order = Order::new(random.i64(0..size));
+    if random.bool() {
+        return client.set_status(&order, STATUSES[random.usize(..STATUSES.len())]);
+    }
+    ensure!(client.status(&order)?.is_some(), "an order was lost");
+    Ok(())
+}
+
+/// How long `compact` takes, and the longest that a client waits meanwhile.
+fn compact_beside(
+    compact: impl Fn() -> Result<()> + Send,
+    client: &mut dyn Orders,
+    size: i64,
+) -> Result<Figures> {
+    let (start, mut longest, mut random) = (Instant::now(), Duration::ZERO, Rng::with_seed(0));
+    thread::scope(|scope| {
+        let compaction = scope.spawn(compact);
+        while !compaction.is_finished() {
+            let asked = Instant::now();
+            read_or_update(client, size, &mut random)?;
+            longest = longest.max(asked.elapsed());
+        }
+        compaction.join().map_err(|_| anyhow!("the compaction panicked"))?
+    })?;
+    let time = (Metric::Time, start.elapsed().as_secs_f64() * 1e3);
+    Ok(vec![time, (Metric::Longest, longest.as_secs_f64() * 1e6)])
 }

@@ -1,6 +1,6 @@
 //! A stable external sort of byte values by byte keys, for every language.
 //!
-//! Entries gather in a batch for as long as the request's memory pool has room. Then the batch is sorted and
+//! Entries gather in a batch until it is long enough, or the request's memory pool has no more room. Then the batch is sorted and
 //! written to an unnamed temporary file as one *run*. Reading merges all runs, and ties go to the earlier one.
 //!
 //! ```text
@@ -51,14 +51,16 @@ pub struct Sorter {
 impl Sorter {
     /// An empty sorter that takes its memory from `request`, and stops when that does.
     pub fn new(request: &Request) -> Self {
+        let memory = request.reservation();
         Self {
             batch: Batch::default(),
-            memory: request.reservation(),
+            // Longer runs would spare the merge little, and cost the cache and other requests their memory.
+            run_bytes: memory.spare_bytes() / 8 * 3,
+            memory,
             levels: Vec::new(),
             limit: usize::MAX,
             cutoff: None,
             may_spill: true,
-            run_bytes: usize::MAX,
             request: request.clone(),
         }
     }
@@ -75,7 +77,7 @@ impl Sorter {
         Self { may_spill, ..self }
     }
 
-    /// Spills at this size even if the pool has room, which is then left to the rest of the request.
+    /// Spills at this size, and not at three eighths of what a request may hold.
     #[must_use]
     pub fn run_bytes(self, run_bytes: usize) -> Self {
         Self { run_bytes, ..self }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
@@ -53,7 +53,7 @@ enum Item {
     Block(Arc<Block>),
     /// It holds for versions of that age and later.
     Entry {
-        key_and_value: Bytes,
+        key_and_value: Arc<[u8]>,
         key_bytes: u32,
         age: u32,
     },
@@ -151,31 +151,25 @@ impl BlockCache {
         if !self.has_entries.load(Relaxed) {
             return None;
         }
-        let Item::Entry { mut key_and_value, key_bytes, age: since } =
+        let Item::Entry { key_and_value, key_bytes, age: since } =
             self.items.get(&Name::Entry(hash.0))?
         else {
             return None;
         };
-        if since > age || key_and_value[..key_bytes as usize] != *key {
-            return None;
-        }
-        key_and_value.advance(key.len());
-        Some(key_and_value)
+        let (own_key, value) = key_and_value.split_at(key_bytes as usize);
+        // A copy fetches all of a cold value at once, where a decoder would wait for one field after another.
+        (since <= age && own_key == key).then(|| Bytes::copy_from_slice(value))
     }
 
-    /// Returns a copy of `value`, which a version of that `age` has for `key`.
-    pub(super) fn keep_entry(&self, key: &[u8], hash: KeyHash, age: u32, value: &[u8]) -> Bytes {
-        let key_and_value = Bytes::from([key, value].concat());
-        let value = key_and_value.slice(key.len()..);
+    /// Notes that a version of that `age` has `value` for `key`.
+    pub(super) fn keep_entry(&self, key: &[u8], hash: KeyHash, age: u32, value: &[u8]) {
+        let key_and_value = Arc::from([key, value].concat());
         let latest_age = self.latest_age.read();
         if *latest_age <= age {
             self.has_entries.store(true, Relaxed);
-            self.items.insert(
-                Name::Entry(hash.0),
-                Item::Entry { key_and_value, key_bytes: key.len() as u32, age },
-            );
+            let entry = Item::Entry { key_and_value, key_bytes: key.len() as u32, age };
+            self.items.insert(Name::Entry(hash.0), entry);
         }
-        value
     }
 
     pub(super) fn begin_flush(&self, age: u32) {

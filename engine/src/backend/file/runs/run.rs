@@ -161,8 +161,11 @@ impl Run {
         }
         Ok(match block.slot(entry) {
             Slot::Tombstone => Lookup::Deleted,
-            // A slice would keep the whole block in memory for as long as its reader keeps the value.
-            Slot::Value(value) => Lookup::Found(cache.keep_entry(key, probe.hash, age, value)),
+            Slot::Value(value) => {
+                cache.keep_entry(key, probe.hash, age, value);
+                // A slice would keep the whole block in memory for as long as its reader keeps the value.
+                Lookup::Found(Bytes::copy_from_slice(value))
+            }
             Slot::Elsewhere(position) => {
                 let value = cache.get(self.id, position, Kind::Value, Caching::Keep)?;
                 Lookup::Found(match Arc::try_unwrap(value) {

@@ -183,8 +183,7 @@ def test_a_client_that_stalls_or_trickles_inside_a_request_is_closed(serve):
 
 
 def test_a_client_that_reads_nothing_is_closed_and_its_snapshot_let_go(serve):
-    # With less memory, one of the three may be told to try again, and so have little to read.
-    with serve(":memory:", "--client-timeout", "1", "--bucket", "b", "--memory", "1024") as server:
+    with serve(":memory:", "--client-timeout", "1", "--bucket", "b") as server:
         large = "x" * 60_000
         post(server, "/write?db=b", "\n".join(f'm v="{large}" {number}' for number in range(300)))
         with connect(server.mongo_port) as mongo, connect(server.influx_port) as influx, cql(server) as cassandra:

@@ -18,8 +18,8 @@ use crate::settings::{Durability, name};
 
 /// Bulk points are folded a second after they are written, and no call hastens that.
 const UNTIL_FOLDING: Duration = Duration::from_secs(1);
-/// After ten quiet seconds it flushes what only its logs hold.
-const UNTIL_IDLE: Duration = Duration::from_secs(11);
+/// The last round of folding may wait ten seconds, and after ten quiet ones it flushes what only its logs hold.
+const UNTIL_IDLE: Duration = Duration::from_secs(22);
 
 pub(super) const PEER: Peer = Peer {
     name: TREFOIL,

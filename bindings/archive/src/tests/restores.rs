@@ -62,6 +62,22 @@ fn a_relaxed_commit_is_sent_only_once_it_is_synced() {
 }
 
 #[test]
+fn a_base_counts_only_once_the_log_has_reached_its_commit() {
+    let host = Host::primary(1);
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    host.clock.advance(host.rig.settings.keep);
+    let scope = database.engine.scope().with_durability(trefoil_engine::Durability::Relaxed);
+    scope.write(|tx| tx.put(b"\x7fkey", &b"value"[..])).unwrap();
+    database.settle().unwrap();
+    assert!(!host.names("parts").is_empty() && host.names("bases").len() == 1);
+    step(&database.engine, Step::SyncLog);
+    database.settle().unwrap();
+    assert_eq!(host.names("bases").len(), 2);
+    assert!(host.restored(None).unwrap() == contents(&database.engine));
+}
+
+#[test]
 fn what_waits_for_an_archive_that_is_away_outlasts_checkpoints_crashes_and_stops() {
     let mut host = Host::primary(1);
     let database = host.open().unwrap();

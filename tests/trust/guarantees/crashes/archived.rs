@@ -137,6 +137,19 @@ impl Point {
         )
     }
 
+    /// The archive must hold no commit that a power cut could still take from the primary.
+    fn restore_and_recover(&self, random: &mut Rng, tally: &mut Tally) -> Result<()> {
+        let disk = self.primary.after_power_cut(random.u64(..)).without_threads();
+        let survived = work::open(&disk, &self.ledger)?.0.position()?.sequence;
+        match self.restore(random, tally)? {
+            restored if restored <= survived => Ok(()),
+            restored => {
+                Err(format!("commit {restored} is restored, and the primary ends with {survived}")
+                    .into())
+            }
+        }
+    }
+
     fn recover_standby(&self, random: &mut Rng) -> Result<()> {
         let disk = self.standby.after_power_cut(random.u64(..)).without_threads();
         if trefoil_engine::replica::check_vacant(Path::new("db"), &options(&disk, &self.ledger))
@@ -345,7 +358,7 @@ fn survive(seed: u64, tally: &mut Tally) -> Result<()> {
             for (_, point) in random.choose_multiple(own, POINTS_PER_LIFE) {
                 match name {
                     "standby" => point.recover_standby(&mut random),
-                    _ => point.restore(&mut random, tally).map(drop),
+                    _ => point.restore_and_recover(&mut random, tally),
                 }
                 .map_err(|failure| {
                     format!("in life {life}, after a crash in the {name}: {failure}")

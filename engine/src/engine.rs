@@ -143,6 +143,8 @@ impl Engine {
             _keep_open: Some(Arc::new(CloseOnDrop(Arc::clone(&core)))),
             lease: None,
         };
+        // What has no log, or cannot be written now, can still be read.
+        let _ = engine.end_note();
         timekeeper::restore(&engine, options.trust_clock)?;
         core.replica.start(&engine.unowned())?;
         if options.background_jobs && !options.read_only {

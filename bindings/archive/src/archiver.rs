@@ -24,6 +24,8 @@ const REPORT_EVERY: Duration = Duration::from_secs(60);
 
 pub(crate) struct Archiver {
     archive: Archive,
+    /// Whether the database follows this archive, or did until it was promoted. Then it is never made anew.
+    is_followed: bool,
     pub(crate) outbox: Outbox,
     /// Absent on a standby, and once another database has the archive. This and `copier` are held during requests.
     sender: Mutex<Option<Sender>>,
@@ -68,11 +70,13 @@ impl Trouble {
 impl Archiver {
     pub(crate) fn new(
         archive: Archive,
+        followed: Option<&Archive>,
         spool: Arc<dyn Store>,
         settings: &Settings,
         sizes: Sizes,
     ) -> Self {
         Self {
+            is_followed: followed.is_some_and(|followed| followed.place == archive.place),
             archive,
             outbox: Outbox::new(spool, settings.backlog_bytes, sizes.object_bytes),
             sender: Mutex::default(),
@@ -118,8 +122,8 @@ impl Archiver {
     ) -> Result<(Sender, Vec<u8>, bool)> {
         let (lineage, last_commit) = (engine.lineage()?, engine.position()?.sequence);
         let (mut terms, place) = (Terms::of(&lineage), xxh3_64(self.archive.place.as_bytes()));
-        let is_new_place = std::mem::replace(&mut terms.place, place) != place;
-        terms.begin(engine.random_number()?, last_commit);
+        let is_new_place = std::mem::replace(&mut terms.place, place) != place && !self.is_followed;
+        terms.begin(engine.random_number()?, lineage.note_ends.unwrap_or(last_commit));
         self.outbox.take_stock(&terms, last_commit);
         // The log may still hold what it applied as a standby.
         self.outbox.forget_through(lineage.origin.map_or(0, |origin| origin.sequence));
@@ -195,6 +199,9 @@ impl Archiver {
     pub(crate) fn drain(&self, engine: Option<&Engine>) -> Result<()> {
         // Other threads may go on committing until the database has closed.
         let last = self.outbox.last();
+        if engine.is_some() {
+            self.copier.lock().review_soon();
+        }
         let drain = || loop {
             let mut has_worked = self.send(engine)?;
             if let Some(engine) = engine.filter(|_| self.confirmed().is_none()) {

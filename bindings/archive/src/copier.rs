@@ -15,18 +15,20 @@ use crate::base::{Base, Name, Part};
 use crate::object::Payload;
 use crate::segment::Head;
 use crate::settings::Sizes;
-use crate::{Result, trim};
+use crate::{Error, Result, trim};
 
 const BASES_PER_PERIOD: u32 = 4;
-const REVIEW_EVERY: Duration = Duration::from_hours(1);
+/// Somebody may empty the archive, and segments could be added to it all the same.
+const REVIEW_EVERY: Duration = Duration::from_mins(1);
+const REVIEW_WHILE_IDLE_EVERY: Duration = Duration::from_hours(1);
 
 pub(crate) struct Copier {
     keep: Duration,
     sizes: Sizes,
     /// The newest base, as of the last review.
     newest: Option<Base>,
-    /// When the bases were last listed, and the archive and stretch that the log was in then.
-    reviewed: Option<(Timestamp, (u64, u64))>,
+    /// When the bases were last listed, and where the log ended then.
+    reviewed: Option<(Timestamp, Head)>,
     is_trimmed: bool,
     upload: Option<Upload>,
 }
@@ -61,6 +63,11 @@ impl Copier {
         self.upload.is_some()
     }
 
+    /// Takes nothing to be restorable until the next step has looked.
+    pub(crate) fn review_soon(&mut self) {
+        (self.newest, self.reviewed) = (None, None);
+    }
+
     pub(crate) fn abandon(&mut self) {
         self.upload = None;
     }
@@ -72,14 +79,17 @@ impl Copier {
             return self.upload_some(archive, head);
         }
         let now = engine.now();
-        let is_fresh = |(time, stretch): (Timestamp, _)| {
-            stretch == stretch_of(head)
+        let is_fresh = |(time, then): (Timestamp, Head)| {
+            let is_idle = then.header.number == head.header.number;
+            let period = if is_idle { REVIEW_WHILE_IDLE_EVERY } else { REVIEW_EVERY };
+            stretch_of(&then) == stretch_of(head)
                 && time <= now
-                && now.since(time) < REVIEW_EVERY.min(self.keep)
+                && now.since(time) < period.min(self.keep)
         };
         if !self.reviewed.is_some_and(is_fresh) {
+            restore_identity(archive, head)?;
             self.newest = newest_base(archive, head)?;
-            (self.reviewed, self.is_trimmed) = (Some((now, stretch_of(head))), false);
+            (self.reviewed, self.is_trimmed) = (Some((now, *head)), false);
         }
         if self.is_due(head, now) {
             self.upload = Some(Upload::begin(engine, head)?);
@@ -120,6 +130,18 @@ impl Copier {
             return Ok(false);
         }
         Ok(true)
+    }
+}
+
+fn restore_identity(archive: &Archive, head: &Head) -> Result<()> {
+    match archive.id() {
+        Err(error @ Error::Missing { .. }) => {
+            tracing::error!(%error, "the archive seems to have been emptied");
+            archive.found(head.header.archive).map(drop)
+        }
+        // A restore can do without it, and `check` names it.
+        Err(error) if error.is_damage() => Ok(()),
+        outcome => outcome.map(drop),
     }
 }
 

@@ -144,11 +144,13 @@ impl Follower {
         Ok(true)
     }
 
-    /// Moves to the newest base, if that lies beyond the next segment.
+    /// Moves to the newest base, if that lies beyond the next segment, or the log has begun afresh with it.
     fn go_around(&self, engine: &Engine, cursor: &mut Cursor, obstacle: Error) -> Result<()> {
-        let newest = self.archive.base_names()?.pop().filter(|name| name.segment > cursor.segment);
-        let base =
-            self.archive.base(newest.ok_or_else(|| obstacle.clone())?, Some(cursor.archive))?;
+        let Some(newest) = self.archive.base_names()?.pop() else { return Err(obstacle) };
+        let base = self.archive.base(newest, Some(cursor.archive))?;
+        if newest.segment <= cursor.segment && base.stretch == cursor.stretch {
+            return Err(obstacle);
+        }
         *cursor = replay::leap((&self.archive, self.sizes), engine, &base)?;
         let cause = if obstacle.is_damage() { obstacle.to_string() } else { "a gap".to_owned() };
         tracing::warn!(cause, "the standby has gone on from the newest base copy");

@@ -10,7 +10,7 @@
 use bytes::{Buf, BufMut, Bytes};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const MAGIC: &[u8; 8] = b"TrefoilA";
 const VERSION: u8 = 1;
@@ -53,10 +53,15 @@ impl Payload {
     }
 }
 
+/// It depends on the version, so that damage to that byte does not pass for a later version.
+fn checksum_of(checked: &[u8]) -> u64 {
+    xxh3_64_with_seed(checked, VERSION.into())
+}
+
 /// Puts the magic, the version and the checksum in front.
 pub(crate) fn enclose(parts: &[&[u8]]) -> (Bytes, u64) {
     let mut object = [&[MAGIC, &[VERSION][..], &[0; 8]], parts].concat().concat();
-    let checksum = xxh3_64(&object[CHECKED_FROM..]);
+    let checksum = checksum_of(&object[CHECKED_FROM..]);
     object[CHECKED_FROM - 8..CHECKED_FROM].copy_from_slice(&checksum.to_le_bytes());
     (object.into(), checksum)
 }
@@ -75,9 +80,10 @@ impl<H: DeserializeOwned> Object<H> {
         }
         bytes.advance(MAGIC.len());
         let (version, checksum) = (bytes.get_u8(), bytes.get_u64_le());
-        if version > VERSION {
+        let is_of_this_version = checksum_of(&bytes) == checksum;
+        if version > VERSION && !is_of_this_version {
             return Err(Flaw::Newer);
-        } else if version < VERSION || xxh3_64(&bytes) != checksum {
+        } else if version != VERSION || !is_of_this_version {
             return Err(Flaw::Damaged("it fails its checksum"));
         }
         let length = bytes.try_get_u32_le().map_err(|_| MALFORMED)?;

@@ -68,8 +68,10 @@ impl Parts {
         settings: &Settings,
     ) -> Result<(Engine, Arc<Work>)> {
         let open = |options: Options| -> Result<_> {
-            let archiver =
-                |archive| Archiver::new(archive, Arc::clone(&self.spool), settings, self.sizes);
+            let archiver = |archive| {
+                let (followed, spool) = (self.follow.as_ref(), Arc::clone(&self.spool));
+                Archiver::new(archive, followed, spool, settings, self.sizes)
+            };
             let work = Arc::new(Work {
                 archiver: self.archive.clone().map(archiver),
                 follower: self.follow.clone().map(|archive| Follower::new(archive, self.sizes)),
@@ -259,19 +261,20 @@ impl replica::Replicator for Replicator {
         Ok(())
     }
 
-    fn promote(&self, engine: &Engine) -> trefoil_engine::Result<()> {
+    fn promote(&self, engine: &Engine) -> trefoil_engine::Result<Option<trefoil_engine::Error>> {
         let Work { archiver, follower, signals } = &*self.work;
         let fork = || {
             archiver.iter().for_each(|archiver| archiver.outbox.open());
             Ok(engine.fork(Role::Promoted)?)
         };
+        // The archive may have been lost together with the primary.
+        let obstacle = follower.as_ref().and_then(|follower| follower.catch_up(engine).err());
+        if let Some(error) = &obstacle {
+            tracing::warn!(%error, "the standby is promoted without what it could not get from the archive");
+        }
         match follower {
             None => fork()?,
             Some(follower) => {
-                // The archive may have been lost together with the primary.
-                if let Err(error) = follower.catch_up(engine) {
-                    tracing::warn!(%error, "the standby is promoted without what it could not get from the archive");
-                }
                 follower.end_with(fork)?;
                 signals.follow.stop();
             }
@@ -279,7 +282,7 @@ impl replica::Replicator for Replicator {
         tracing::warn!("the standby has been promoted, and takes writes");
         archiver.iter().try_for_each(|archiver| archiver.take_over(engine))?;
         [&signals.send, &signals.copy].into_iter().for_each(Signal::raise);
-        Ok(())
+        Ok(obstacle.map(Into::into))
     }
 
     fn stop(&self, engine: &Engine) {

@@ -75,10 +75,10 @@ impl Claim {
         match self.lineage.role {
             Role::Promoted if sequence == origin.sequence => Ok(Some(sequence)),
             Role::Promoted if self.displaces_primary => Ok(None),
-            Role::Promoted => {
-                Err("the old primary has written there since this one was promoted; \
-                                   give this one a new archive")
-            }
+            Role::Promoted => Err(
+                "the old primary has written commits there that this one lacked when it was promoted; \
+                     restore the archive, or give this one a new archive",
+            ),
             _ => Err("this is a restored copy, whose history is its own; give it a new archive"),
         }
     }

@@ -120,6 +120,7 @@ impl Show {
         contents.problems.iter().try_for_each(|problem| say!("{problem}"))?;
         ensure!(contents.problems.is_empty(), "the archive is not whole");
         if self.check {
+            ensure!(contents.awaiting_base.is_none(), "the latest commits cannot be restored yet");
             note!("the archive is whole");
         }
         Ok(())
@@ -140,16 +141,17 @@ impl Promote {
         self.database.with_session(Options::new().create(false).background_jobs(false), |session| {
             let engine = session.scope().engine();
             ensure!(engine.is_standby(), "{name} is not a standby");
-            let following = engine.replication();
-            engine.promote()?;
+            let is_following = engine.replication().is_some();
+            if let Some(obstacle) = engine.promote()? {
+                note!("warning: {name} may lack commits that are in its archive: {obstacle}");
+            }
+            ensure!(
+                !engine.statistics().is_read_only,
+                "{name} is promoted, but read-only; if another database has its archive, serve it with a new one"
+            );
             note!("{name} is promoted, and takes writes");
-            match following {
-                None => note!("it was following no archive, so it has only what it had when it last did"),
-                Some(status) if status.is_failing => note!(
-                    "warning: it had been failing to follow its archive for {} s, and may lack commits that are there",
-                    status.lag.as_secs()
-                ),
-                Some(_) => {}
+            if !is_following {
+                note!("it was following no archive, so it has only what it had when it last did");
             }
             if engine.replication().is_some_and(|status| status.is_failing) {
                 note!("warning: it cannot write its own archive yet; see the server's log");

@@ -225,8 +225,8 @@ impl Database {
         Ok(self.0.get()?.is_standby())
     }
 
-    fn promote(&self, py: Python<'_>) -> Result<()> {
-        self.run(py, trefoil::Database::promote)
+    fn promote(&self, py: Python<'_>) -> Result<Option<String>> {
+        Ok(self.run(py, trefoil::Database::promote)?.map(|obstacle| obstacle.to_string()))
     }
 
     fn archive_lag(&self) -> Result<Option<(Duration, u64, bool, u64)>> {

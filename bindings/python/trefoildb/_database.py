@@ -9,6 +9,7 @@ import inspect
 import os
 import threading
 import weakref
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
@@ -279,7 +280,8 @@ class Database(Scope):
 
     def promote(self) -> None:
         """Makes a standby take writes, once it has taken all that it can from the archive that it follows."""
-        self._native.promote()
+        if obstacle := self._native.promote():
+            warnings.warn(f"it may lack commits that are in its archive: {obstacle}", RuntimeWarning, stacklevel=2)
 
     def archive_lag(self) -> ArchiveLag | None:
         """How far behind its archive is, or the standby itself. `None` unless it writes or follows one."""

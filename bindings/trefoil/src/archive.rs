@@ -171,9 +171,10 @@ impl Database {
     }
 
     /// Makes a standby take writes and run its background work, from now on. It first takes all that it can from the
-    /// archive that it follows.
-    pub fn promote(&self) -> Result<()> {
-        self.engine().promote().map_err(|error| Error::of_archive(error.into()))
+    /// archive that it follows, and returns what kept it from taking more, if anything did.
+    pub fn promote(&self) -> Result<Option<Error>> {
+        let explained = |error: trefoil_engine::Error| Error::of_archive(error.into());
+        Ok(self.engine().promote().map_err(explained)?.map(explained))
     }
 
     /// `None` unless it writes an archive or follows one.

@@ -45,11 +45,13 @@ pub struct Lineage {
     pub role: Role,
     /// What the replicator keeps here. A fork empties it.
     pub note: Vec<u8>,
+    /// The last commit of the opening that wrote a primary's note, once there has been another opening.
+    pub note_ends: Option<u64>,
 }
 
 impl Lineage {
     pub(crate) fn new(history: u64) -> Self {
-        Self { history, origin: None, role: Role::Primary, note: Vec::new() }
+        Self { history, origin: None, role: Role::Primary, note: Vec::new(), note_ends: None }
     }
 
     pub(super) fn read(snapshot: &dyn Snapshot) -> Result<Option<Self>> {

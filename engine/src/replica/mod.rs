@@ -37,8 +37,8 @@ pub trait Replicator: Send + Sync {
     /// The database is open. A failure closes it again.
     fn start(&self, engine: &Engine) -> Result<()>;
 
-    /// Promotes a standby, by way of [`Engine::fork`].
-    fn promote(&self, engine: &Engine) -> Result<()>;
+    /// Promotes a standby, by way of [`Engine::fork`], and answers as [`Engine::promote`] does.
+    fn promote(&self, engine: &Engine) -> Result<Option<Error>>;
 
     /// The database is about to close, and can still be read.
     fn stop(&self, engine: &Engine);
@@ -199,7 +199,20 @@ impl Engine {
     pub fn set_note(&self, note: Vec<u8>) -> Result<()> {
         let _changing = self.core.replica.changing.lock();
         self.core.replica.check_takes_writes()?;
-        self.commit_lineage(&Lineage { note, ..self.lineage()? }, Commit::default())
+        self.commit_lineage(
+            &Lineage { note, note_ends: None, ..self.lineage()? },
+            Commit::default(),
+        )
+    }
+
+    /// Comes before any other commit of an opening, since later nothing shows where the last opening ended.
+    pub(crate) fn end_note(&self) -> Result<()> {
+        let lineage = self.lineage()?;
+        if self.is_standby() || lineage.note.is_empty() || lineage.note_ends.is_some() {
+            return Ok(());
+        }
+        let note_ends = Some(self.position()?.sequence);
+        self.commit_lineage(&Lineage { note_ends, ..lineage }, Commit::default())
     }
 
     /// Takes a standby to the later `position`, in one relaxed commit that also replaces its note.
@@ -222,12 +235,13 @@ impl Engine {
         Ok(())
     }
 
-    /// Makes a standby take writes and run jobs. If it follows an archive, it first takes all that it can from there.
-    pub fn promote(&self) -> Result<()> {
+    /// Makes a standby take writes and run jobs. If it follows an archive, it first takes all that it can from there,
+    /// and returns what kept it from taking more, if anything did.
+    pub fn promote(&self) -> Result<Option<Error>> {
         self.require_standby()?;
         match self.core.replica.replicator() {
             Some(replicator) => replicator.promote(&self.unowned()),
-            None => self.fork(Role::Promoted),
+            None => self.fork(Role::Promoted).map(|()| None),
         }
     }
 

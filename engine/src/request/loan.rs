@@ -28,7 +28,9 @@ impl MemoryPool {
     }
 
     pub(crate) fn lend_if_idle(&self, borrower: &Weak<dyn Borrower>) {
-        let State { loan, reserved_bytes, .. } = &mut *self.state.lock();
+        // The pool stays locked while a loan is called in, and a reader must not wait for that.
+        let Some(mut state) = self.state.try_lock() else { return };
+        let State { loan, reserved_bytes, .. } = &mut *state;
         if loan.borrower.is_none()
             && *reserved_bytes <= self.unlent_bytes()
             && loan.last_needed.is_none_or(|time| time.elapsed() >= QUIET_WHILE)

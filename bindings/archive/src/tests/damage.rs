@@ -120,3 +120,31 @@ fn a_log_that_is_cut_off_beneath_a_running_database_gets_a_new_base() {
     host.write_and_send(&database, 5);
     assert!(host.restored(None).unwrap() == contents(&database.engine));
 }
+
+#[test]
+fn a_damaged_version_does_not_pass_for_a_later_one() {
+    let (host, _) = archived(1);
+    let name = host.names("log").pop().unwrap();
+    host.store().tamper(|all| {
+        let damaged = [b"TrefoilA\x09", &all[&name][9..]].concat();
+        all.insert(name, damaged.into())
+    });
+    assert!(refusal(host.restored(None)).to_string().contains("fails its checksum"));
+}
+
+#[test]
+fn an_archive_that_is_emptied_gets_a_new_base_within_a_minute_or_on_closing() {
+    for (commits, is_closed) in [(70, false), (5, true)] {
+        let host = Host::primary(1);
+        let database = host.open().unwrap();
+        host.write_and_send(&database, 5);
+        host.store().tamper(BTreeMap::clear);
+        host.write_and_send(&database, commits);
+        let state = contents(&database.engine);
+        if is_closed {
+            database.engine.close().unwrap();
+        }
+        assert!(host.restored(None).unwrap() == state);
+        assert_eq!(host.names("identity").len(), 1);
+    }
+}

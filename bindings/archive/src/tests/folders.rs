@@ -1,8 +1,10 @@
 use std::os::unix::fs::PermissionsExt;
 
 use bytes::Bytes;
+use trefoil_engine::Options;
 
 use crate::segment;
+use crate::settings::Settings;
 use crate::store::{Folder, Store};
 use crate::testing::MemoryStore;
 
@@ -37,4 +39,17 @@ fn a_folder_is_its_owners_alone_and_one_that_is_gone_is_away() {
     for path in root.join(name).ancestors().take(4) {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
     }
+}
+
+#[test]
+fn a_standby_that_is_promoted_while_its_folder_is_gone_does_not_make_it_again() {
+    let parent = tempfile::tempdir().unwrap();
+    let at = |name| parent.path().join(name);
+    let mut settings = Settings { archive: Some(at("archive")), ..Settings::default() };
+    crate::open(&at("primary"), Options::new(), &settings).unwrap().close().unwrap();
+    settings.follow = Some(at("archive"));
+    let standby = crate::open(&at("standby"), Options::new(), &settings).unwrap();
+    std::fs::rename(at("archive"), at("elsewhere")).unwrap();
+    assert!(standby.promote().unwrap().is_some());
+    assert!(standby.close().is_err() && !at("archive").exists());
 }

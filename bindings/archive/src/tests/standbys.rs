@@ -121,3 +121,45 @@ fn a_second_standby_follows_a_failover() {
     assert!(contents(&copy.engine) == contents(&new.engine));
     assert_eq!(copy.engine.position().unwrap(), new.engine.position().unwrap());
 }
+
+#[test]
+fn a_standby_whose_write_has_failed_skips_no_commit() {
+    let host = Host::primary(1);
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    let standby = host.standby(2);
+    let copy = standby.open().unwrap();
+    host.write_and_send(&database, 60);
+    standby.disk.set_full(true);
+    (0..4).for_each(|_| _ = copy.settle());
+    standby.disk.set_full(false);
+    host.write_and_send(&database, 5);
+    assert!(copy.settle().is_err() || contents(&copy.engine) == contents(&database.engine));
+    drop(copy);
+    assert!(contents(&standby.open().unwrap().engine) == contents(&database.engine));
+}
+
+#[test]
+fn a_standby_goes_on_once_a_last_segment_that_it_has_is_deleted() {
+    let host = Host::primary(1);
+    host.write_and_send(&host.open().unwrap(), 10);
+    let (standby, last) = (host.standby(2), host.names("log").pop().unwrap());
+    drop(standby.open().unwrap());
+    host.store().tamper(|all| all.remove(&last));
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    assert!(contents(&standby.open().unwrap().engine) == contents(&database.engine));
+}
+
+#[test]
+fn promotion_tells_what_it_could_not_get() {
+    let host = Host::primary(1);
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    let copy = host.standby(2).open().unwrap();
+    host.write_and_send(&database, 10);
+    let segments = host.names("log");
+    let lost = &segments[segments.len() - 2];
+    host.store().tamper(|all| all.remove(lost));
+    assert!(copy.engine.promote().unwrap().unwrap().to_string().contains(lost));
+}

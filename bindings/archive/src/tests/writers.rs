@@ -135,3 +135,17 @@ fn a_standby_promoted_while_it_was_behind_starts_from_a_new_base() {
     drop(watching);
     assert!(contents(&onlooker.open().unwrap().engine) == contents(&new.engine));
 }
+
+#[test]
+fn a_copy_of_an_open_file_is_refused_however_little_the_original_has_gone_on() {
+    for openings_alone in 0..3 {
+        let host = Host::primary(1);
+        let database = host.open().unwrap();
+        host.write_and_send(&database, 5);
+        let copy = host.copied(2);
+        host.write(&database.engine, 1);
+        database.settle().unwrap();
+        (0..openings_alone).for_each(|_| _ = copy.write(&copy.open_plainly(), 2));
+        assert!(is_refused(&copy, "another copy"));
+    }
+}

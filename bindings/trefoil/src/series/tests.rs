@@ -119,7 +119,8 @@ fn the_space_of_expired_points_is_used_again() {
             clock.advance(Duration::from_secs(60));
             db.settle().unwrap();
             db.close().unwrap();
-            path.metadata().unwrap().len()
+            // The length goes in doublings, and takes in the holes.
+            std::os::unix::fs::MetadataExt::blocks(&path.metadata().unwrap())
         })
         .collect();
     assert!(sizes[sizes.len() - 1] <= 2 * sizes[2], "{sizes:?}");

@@ -113,7 +113,12 @@ impl Snapshot for LocalSnapshot {
             referee.conflicts += 1;
             return Err(Error::Conflict);
         }
-        let sequence = commit.sequence.unwrap_or(0).max(referee.last_sequence + 1);
+        let sequence = commit.sequence.unwrap_or(referee.last_sequence + 1);
+        // A commit that failed has used up its number, and under another a standby would lose its place.
+        if sequence <= referee.last_sequence {
+            let cause = "a write of this standby has failed; restart it, and it goes on";
+            return Err(Error::front_end(std::io::Error::other(cause)));
+        }
         let changes = give_positions(commit.changes, sequence)?;
         referee.last_sequence = sequence;
         referee.commits += 1;

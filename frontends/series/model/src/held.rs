@@ -57,10 +57,16 @@ impl Held {
         Ok(())
     }
 
-    /// Grows, unless that fails or this part has half of what the others leave: then spill.
+    /// Grows, unless the pool is short or this part has half of what the others leave: then spill.
     #[must_use]
     pub fn try_grow(&mut self, bytes: usize) -> bool {
-        self.bytes.saturating_add(bytes) <= self.spare_bytes() && self.grow(bytes).is_ok()
+        let (total_bytes, mut whole) = (self.bytes.saturating_add(bytes), self.whole.lock());
+        let more_bytes = total_bytes.saturating_sub(self.reserved_bytes);
+        let has_grown = total_bytes <= whole.spare_bytes() && whole.try_grow(more_bytes);
+        if has_grown {
+            (self.bytes, self.reserved_bytes) = (total_bytes, self.reserved_bytes + more_bytes);
+        }
+        has_grown
     }
 
     /// Counts `bytes` until the last part is dropped.

@@ -6,7 +6,7 @@
 //!
 //! It only ever saves work. Once an item cannot be finished ahead, because its result is large or something failed,
 //! the helpers stop and the consumer computes the rest in turn. So results and errors come as they would without it.
-//! A query takes only idle threads, and a helper never waits for a client, so no query waits for another.
+//! A query takes only idle threads, and a helper never waits for a client, so no query waits for another's threads.
 
 use std::num::NonZero;
 use std::sync::atomic::Ordering::Relaxed;

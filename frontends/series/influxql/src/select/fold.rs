@@ -45,6 +45,20 @@ pub(super) fn fold<'a>(
     })
 }
 
+impl Plan {
+    /// The window of `time`, ended early where it overlaps the next, as it may at a change of the clock.
+    #[inline]
+    fn own_part_of_window(&self, time: i64) -> TimeRange {
+        let mut window = self.window(time);
+        if self.windows.as_ref().is_some_and(|windows| !windows.zone.is_utc()) {
+            while self.window(window.stop - 1).start != window.start {
+                window.stop = time.midpoint(window.stop - 1).min(window.stop - 2) + 1;
+            }
+        }
+        window
+    }
+}
+
 /// One call's results so far, for one group.
 pub(super) struct Windows<'a> {
     plan: &'a Plan,
@@ -94,7 +108,7 @@ impl<'a> Windows<'a> {
         let window_around = move |time| match time {
             _ if time < range.start => TimeRange::new(TimeRange::ALL.start, range.start),
             _ if time >= range.stop => TimeRange::new(range.stop, TimeRange::ALL.stop),
-            _ => plan.window(time).intersect(range),
+            _ => plan.own_part_of_window(time).intersect(range),
         };
         for result in column.aggregate(self.aggregate, window_around) {
             let WindowValue { window, count, time, value, .. } = result?;

@@ -146,9 +146,10 @@ impl<'p, 'b> Sorted<'p, 'b> {
                         grown => grown?,
                     }
                 }
-                // A quarter of the memory is left for computing the rows.
+                // A quarter of the memory is left for computing the rows, which begins with a copy of a group's windows.
                 let held_bytes = self.of_groups.bytes() + self.of_members.bytes() + read.held_bytes;
-                if may_give_up && held_bytes / 3 > self.of_members.spare_bytes() {
+                let needed_bytes = (held_bytes / 3).max(read.largest_bytes / 8 * 9);
+                if may_give_up && needed_bytes > self.of_members.spare_bytes() {
                     return Ok(false);
                 }
             }
@@ -209,6 +210,8 @@ struct Read {
     columns: u64,
     points: u64,
     held_bytes: usize,
+    /// The most that one group holds.
+    largest_bytes: usize,
 }
 
 impl<'p> Group<'p> {
@@ -232,7 +235,9 @@ impl<'p> Group<'p> {
             read.points += windows.add_member(member, request)?;
             read.columns += 1;
         }
-        read.held_bytes += self.begun_bytes() - before_bytes;
+        let after_bytes = self.begun_bytes();
+        read.held_bytes += after_bytes - before_bytes;
+        read.largest_bytes = read.largest_bytes.max(after_bytes);
         Ok(())
     }
 

@@ -116,3 +116,12 @@ fn nesting_and_size_are_bounded() {
         "1 1.0"
     );
 }
+
+#[test]
+fn windows_that_take_most_of_the_memory_are_not_held_twice() {
+    let line =
+        |step: usize| format!("m,host=h{} v=\"{}\" {}\n", step % 50, "x".repeat(45_000), step * 60);
+    let db = with_memory(8 << 20, &(0..100).map(line).collect::<String>());
+    let statement = "SELECT last(v) FROM m WHERE time >= 0 AND time < 6000s GROUP BY time(1m)";
+    assert!(db.show(statement).len() > 100 * 45_000);
+}

@@ -144,3 +144,19 @@ fn groups_that_begin_to_aggregate_midway_give_the_same_answers() {
         assert_eq!((listed.matches('|').count(), db.show(&statement)), (1, listed));
     }
 }
+
+#[test]
+fn windows_that_overlap_at_a_change_of_the_clock_share_no_point() {
+    // From midnight of the day when New York's clocks go back in 2026.
+    let start = 1_793_491_200;
+    let db =
+        holding(&String::from_iter((0..120).map(|it| format!("m v={it}i {}\n", start + it * 300))));
+    for minutes in [7, 25, 40, 45, 50, 90, 120] {
+        let statement = format!(
+            "SELECT count(v), last(v) FROM m WHERE time >= {start}s AND time < {start}s + 10h \
+             GROUP BY time({minutes}m) tz('America/New_York')"
+        );
+        let answer = |pushes_down| Context { pushes_down, ..db.clone() }.show(&statement);
+        assert_eq!(answer(true), answer(false), "{minutes}");
+    }
+}

@@ -8,8 +8,8 @@ import datetime
 import inspect
 import os
 import threading
-import weakref
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 

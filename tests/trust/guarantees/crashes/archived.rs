@@ -325,7 +325,7 @@ impl World {
             return Err(format!("not every copy has come to commit {last}").into());
         }
         testing::step(&standby.engine, Step::SyncLog);
-        let disk = cut_short(&self.disks[1], random, || Ok(standby.engine.promote()?))?;
+        let disk = cut_short(&self.disks[1], random, || Ok(standby.engine.promote().map(drop)?))?;
         *tally.crash_points.entry("promotion").or_default() += 1;
         end.audit(&disk, last).map(drop)
     }

@@ -57,11 +57,20 @@ fn keys_that_differ_only_late_or_by_trailing_zeros_are_told_apart() {
 fn a_finished_sort_gives_its_memory_back() {
     let request = Request::with_own_memory(8 * MIB);
     let mut sorter = Sorter::new(&request);
-    fill(&mut sorter, 3).unwrap();
+    fill(&mut sorter, 2).unwrap();
     assert!(request.reservation().grow(7 * MIB).is_err());
     let sorted = sorter.finish().unwrap();
     request.reservation().grow(8 * MIB).unwrap();
-    assert_eq!(read(&sorted).len(), 48);
+    assert_eq!(read(&sorted).len(), 32);
+}
+
+#[test]
+fn a_long_sort_leaves_most_of_the_memory_to_others() {
+    let request = Request::with_own_memory(8 * MIB);
+    let mut sorter = Sorter::new(&request);
+    fill(&mut sorter, 6).unwrap();
+    request.reservation().grow(5 * MIB).unwrap();
+    assert_eq!(read(&sorter.finish().unwrap()).len(), 96);
 }
 
 #[test]

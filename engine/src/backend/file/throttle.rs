@@ -2,7 +2,8 @@
 //!
 //! Letting them run until the overlay is full would stop them all for the rest of the checkpoint.
 //! Instead the overlay may fill in step with the checkpoint's progress, and each commit sleeps a
-//! little longer the further ahead the writers are.
+//! little longer the further ahead the writers are. The sleep goes by the commit's size, so that a small one pays
+//! little for what a large one has filled.
 
 use std::time::Duration;
 
@@ -15,8 +16,18 @@ use crate::Result;
 const HEAD_START: f64 = 0.25;
 /// How far ahead, as a share of the overlay, writers are when the delay is at its longest.
 const FULL_BRAKE_AT: f64 = 0.25;
-const LONGEST_DELAY: Duration = Duration::from_millis(20);
-const LONGEST_DELAY_PER_BYTE: Duration = Duration::from_nanos(50);
+/// At full brake, a commit's first bytes cost this much each. It holds a writer of small commits to a megabyte a second.
+const DELAY_PER_FIRST_BYTE: Duration = Duration::from_micros(1);
+const FIRST_BYTES: usize = 20_000;
+const DELAY_PER_BYTE: Duration = Duration::from_nanos(50);
+/// A small commit takes about this much of the overlay, however little it writes.
+const LEAST_COMMIT_BYTES: usize = 500;
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+
+fn longest_delay(commit_bytes: usize) -> Duration {
+    DELAY_PER_FIRST_BYTE.mul_f64(commit_bytes.clamp(LEAST_COMMIT_BYTES, FIRST_BYTES) as f64)
+        + DELAY_PER_BYTE.mul_f64(commit_bytes as f64)
+}
 
 pub(super) struct Throttle {
     /// The running checkpoint's share done.
@@ -55,7 +66,7 @@ impl Throttle {
         let mut progress = self.progress.lock();
         while progress.is_some() {
             space.check()?;
-            self.ended.wait_for(&mut progress, LONGEST_DELAY);
+            self.ended.wait_for(&mut progress, LOOK_EVERY);
         }
         Ok(())
     }
@@ -76,8 +87,7 @@ impl Throttle {
         let ahead = filled - (HEAD_START + (1.0 - HEAD_START) * share_done);
         if ahead > 0.0 {
             let brake = (ahead / FULL_BRAKE_AT).min(1.0).powi(2);
-            let longest = LONGEST_DELAY + LONGEST_DELAY_PER_BYTE.mul_f64(commit_bytes as f64);
-            self.ended.wait_for(&mut progress, longest.mul_f64(brake));
+            self.ended.wait_for(&mut progress, longest_delay(commit_bytes).mul_f64(brake));
         }
         Ok(())
     }

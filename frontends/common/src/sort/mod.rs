@@ -11,6 +11,7 @@
 //! may be held by a cursor that nobody reads, so all but a small one wait on disk.
 
 mod batch;
+mod blocks;
 mod cursor;
 mod runs;
 #[cfg(test)]

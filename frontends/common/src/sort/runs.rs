@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Take, Write};
+use std::io::{self, BufRead, BufWriter, Read, Seek, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use trefoil_engine::Result;
 
+use super::blocks::{BLOCK_BYTES, BlockReader, BlockWriter, read_sized, write_sized};
 use super::{Entry, explain};
 
 const WRITE_BUFFER_BYTES: usize = 64 << 10;
@@ -34,8 +35,10 @@ impl Level {
         &mut self,
         entries: impl Iterator<Item = Result<(B, B)>>,
     ) -> Result<()> {
-        let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, &*self.file);
-        let start = out.stream_position().map_err(explain)?;
+        let mut file = &*self.file;
+        let start = file.stream_position().map_err(explain)?;
+        let blocks = BlockWriter(BufWriter::with_capacity(WRITE_BUFFER_BYTES, file));
+        let mut out = BufWriter::with_capacity(BLOCK_BYTES, blocks);
         for entry in entries {
             let (key, value) = entry?;
             for part in [key.as_ref(), value.as_ref()] {
@@ -43,28 +46,15 @@ impl Level {
             }
         }
         out.flush().map_err(explain)?;
-        self.runs.push(start..out.stream_position().map_err(explain)?);
+        self.runs.push(start..file.stream_position().map_err(explain)?);
         Ok(())
     }
-}
-
-fn write_sized(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
-    out.write_all(&u32::try_from(bytes.len()).map_err(io::Error::other)?.to_le_bytes())?;
-    out.write_all(bytes)
-}
-
-fn read_sized(run: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut length = [0; 4];
-    run.read_exact(&mut length)?;
-    let mut bytes = vec![0; u32::from_le_bytes(length) as usize];
-    run.read_exact(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// The entries of several runs, in order. A value is read only when its turn has come, since it may be large.
 pub(super) struct Merge {
     /// Oldest first.
-    runs: Vec<BufReader<Take<ReaderAt>>>,
+    runs: Vec<BlockReader<ReaderAt>>,
     /// The next key of each run that has one.
     heads: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
 }
@@ -76,7 +66,7 @@ impl Merge {
         for level in levels.iter().rev() {
             for run in &level.runs {
                 let reader = ReaderAt { file: Arc::clone(&level.file), offset: run.start };
-                merge.runs.push(BufReader::new(reader.take(run.end - run.start)));
+                merge.runs.push(BlockReader::new(reader.take(run.end - run.start)));
                 merge.read_key(merge.runs.len() - 1).map_err(explain)?;
             }
         }

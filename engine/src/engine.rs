@@ -5,13 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use crate::backend::{self, Backend, Instance, Lease, Snapshot, Turn};
 use crate::catalog::{self, Catalog};
 use crate::clock::timekeeper::{self, Timekeeper};
 use crate::clock::{GuardedClock, SystemClock};
 use crate::jobs::Scheduler;
 use crate::options::MemoryPlan;
-use crate::replica::Replica;
+use crate::replica::{Replica, StandbyFile};
 use crate::request::{LiveRequests, MemoryPool, Request};
 use crate::{
     Durability, Error, FrontEnd, Job, Options, Result, Scope, Statistics, Timestamp, Transaction,
@@ -46,10 +48,13 @@ pub(crate) struct Core {
     pub(crate) feed_bell: feed::Bell,
     pub(crate) scheduler: Scheduler,
     pub(crate) replica: Replica,
+    /// Dropped as closing begins.
+    guards: Mutex<Vec<Box<dyn Send>>>,
 }
 
 impl Core {
     fn close(self: &Arc<Self>) -> Result<()> {
+        self.guards.lock().clear();
         self.backend.begin_closing();
         self.feed_bell.close();
         self.scheduler.stop();
@@ -85,7 +90,7 @@ impl Engine {
         }
         if !location::is_url(path) {
             let file = backend::file::open(Arc::clone(&options.disk), path, &options)?;
-            return Self::start(file, options);
+            return Self::start(StandbyFile::around(file, path, &options), options);
         }
         if options.file_size_limit != u64::MAX {
             location::require_file(path, "a size limit")?;
@@ -137,6 +142,7 @@ impl Engine {
             services: options.services,
             feed_bell: feed::Bell::default(),
             scheduler,
+            guards: Mutex::default(),
         });
         let engine = Self {
             core: Arc::clone(&core),
@@ -154,8 +160,13 @@ impl Engine {
     }
 
     /// A handle for background work, which does not keep the database open.
-    pub(crate) fn unowned(&self) -> Self {
+    pub fn unowned(&self) -> Self {
         Self { core: Arc::clone(&self.core), _keep_open: None, lease: None }
+    }
+
+    /// Keeps `guard` until the database begins to close, and drops it while the file is still locked.
+    pub fn keep_until_closing(&self, guard: impl Send + 'static) {
+        self.core.guards.lock().push(Box::new(guard));
     }
 
     /// The scope in which each statement is a transaction of its own.

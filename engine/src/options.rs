@@ -110,6 +110,11 @@ impl Options {
         self
     }
 
+    /// Whether [`Self::read_only`] is set.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
     /// Refuses new data, with [`Error::Full`](crate::Error::Full), once the file takes about this
     /// much of the disk, until deletes have made room in it. The floor is 1 MiB.
     pub fn file_size_limit(mut self, bytes: u64) -> Self {

@@ -16,6 +16,7 @@ use crate::{Error, Result};
 /// Holds the archive's random id, which every segment and base repeats.
 pub(crate) const IDENTITY: &str = "identity";
 pub(crate) const NAMES_PER_PAGE: usize = 1000;
+const ANOTHER_PART: &str = "it is not the part that its base describes";
 
 /// An archive, in a folder or a bucket.
 #[derive(Clone)]
@@ -163,6 +164,16 @@ impl Archive {
         }
     }
 
+    /// Fails unless the part is the one that `base` describes, byte for byte.
+    pub(crate) fn verify_part(&self, base: &Base, number: usize) -> Result<()> {
+        let name = base.name.part(number);
+        let checksum = self.read(&name, |bytes| Object::<()>::open(bytes).map(|it| it.checksum))?;
+        if checksum == base.parts[number].checksum {
+            return Ok(());
+        }
+        Err(self.foreign(&name, ANOTHER_PART))
+    }
+
     pub(crate) fn part(&self, base: &Base, number: usize) -> Result<Entries> {
         let (name, part) = (base.name.part(number), &base.parts[number]);
         let entries = self.read(&name, |bytes| {
@@ -176,7 +187,7 @@ impl Archive {
                 && entries.last().is_some_and(|(last, _)| *last == part.last_key);
             if is_in_place { Ok(Some(entries)) } else { Err(MALFORMED) }
         })?;
-        entries.ok_or_else(|| self.foreign(&name, "it is not the part that its base describes"))
+        entries.ok_or_else(|| self.foreign(&name, ANOTHER_PART))
     }
 
     /// Gives what `read` makes of each item in order, while asking for as many at once as is worth it.

@@ -93,7 +93,7 @@ impl Archiver {
             Err(error) if is_new_place || matches!(error, Error::Taken { .. }) => {
                 // What waits is kept for the archive that the file had, unless it had none or has lost it.
                 if !is_new_place || engine.lineage()?.note.is_empty() {
-                    self.outbox.shut();
+                    self.outbox.abandon();
                 }
                 return Err(error);
             }
@@ -162,7 +162,7 @@ impl Archiver {
             tracing::error!(%error, "the database is now read-only");
             engine.inspect(|engine| engine.supersede(error.clone().into()));
             (*slot, health.head, health.is_displaced) = (None, None, true);
-            self.outbox.shut();
+            self.outbox.abandon();
             return outcome;
         }
         health.sending.note("archiving", outcome.as_ref().err(), lag);

@@ -3,6 +3,9 @@
 //! One is needed wherever a stretch begins. After that one is made when the log since has grown as large as the last,
 //! so that bases take no more room than the log, and a restore replays no more than it loads. One is also made a few
 //! times in each period that is kept, since the log can be trimmed only up to a base.
+//!
+//! A base reads and compresses the whole database, which a flood of writes would feel. So amid one it waits until the
+//! log is much larger than the database. A load of new data never gets there, as the database grows with the log.
 
 use std::time::Duration;
 
@@ -15,9 +18,13 @@ use crate::base::{Base, Name, Part};
 use crate::object::Payload;
 use crate::segment::Head;
 use crate::settings::Sizes;
-use crate::{Error, Result, trim};
+use crate::trim::{Step, Trimmer};
+use crate::{Error, Result};
 
 const BASES_PER_PERIOD: u32 = 4;
+/// A log that has grown faster than this since the last base is a flood.
+const FLOOD_BYTES_PER_SECOND: u64 = 1 << 20;
+const FLOOD_LOG_PER_FILE: u64 = 2;
 /// Somebody may empty the archive, and segments could be added to it all the same.
 const REVIEW_EVERY: Duration = Duration::from_mins(1);
 const REVIEW_WHILE_IDLE_EVERY: Duration = Duration::from_hours(1);
@@ -30,6 +37,7 @@ pub(crate) struct Copier {
     /// When the bases were last listed, and where the log ended then.
     reviewed: Option<(Timestamp, Head)>,
     is_trimmed: bool,
+    trimmer: Trimmer,
     upload: Option<Upload>,
 }
 
@@ -51,7 +59,8 @@ fn is_in_stretch(base: &Base, head: &Head) -> bool {
 
 impl Copier {
     pub(crate) fn new(keep: Duration, sizes: Sizes) -> Self {
-        Self { keep, sizes, newest: None, reviewed: None, is_trimmed: true, upload: None }
+        let trimmer = Trimmer::default();
+        Self { keep, sizes, newest: None, reviewed: None, is_trimmed: true, trimmer, upload: None }
     }
 
     /// Whether it is known that the commits through `head` can be restored.
@@ -91,23 +100,32 @@ impl Copier {
             self.newest = newest_base(archive, head)?;
             (self.reviewed, self.is_trimmed) = (Some((now, *head)), false);
         }
-        if self.is_due(head, now) {
+        if self.is_due(engine, head, now) {
             self.upload = Some(Upload::begin(engine, head)?);
         } else if !self.is_trimmed {
-            self.is_trimmed =
-                trim::some(archive, head.header.archive, engine.confirmed_time(), self.keep)?;
+            let (id, now) = (head.header.archive, engine.confirmed_time());
+            match self.trimmer.step(archive, id, now, self.keep)? {
+                Step::Finished => self.is_trimmed = true,
+                Step::Unfinished => {}
+                Step::FoundDamaged(name) => _ = self.newest.take_if(|base| base.name == name),
+            }
         } else {
             return Ok(false);
         }
         Ok(true)
     }
 
-    fn is_due(&self, head: &Head, now: Timestamp) -> bool {
+    fn is_due(&self, engine: &Engine, head: &Head, now: Timestamp) -> bool {
         let Some(base) = self.newest.as_ref().filter(|_| self.covers(head)) else { return true };
         let log_bytes = head.log_bytes.saturating_sub(base.log_bytes);
+        let age = now.since(base.time());
+        let is_log_long = || {
+            log_bytes >= base.bytes().max(self.sizes.least_log_bytes)
+                && (log_bytes / FLOOD_BYTES_PER_SECOND <= age.as_secs()
+                    || log_bytes / FLOOD_LOG_PER_FILE >= engine.statistics().file_bytes)
+        };
         head.header.last.sequence > base.position.sequence
-            && (log_bytes >= base.bytes().max(self.sizes.least_log_bytes)
-                || now.since(base.time()) >= self.keep / BASES_PER_PERIOD)
+            && (age >= self.keep / BASES_PER_PERIOD || is_log_long())
     }
 
     fn upload_some(&mut self, archive: &Archive, head: &Head) -> Result<bool> {

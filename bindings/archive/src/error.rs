@@ -42,7 +42,7 @@ pub enum Error {
     )]
     NotFollowed { place: String },
     #[error(
-        "the archive {place} has moved on too far from this standby; restart it, and it is made anew"
+        "the archive {place} no longer goes on from what this standby holds; restart it, and it is made anew"
     )]
     LeftBehind { place: String },
     #[error("the archive {place} has a gap, and its next base copy has not arrived")]

@@ -14,7 +14,7 @@
 //!
 //! | To | see |
 //! |---|---|
-//! | write | the [`outbox`] of synced commits, the [`sender`] and its [`terms`], the [`copier`] of bases, and [`trim`] |
+//! | write | the [`outbox`] of synced commits, the [`sender`] and its [`terms`], the [`copier`] of bases, [`trim`], and the [`keeper`] of openings without the archive |
 //! | read | a [`survey`] of what is there, the [`replay`] of segments, and a [`restore`](mod@restore) |
 //! | run | the [`replicator`], which has the threads and is all that the engine sees |
 //! | store | an [`archive`] of [`object`]s in a [`store`] |
@@ -27,6 +27,7 @@ mod base;
 mod copier;
 mod error;
 mod follower;
+mod keeper;
 mod object;
 mod outbox;
 mod replay;
@@ -49,6 +50,7 @@ mod trim;
 
 pub use self::archive::Archive;
 pub use self::error::{Error, Result};
+pub use self::keeper::keeping_commits;
 pub use self::replicator::open;
 pub use self::restore::{Progress, Restored};
 pub use self::settings::Settings;

@@ -73,6 +73,11 @@ impl File {
 }
 
 impl State {
+    /// Returns the files that it had.
+    fn shut(&mut self) -> VecDeque<File> {
+        std::mem::replace(self, Self { is_shut: true, ..Self::default() }).files
+    }
+
     fn drop_groups_through(&mut self, sequence: u64) {
         while let Some((group, _)) = self.groups.pop_front_if(|it| it.0.sequence <= sequence) {
             self.group_bytes -= group.encoded.len();
@@ -148,6 +153,23 @@ impl Outbox {
     /// Called once the file has stored the term.
     pub(crate) fn set_term(&self, term: u64) {
         self.state.lock().term = term;
+        // It tells later openings that the file has an archive. A failure shows when something is spooled.
+        let _ = self.spool.prepare();
+    }
+
+    pub(crate) fn has_term(&self) -> bool {
+        self.state.lock().term != UNKNOWN_TERM
+    }
+
+    /// How many files the spool has, and their size.
+    pub(crate) fn spooled(&self) -> (usize, u64) {
+        let state = self.state.lock();
+        (state.files.len(), state.file_bytes)
+    }
+
+    /// Whether the spool has refused the last commits.
+    pub(crate) fn is_dropping(&self) -> bool {
+        self.state.lock().is_dropping
     }
 
     pub(crate) fn open(&self) {
@@ -155,10 +177,15 @@ impl Outbox {
     }
 
     /// Throws away what it holds, and takes nothing until it is opened.
-    pub(crate) fn shut(&self) {
-        let emptied =
-            std::mem::replace(&mut *self.state.lock(), State { is_shut: true, ..State::default() });
-        self.delete(emptied.files);
+    pub(crate) fn abandon(&self) {
+        let files = self.state.lock().shut();
+        self.delete(files);
+        self.spool.remove_if_empty();
+    }
+
+    /// Takes nothing until it is opened, and leaves the spool to a later opening.
+    pub(crate) fn shut_keeping_files(&self) {
+        self.state.lock().shut();
     }
 
     /// Moves the groups through `sequence` from memory to the spool.

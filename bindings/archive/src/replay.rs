@@ -96,20 +96,15 @@ pub(crate) fn apply(
     Ok(Applied::Whole)
 }
 
-/// Takes a standby to a later `base` in one commit, which holds the difference between the two.
+/// Takes a standby to a later `base` of its history in one commit, which holds the difference between the two. It fails
+/// with [`Error::LeftBehind`] if that is too large.
 pub(crate) fn leap(
     (archive, sizes): (&Archive, Sizes),
     engine: &Engine,
     base: &Base,
-) -> Result<Cursor> {
+) -> Result<()> {
     let left_behind = || Error::LeftBehind { place: archive.place.clone() };
     let (mut view, mut batch) = (engine.view()?, Batch::default());
-    // In another history, what has been cached by its commit's number would be wrong.
-    if base.position.history != view.position.history
-        || base.position.sequence <= view.position.sequence
-    {
-        return Err(left_behind());
-    }
     let mut next_own = || -> Result<_> {
         Ok(view.next_entry()?.map(|(key, value)| (key.to_vec(), value.to_vec())))
     };
@@ -137,7 +132,5 @@ pub(crate) fn leap(
         set(&gone, None)?;
         own = next_own()?;
     }
-    let cursor = Cursor::at(base);
-    engine.apply(batch, base.position, cursor.encode())?;
-    Ok(cursor)
+    Ok(engine.apply(batch, base.position, Cursor::at(base).encode())?)
 }

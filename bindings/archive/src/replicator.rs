@@ -1,7 +1,6 @@
 //! Opens a database with its archive, and runs the archiver and the follower on threads.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -36,14 +35,10 @@ pub fn open(path: &Path, options: Options, settings: &Settings) -> Result<Engine
     if settings.keep < SHORTEST_KEEP {
         return Err(Error::Invalid("an archive must keep at least 10 minutes".to_owned()));
     }
-    let name = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
-    let mut spool = name.unwrap_or_else(|_| path.to_owned()).into_os_string();
-    spool.push("-unsent");
     let parts = Parts {
         archive: settings.archive.as_deref().map(Archive::at).transpose()?,
         follow: settings.follow.as_deref().map(Archive::at).transpose()?,
-        spool: Arc::new(Folder::new(spool.clone().into())),
-        spool_folder: Some(spool.into()),
+        spool: Arc::new(Folder::spool_of(path)),
         sizes: Sizes::default(),
         has_threads: true,
     };
@@ -55,7 +50,6 @@ pub(crate) struct Parts {
     pub(crate) archive: Option<Archive>,
     pub(crate) follow: Option<Archive>,
     pub(crate) spool: Arc<dyn Store>,
-    pub(crate) spool_folder: Option<PathBuf>,
     pub(crate) sizes: Sizes,
     pub(crate) has_threads: bool,
 }
@@ -72,14 +66,14 @@ impl Parts {
                 let (followed, spool) = (self.follow.as_ref(), Arc::clone(&self.spool));
                 Archiver::new(archive, followed, spool, settings, self.sizes)
             };
+            let follower = |archive| Follower::new(archive, self.sizes, options.clone());
             let work = Arc::new(Work {
                 archiver: self.archive.clone().map(archiver),
-                follower: self.follow.clone().map(|archive| Follower::new(archive, self.sizes)),
+                follower: self.follow.clone().map(follower),
                 signals: Default::default(),
             });
             let replicator = Replicator {
                 work: Arc::clone(&work),
-                spool_folder: self.spool_folder.clone(),
                 has_threads: self.has_threads,
                 threads: Mutex::default(),
                 failure: Mutex::default(),
@@ -103,6 +97,7 @@ impl Parts {
                 options: options.clone(),
                 at: None,
                 progress,
+                is_stopped: &|| false,
             };
             restore
                 .run(path, goal)?
@@ -117,7 +112,7 @@ impl Parts {
         match open(options.clone().create(false)) {
             Err(Error::LeftBehind { .. }) => {
                 tracing::warn!(
-                    "the archive has moved on too far from this standby, so it is made anew"
+                    "the archive no longer goes on from this standby, so it is made anew"
                 );
                 make(Goal::NewStandby)?;
                 open(options.clone().create(false))
@@ -192,7 +187,6 @@ impl Work {
 
 struct Replicator {
     work: Arc<Work>,
-    spool_folder: Option<PathBuf>,
     has_threads: bool,
     threads: Mutex<Vec<JoinHandle<()>>>,
     /// Why the archive could not be brought up to date before closing.
@@ -235,7 +229,7 @@ impl replica::Replicator for Replicator {
     fn start(&self, engine: &Engine) -> trefoil_engine::Result<()> {
         let Work { archiver, follower, .. } = &*self.work;
         if engine.is_standby() {
-            archiver.iter().for_each(|archiver| archiver.outbox.shut());
+            archiver.iter().for_each(|archiver| archiver.outbox.abandon());
             if let Some(follower) = follower {
                 follower.start(engine)?;
                 self.spawn("follow", engine, Work::follow)?;
@@ -288,6 +282,7 @@ impl replica::Replicator for Replicator {
     fn stop(&self, engine: &Engine) {
         let Signals { send, hurry, copy, follow } = &self.work.signals;
         [send, hurry, copy, follow].into_iter().for_each(Signal::stop);
+        self.work.follower.iter().for_each(Follower::stop);
         // A thread that has panicked has said so, and its work is tried once more here.
         self.threads.lock().drain(..).for_each(|thread| _ = thread.join());
         *self.failure.lock() =
@@ -297,8 +292,6 @@ impl replica::Replicator for Replicator {
     fn finish(&self) -> trefoil_engine::Result<()> {
         let Some(archiver) = &self.work.archiver else { return Ok(()) };
         let failure = self.failure.lock().take().or_else(|| archiver.drain(None).err());
-        // This fails unless it is empty.
-        let _ = self.spool_folder.as_ref().map(fs::remove_dir);
         match failure {
             None => Ok(()),
             Some(error @ Error::Taken { .. }) => Err(error.into()),

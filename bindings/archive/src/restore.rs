@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use trefoil_engine::Error::{ForeignFile, InUse, NewerFormat};
+use trefoil_engine::Error::{Closed, ForeignFile, InUse, NewerFormat};
 use trefoil_engine::replica::{self, Role, Seed};
 use trefoil_engine::{Engine, Options, Timestamp, location};
 
@@ -42,6 +42,8 @@ pub(crate) struct Restore<'a> {
     pub(crate) options: Options,
     pub(crate) at: Option<Timestamp>,
     pub(crate) progress: &'a mut dyn FnMut(Progress),
+    /// Asked after each part of the base.
+    pub(crate) is_stopped: &'a dyn Fn() -> bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,12 +64,31 @@ impl Archive {
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Restored> {
         location::require_file(destination, "a restore")?;
-        Restore { archive: self, sizes: Sizes::default(), options, at, progress }
-            .run(destination, Goal::Primary)
+        Restore {
+            archive: self,
+            sizes: Sizes::default(),
+            options,
+            at,
+            progress,
+            is_stopped: &|| false,
+        }
+        .run(destination, Goal::Primary)
     }
 }
 
+fn partial_of(destination: &Path) -> PathBuf {
+    destination.with_added_extension("restoring")
+}
+
 impl Restore<'_> {
+    /// Puts a standby made from `base` in the place of the one that `engine` has open.
+    pub(crate) fn replace(mut self, engine: &Engine, file: &Path, base: &Base) -> Result<()> {
+        self.options = self.options.create(false);
+        let partial = partial_of(file);
+        self.load(&partial, base)?;
+        Ok(engine.replace_file(&partial)?)
+    }
+
     pub(crate) fn run(mut self, destination: &Path, goal: Goal) -> Result<Restored> {
         self.options = self.options.create(false).background_jobs(false);
         if goal != Goal::NewStandby {
@@ -83,7 +104,7 @@ impl Restore<'_> {
             ));
         }
 
-        let partial: PathBuf = destination.with_added_extension("restoring");
+        let partial = partial_of(destination);
         let (engine, mut cursor) = self.load_any(&partial, span, &mut warnings)?;
         // A standby replays the log itself, and knows how to get around what is damaged.
         if goal == Goal::Primary {
@@ -175,6 +196,9 @@ impl Restore<'_> {
             {
                 part?.iter().try_for_each(|(key, value)| add(key, value))?;
                 (self.progress)(Progress::Base(number as u64 + 1, total as u64));
+                if (self.is_stopped)() {
+                    return Err(Closed.into());
+                }
             }
             Ok(())
         })

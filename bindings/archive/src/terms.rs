@@ -1,7 +1,7 @@
 //! Tells whether an archive's last segment was written by this very file.
 //!
 //! A file and its copy by `cp` have the same history, and give the same numbers to different commits. So each opening
-//! with an archive is a *term*, with a random id that the file stores before anything is sent, and that each segment
+//! whose commits are for an archive is a *term*, with a random id that the file stores before anything is sent, and that each segment
 //! repeats. A copy lacks the terms that its original has had since, and the other way round.
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use trefoil_engine::replica::{Lineage, Position, Role};
 use crate::segment::Header;
 
 /// A file that opens more often than this without once reaching its archive no longer knows it.
-const MOST_TERMS: usize = 256;
+pub(crate) const MOST_TERMS: usize = 256;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Terms {

@@ -10,6 +10,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use trefoil_engine::{Engine, Options, Timestamp};
 
+use crate::keeper::Keeper;
 use crate::replicator::{Parts, Work};
 use crate::restore::{Goal, Restore};
 use crate::settings::Sizes;
@@ -139,8 +140,15 @@ impl MemoryStore {
         options: Options,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Restored> {
-        Restore { archive: &self.archive(), sizes: SIZES, options, at, progress }
-            .run(destination, Goal::Primary)
+        Restore {
+            archive: &self.archive(),
+            sizes: SIZES,
+            options,
+            at,
+            progress,
+            is_stopped: &|| false,
+        }
+        .run(destination, Goal::Primary)
     }
 }
 
@@ -185,12 +193,17 @@ impl Rig {
             archive: self.archive.as_ref().map(MemoryStore::archive),
             follow: self.follow.as_ref().map(MemoryStore::archive),
             spool: Arc::new(self.spool.clone()),
-            spool_folder: None,
             sizes: SIZES,
             has_threads: false,
         };
         let (engine, work) = parts.open(path.as_ref(), options, &self.settings)?;
         Ok(Stepped { engine, work })
+    }
+
+    /// Opens it without its archive, as [`keeping_commits`](crate::keeping_commits) has it.
+    pub fn open_alone(&self, path: impl AsRef<Path>, options: &Options) -> Result<Engine> {
+        let keeper = Keeper::new(Arc::new(self.spool.clone()), SIZES);
+        Ok(Engine::open(path, options.clone().replicator(Arc::new(keeper)))?)
     }
 }
 

@@ -68,6 +68,11 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
+    /// `None` unless it was opened as a standby that follows an archive.
+    fn standby_file(&self) -> Option<&crate::replica::StandbyFile> {
+        None
+    }
+
     /// Lets its cache use what requests leave idle of `pool`.
     fn borrow_from(&self, _pool: &Arc<MemoryPool>) {}
 

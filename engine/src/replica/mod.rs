@@ -10,7 +10,9 @@
 
 mod group;
 pub(crate) mod lineage;
+mod standby_file;
 
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
@@ -20,6 +22,7 @@ use parking_lot::Mutex;
 
 pub use self::group::{Batch, Group};
 pub use self::lineage::{Lineage, Position, Role};
+pub(crate) use self::standby_file::StandbyFile;
 pub use crate::backend::file::seed::{Add, Seed, check_vacant, rename};
 use crate::backend::{Backend, Change, Commit, CommitLog, Entries, Snapshot};
 use crate::{Direction, Durability, Engine, Error, KeyRange, Result};
@@ -70,7 +73,7 @@ pub(crate) struct Replica {
     replicator: Mutex<Option<Arc<dyn Replicator>>>,
     is_standby: AtomicBool,
     superseded: OnceLock<Arc<Error>>,
-    /// Held to change the lineage.
+    /// Held to change the lineage, and to open the file again.
     changing: Mutex<()>,
 }
 
@@ -231,6 +234,31 @@ impl Engine {
             ..Commit::default()
         };
         self.commit_lineage(&lineage, commit)?;
+        self.core.feed_bell.ring();
+        Ok(())
+    }
+
+    /// The name of the file, if it is a standby's that [can be replaced](Self::replace_file).
+    pub fn standby_path(&self) -> Option<&Path> {
+        self.core.backend.standby_file().map(|file| &*file.path)
+    }
+
+    /// Gives the closed standby `other`, which must hold a later state of the same history, the name of this standby's
+    /// file, and goes on with it. Snapshots of the old file fail from then on.
+    pub fn replace_file(&self, other: &Path) -> Result<()> {
+        self.change_file(|file| file.replace_with(other))
+    }
+
+    /// Has a standby that is read-only after a failed write recover, as a restart would. It fails, and changes nothing,
+    /// while the disk still takes no writes. Afterwards older snapshots fail, and its last commits may be gone.
+    pub fn reopen_file(&self) -> Result<()> {
+        self.change_file(StandbyFile::reopen)
+    }
+
+    fn change_file(&self, change: impl FnOnce(&StandbyFile) -> Result<()>) -> Result<()> {
+        let _changing = self.core.replica.changing.lock();
+        self.require_standby()?;
+        change(self.core.backend.standby_file().ok_or(Error::Standby)?)?;
         self.core.feed_bell.ring();
         Ok(())
     }

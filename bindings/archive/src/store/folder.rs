@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
@@ -19,11 +19,36 @@ const ABANDONED_AFTER: Duration = Duration::from_hours(1);
 pub(crate) struct Folder {
     root: PathBuf,
     swept: Once,
+    /// The user and the group that get what is made, if that is not to be this process's.
+    owner: Option<(u32, u32)>,
 }
 
 impl Folder {
     pub(crate) fn new(root: PathBuf) -> Self {
-        Self { root, swept: Once::new() }
+        Self { root, swept: Once::new(), owner: None }
+    }
+
+    /// The folder in which a database's commits wait. What root leaves there, the database's owner must be able to send.
+    pub(crate) fn spool_of(database: &Path) -> Self {
+        let name = fs::canonicalize(database).or_else(|_| std::path::absolute(database));
+        let mut root = name.unwrap_or_else(|_| database.to_owned()).into_os_string();
+        root.push("-unsent");
+        let owner = database.metadata().ok().map(|it| (it.uid(), it.gid()));
+        Self { owner, ..Self::new(root.into()) }
+    }
+
+    pub(crate) fn is_there(&self) -> bool {
+        self.root.is_dir()
+    }
+
+    fn make_folder(&self, folder: &Path) -> io::Result<()> {
+        match DirBuilder::new().mode(OWNER_ONLY).create(folder) {
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(()),
+            outcome => outcome?,
+        }
+        // Only root can give anything away, and only root needs to.
+        let _ = self.owner.map(|(user, group)| lchown(folder, Some(user), Some(group)));
+        sync_folder_of(folder)
     }
 
     /// What is not there is missing only if the folder itself is there.
@@ -41,7 +66,7 @@ impl Folder {
             return Ok(());
         }
         folder.parent().map_or(Ok(()), |parent| self.make_folders(parent))?;
-        make_folder(folder)
+        self.make_folder(folder)
     }
 
     fn remove_abandoned(&self) {
@@ -84,20 +109,17 @@ impl Folder {
     }
 }
 
-fn make_folder(folder: &Path) -> io::Result<()> {
-    match DirBuilder::new().mode(OWNER_ONLY).create(folder) {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
-        outcome => outcome.and_then(|()| sync_folder_of(folder)),
-    }
-}
-
 fn sync_folder_of(path: &Path) -> io::Result<()> {
     File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 impl Store for Folder {
     fn prepare(&self) -> io::Result<()> {
-        make_folder(&self.root)
+        self.make_folder(&self.root)
+    }
+
+    fn remove_if_empty(&self) {
+        let _ = fs::remove_dir(&self.root);
     }
 
     fn get(&self, name: &str) -> io::Result<Option<Bytes>> {
@@ -109,6 +131,7 @@ impl Store for Folder {
         let path = self.root.join(name);
         // Only its owner may read a temporary file.
         let mut file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(&self.root)?;
+        let _ = self.owner.map(|(user, group)| fchown(&file, Some(user), Some(group)));
         file.write_all(&contents)?;
         file.as_file().sync_all()?;
         self.make_folders(path.parent().unwrap_or(&self.root))?;

@@ -23,6 +23,9 @@ pub(crate) trait Store: Send + Sync {
         Ok(())
     }
 
+    /// Undoes [`Store::prepare`], unless something is stored.
+    fn remove_if_empty(&self) {}
+
     fn get(&self, name: &str) -> io::Result<Option<Bytes>>;
 
     /// Stores an object whole and durably, unless the name is taken. Returns whether it did.

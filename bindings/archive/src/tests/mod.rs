@@ -2,6 +2,7 @@
 
 mod damage;
 mod folders;
+mod keepers;
 mod restores;
 mod standbys;
 mod writers;

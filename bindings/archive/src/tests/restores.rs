@@ -178,6 +178,60 @@ fn trimming_keeps_the_whole_period_and_little_more() {
 }
 
 #[test]
+fn trimming_gives_up_no_base_for_one_that_is_not_whole() {
+    type Harm = fn(&mut BTreeMap<String, bytes::Bytes>, &[String]);
+    let harms: [Harm; 3] = [
+        |all, parts| _ = all.remove(&parts[0]),
+        |all, parts| all.get_mut(parts.last().unwrap()).unwrap().truncate(100),
+        |all, parts| _ = all.insert(parts[1].clone(), all[&parts[0]].clone()),
+    ];
+    for harm in harms {
+        let mut host = Host::primary(1);
+        host.rig.settings.keep = Duration::from_hours(4);
+        let database = host.open().unwrap();
+        let an_hour_passes = || {
+            host.clock.advance(Duration::from_hours(1));
+            (host.write_and_send(&database, 5), contents(&database.engine))
+        };
+        host.write_and_send(&database, 30);
+        let (time, state) = an_hour_passes();
+        let bases = host.names("bases");
+        let parts = host.names(&bases[1].replace("bases", "parts"));
+        host.store().tamper(|all| harm(all, &parts));
+        (0..4).for_each(|_| _ = an_hour_passes());
+        assert!(host.restored(Some(time)).unwrap() == state);
+        an_hour_passes();
+        assert!(host.names("bases").iter().all(|base| !bases.contains(base)));
+        host.assert_whole(1);
+    }
+}
+
+#[test]
+fn a_flood_of_new_data_gets_its_base_afterwards_and_one_of_updates_meanwhile() {
+    for (keys, is_put_off) in [(u64::MAX, true), (4, false)] {
+        let host = Host::primary(1);
+        let database = host.open().unwrap();
+        database.settle().unwrap();
+        let (mut random, mut value) = (fastrand::Rng::with_seed(0), vec![0; 256 << 10]);
+        for number in 0..48 {
+            random.fill(&mut value);
+            let key = Key::new(ObjectId::SYSTEM, Family::RECORD).with(number % keys);
+            database.engine.scope().write(|tx| tx.put(&key, value.clone())).unwrap();
+            [Step::Checkpoint, Step::Merge].into_iter().for_each(|it| step(&database.engine, it));
+            // Below a second's worth, nothing is a flood.
+            if number >= 8 {
+                while database.send().unwrap() {}
+                database.settle().unwrap();
+            }
+        }
+        assert_eq!(host.names("bases").len() == 1, is_put_off, "{:?}", host.names("bases"));
+        host.clock.advance(Duration::from_mins(1));
+        database.settle().unwrap();
+        assert!(host.names("bases").len() > 1);
+    }
+}
+
+#[test]
 fn a_restore_that_is_cut_short_leaves_no_database_and_goes_on_from_there() {
     let host = Host::primary(1);
     host.write(&host.open_plainly(), 60);

@@ -1,3 +1,5 @@
+use trefoil_engine::testing::Call;
+
 use super::*;
 
 #[test]
@@ -96,18 +98,57 @@ fn a_standby_names_a_missing_segment_and_gets_around_it_at_the_next_base() {
     assert!(contents(&copy.engine) == contents(&database.engine));
 }
 
-#[test]
-fn a_standby_too_far_behind_is_made_anew_when_it_starts() {
-    let host = Host::primary(1);
-    host.write_and_send(&host.open().unwrap(), 5);
-    let standby = host.standby(2);
-    let copy = standby.open().unwrap();
+/// A primary with a gap that no standby can cross in one commit.
+fn after_large_gap(host: &Host) -> Stepped {
     host.open_plainly().scope().write(|tx| tx.put(b"\x7flarge", vec![7; 200_000])).unwrap();
     let database = host.open().unwrap();
-    database.settle().unwrap();
-    assert!(matches!(copy.settle(), Err(Error::LeftBehind { .. })));
-    drop(copy);
-    assert!(contents(&standby.open().unwrap().engine) == contents(&database.engine));
+    host.write_and_send(&database, 5);
+    database
+}
+
+#[test]
+fn a_standby_too_far_behind_gets_a_new_file_whether_it_runs_or_starts() {
+    let host = Host::primary(1);
+    host.write_and_send(&host.open().unwrap(), 5);
+    let [running, stopped] = [2, 3].map(|seed| host.standby(seed));
+    let copy = running.open().unwrap();
+    drop(stopped.open().unwrap());
+    let database = after_large_gap(&host);
+    for copy in [copy, stopped.open().unwrap()] {
+        host.write_and_send(&database, 5);
+        copy.settle().unwrap();
+        assert!(contents(&copy.engine) == contents(&database.engine));
+        assert_eq!(copy.engine.replication().unwrap().gaps, 1);
+    }
+    let copy = running.open().unwrap();
+    assert!(contents(&copy.engine) == contents(&database.engine));
+    copy.engine.promote().unwrap();
+    host.try_to_write(&copy.engine).unwrap();
+}
+
+#[test]
+fn a_standby_shows_only_states_of_its_primary_while_its_new_file_fails_to_load() {
+    for seed in 0..8 {
+        let host = Host::primary(1);
+        let first = host.open().unwrap();
+        host.write_and_send(&first, 30);
+        let (standby, old) = (host.standby(2), contents(&first.engine));
+        let copy = standby.open().unwrap();
+        drop(first);
+        host.open_plainly().scope().write(|tx| tx.put(b"\x7flarge", vec![7; 200_000])).unwrap();
+        let database = host.open().unwrap();
+        database.settle().unwrap();
+        host.store().set_faults(Some(seed));
+        let new = contents(&database.engine);
+        let has_arrived = (0..200).any(|round| {
+            standby.disk.set_full(round == seed);
+            let _ = copy.follow();
+            let state = contents(&copy.engine);
+            assert!(state == old || state == new);
+            state == new
+        });
+        assert!(has_arrived, "seed {seed}");
+    }
 }
 
 #[test]
@@ -123,20 +164,59 @@ fn a_second_standby_follows_a_failover() {
 }
 
 #[test]
-fn a_standby_whose_write_has_failed_skips_no_commit() {
+fn a_standby_whose_disk_was_full_goes_on_and_skips_no_commit() {
+    use trefoil_engine::Error::{Closed, ReadOnly};
+    let mut was_read_only = Vec::new();
+    // With the second, the log has grown to its full size before the disk is full.
+    for before in [0, 60] {
+        let host = Host::primary(1);
+        let database = host.open().unwrap();
+        host.write_and_send(&database, 5);
+        let standby = host.standby(2);
+        let copy = standby.open().unwrap();
+        let write = |numbers: std::ops::Range<u64>| {
+            for number in numbers {
+                let key = Key::new(ObjectId::SYSTEM, Family::RECORD).with(number);
+                let mut value = vec![0; 50_000];
+                fastrand::Rng::with_seed(number).fill(&mut value);
+                database.engine.scope().write(|tx| tx.put(&key, value.clone())).unwrap();
+                while database.send().unwrap() {}
+            }
+        };
+        write(0..before);
+        copy.settle().unwrap();
+        write(before..before + 60);
+        standby.disk.set_full(true);
+        let reader = copy.engine.scope().read().unwrap();
+        was_read_only.push(matches!(refusal(copy.settle()), Error::Engine(ReadOnly { .. })));
+        (0..4).for_each(|_| assert!(copy.settle().is_err()));
+        assert!(!matches!(reader.get(b"\x7fabsent"), Err(Closed)));
+        standby.disk.set_full(false);
+        copy.settle().unwrap();
+        assert!(contents(&copy.engine) == contents(&database.engine));
+        drop((reader, copy));
+        assert!(contents(&standby.open_plainly()) == contents(&database.engine));
+    }
+    // Both the log and a checkpoint have been the first to be refused.
+    assert!(was_read_only.contains(&true) && was_read_only.contains(&false), "{was_read_only:?}");
+}
+
+#[test]
+fn a_standby_goes_on_after_any_one_write_or_sync_has_failed() {
     let host = Host::primary(1);
     let database = host.open().unwrap();
     host.write_and_send(&database, 5);
-    let standby = host.standby(2);
-    let copy = standby.open().unwrap();
-    host.write_and_send(&database, 60);
-    standby.disk.set_full(true);
-    (0..4).for_each(|_| _ = copy.settle());
-    standby.disk.set_full(false);
-    host.write_and_send(&database, 5);
-    assert!(copy.settle().is_err() || contents(&copy.engine) == contents(&database.engine));
-    drop(copy);
-    assert!(contents(&standby.open().unwrap().engine) == contents(&database.engine));
+    let calls = [Call::Write, Call::Sync].into_iter().flat_map(|it| (0..6).map(move |n| (it, n)));
+    let standbys = Vec::from_iter(calls.map(|call| {
+        let standby = host.standby(2);
+        (standby.open().unwrap(), standby, call)
+    }));
+    host.write_and_send(&database, 150);
+    for (copy, standby, (call, after)) in standbys {
+        standby.disk.fail_once(call, after);
+        assert!((0..4).any(|_| copy.settle().is_ok()) && !standby.disk.will_fail());
+        assert!(contents(&copy.engine) == contents(&database.engine));
+    }
 }
 
 #[test]

@@ -31,12 +31,13 @@ pub(super) struct Checkpoint {
     progress: Progress,
 }
 
-/// Calls `report` with the share of keys done so far.
+/// Calls `report` with the share of keys done so far, and `before_commit` once all are written.
 pub(super) fn flush(
     runs: &Runs,
     overlay: &Overlay,
     progress: Option<Progress>,
     report: impl Fn(f64),
+    before_commit: impl FnOnce(),
 ) -> Result<()> {
     let (mut flush, key_count) = (Flush::begin(runs, &|| Ok(()))?, overlay.key_count());
     for (done, (key, value)) in overlay.latest().enumerate() {
@@ -45,6 +46,7 @@ pub(super) fn flush(
             report(done as f64 / key_count as f64);
         }
     }
+    before_commit();
     flush.commit(progress)
 }
 
@@ -84,9 +86,10 @@ impl Store {
     }
 
     pub(super) fn run_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
-        self.log.release_through(checkpoint.progress.sequence);
+        // As late as can be: by then an archive has most of these commits, and need not keep them.
+        let release = || self.log.release_through(checkpoint.progress.sequence);
         let report = |share_done| self.throttle.report(share_done);
-        flush(&self.runs, &checkpoint.overlay, Some(checkpoint.progress), report)?;
+        flush(&self.runs, &checkpoint.overlay, Some(checkpoint.progress), report, release)?;
         self.rebase(true);
         self.reserve.note_checkpointed();
         self.runs.readers.note_checkpoint();

@@ -122,7 +122,7 @@ impl Recovery {
     }
 
     fn flush(&self, overlay: &Overlay, progress: Option<Progress>) -> Result<()> {
-        checkpoint::flush(&self.runs, overlay, progress, |_| ())?;
+        checkpoint::flush(&self.runs, overlay, progress, |_| (), || ())?;
         // A log that was written with more memory makes many runs.
         while self.runs.is_behind() && self.runs.merge_some(Pressure::Busy, u64::MAX, &|| Ok(()))? {
         }

@@ -32,7 +32,7 @@ fn flush_noise(store: &Store, bytes: usize) -> Result<Bytes> {
     fastrand::Rng::with_seed(0).fill(&mut noise);
     let value = Bytes::from(noise);
     overlay.apply(1, &key()[..].into(), &Change::Put(value.clone()));
-    checkpoint::flush(&store.runs, &overlay, None, |_| ()).map(|()| value)
+    checkpoint::flush(&store.runs, &overlay, None, |_| (), || ()).map(|()| value)
 }
 
 /// Another checkpoint would write over the log that holds this one's commits.

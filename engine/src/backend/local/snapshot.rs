@@ -116,8 +116,8 @@ impl Snapshot for LocalSnapshot {
         let sequence = commit.sequence.unwrap_or(referee.last_sequence + 1);
         // A commit that failed has used up its number, and under another a standby would lose its place.
         if sequence <= referee.last_sequence {
-            let cause = "a write of this standby has failed; restart it, and it goes on";
-            return Err(Error::front_end(std::io::Error::other(cause)));
+            let cause = std::io::Error::other("a commit of this standby has failed");
+            return Err(Error::ReadOnly { cause: Arc::new(Error::front_end(cause)) });
         }
         let changes = give_positions(commit.changes, sequence)?;
         referee.last_sequence = sequence;

@@ -179,7 +179,13 @@ impl Connection {
             .next()
             .ok_or_else(|| error!(code::COMMAND_NOT_FOUND, "the command is empty"))?;
         let database = &Options::new(name, body).required("$db", Options::text)?;
-        let session = self.admit()?;
+        let session = match self.admit() {
+            Err(cause) if name == "getMore" => {
+                let command = Command { name, database, body, sender: &self.login.identity };
+                return self.server.cursors.get_nothing_more(command, cause);
+            }
+            admitted => admitted?,
+        };
         let host = &self.server.host;
         let sender = session.as_deref().map_or(&Identity::Anonymous, Session::identity);
         let command = Command { name, database, body, sender };

@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use trefoil_engine::Reservation;
 use trefoil_mql::value::MAX_DOCUMENT_BYTES;
 use trefoil_mql::{
-    ChangeStream, Cursor, Doc, Options, Result, Row, Value, code, doc, ensure, error,
+    ChangeStream, Cursor, Doc, Error, Options, Result, Row, Value, code, doc, ensure, error,
 };
 use trefoil_session::Session;
 use trefoil_session::access::{Caller, Identity, has_lost_rights};
 
 use crate::connection::{Command, Connection};
 use crate::random_bytes;
-use crate::sessions::SESSION_MINUTES;
+use crate::sessions::{SESSION_MINUTES, labelled};
 
 const MAX_CURSORS: usize = 10_000;
 const FIRST_BATCH: u64 = 101;
@@ -48,6 +48,8 @@ struct Open {
     /// The rights that its rows are read with.
     rights: Option<Arc<Caller>>,
     last_used: Instant,
+    /// When the database was last read for it.
+    last_read: Instant,
     /// `noCursorTimeout`: it lasts as long as an idle session does.
     patient: bool,
     awaits_data: bool,
@@ -121,6 +123,25 @@ impl Open {
     }
 }
 
+/// The id and the namespace of the cursor that a `getMore` asks for.
+fn named_by(command: Command<'_>) -> Result<(i64, String)> {
+    let options = command.options();
+    let id = options.required("getMore", Options::integer)?;
+    Ok((id, format!("{}.{}", command.database, options.required("collection", Options::text)?)))
+}
+
+/// Tells the driver to open a change stream again, unless it would only meet the same error.
+fn resumable_if_passing(error: Error) -> Error {
+    let is_passing = error.cause().is_some_and(|cause| {
+        use trefoil_engine::ErrorKind::{Busy, Closed, SnapshotTooOld};
+        cause.is_outage() || matches!(cause.kind(), Busy | Closed | SnapshotTooOld)
+    });
+    if is_passing || error.code() == code::HOST_UNREACHABLE {
+        return labelled(error, "ResumableChangeStreamError");
+    }
+    error
+}
+
 impl Cursors {
     /// The first batch of a new cursor.
     pub(crate) fn open(
@@ -146,6 +167,7 @@ impl Cursors {
             owner: command.sender.clone(),
             rights: session.scope().caller().cloned(),
             last_used: Instant::now(),
+            last_read: Instant::now(),
             patient: options.is_set("noCursorTimeout")?,
             awaits_data: options.is_set("awaitData")?,
             message: None,
@@ -176,37 +198,75 @@ impl Cursors {
         command: Command<'_>,
     ) -> Result<Doc> {
         let options = command.options();
-        let id = options.required("getMore", Options::integer)?;
-        let namespace =
-            format!("{}.{}", command.database, options.required("collection", Options::text)?);
+        let (id, namespace) = named_by(command)?;
         let size = options.count("batchSize")?.filter(|&size| size > 0).unwrap_or(u64::MAX);
         let patience = Duration::from_millis(options.count("maxTimeMS")?.unwrap_or(AWAIT_MILLIS))
             .min(self.timeout());
         let mut open = self.take(id, &namespace, command)?;
         open.check_rights(id, Some(session))?;
         let running = open.cursor.request.resume(session.scope().request());
-        let (started, mut batch) = (Instant::now(), open.batch(size)?);
-        while batch.is_empty()
-            && let Some(left) = patience.checked_sub(started.elapsed())
-            && connection.server.host.wait(|| open.wait(left))?
-        {
+        let (started, mut batch) = (Instant::now(), Vec::new());
+        let mut fill = || -> Result<()> {
             batch = open.batch(size)?;
-            if batch.is_empty() {
-                session.scope().request().check()?;
-            } else {
-                // What was written during the wait may have followed a revocation.
-                open.check_rights(id, connection.current_session()?.as_ref())?;
+            while batch.is_empty()
+                && let Some(left) = patience.checked_sub(started.elapsed())
+                && connection.server.host.wait(|| open.wait(left))?
+            {
+                batch = open.batch(size)?;
+                if batch.is_empty() {
+                    session.scope().request().check()?;
+                } else {
+                    // What was written during the wait may have followed a revocation.
+                    open.check_rights(id, connection.current_session()?.as_ref())?;
+                }
             }
-        }
+            Ok(())
+        };
+        let outcome = fill();
         drop(running);
-        let token = open.resume_token();
+        match outcome {
+            Ok(()) => open.last_read = Instant::now(),
+            Err(error) if open.cursor.stream.is_none() => return Err(error),
+            // The stream has gone past these events, so only a new one can give them.
+            Err(error) if !batch.is_empty() => return Err(resumable_if_passing(error)),
+            Err(error) => self.check_can_wait(&open, error)?,
+        }
+        Ok(self.next_batch(id, open, batch))
+    }
+
+    /// Answers a `getMore` whose sender's rights could not even be read. It gives away no data.
+    pub(crate) fn get_nothing_more(&self, command: Command<'_>, cause: Error) -> Result<Doc> {
+        let taken = named_by(command)
+            .and_then(|(id, namespace)| Ok((id, self.take(id, &namespace, command)?)));
+        match taken {
+            Ok((id, open)) if open.cursor.stream.is_some() => {
+                self.check_can_wait(&open, cause)?;
+                Ok(self.next_batch(id, open, Vec::new()))
+            }
+            Ok((id, open)) => {
+                self.park(id, open);
+                Err(cause)
+            }
+            Err(_) => Err(cause),
+        }
+    }
+
+    /// A driver resumes a change stream only once, which an outage of the store would outlast. So the stream has no
+    /// news meanwhile. In the end it does fail, since another server may have better luck.
+    fn check_can_wait(&self, stream: &Open, cause: Error) -> Result<()> {
+        if cause.code() == code::HOST_UNREACHABLE && stream.last_read.elapsed() < self.timeout() {
+            return Ok(());
+        }
+        Err(resumable_if_passing(cause))
+    }
+
+    fn next_batch(&self, id: i64, open: Open, batch: Vec<Value>) -> Doc {
+        let (token, namespace) = (open.resume_token(), Value::from(open.cursor.namespace.as_str()));
         let id = if open.has_more() { id } else { 0 };
         if id != 0 {
             self.park(id, open);
         }
-        Ok(
-            doc! { "cursor": doc! { "nextBatch": batch, "postBatchResumeToken": token, "id": id, "ns": namespace } },
-        )
+        doc! { "cursor": doc! { "nextBatch": batch, "postBatchResumeToken": token, "id": id, "ns": namespace } }
     }
 
     pub(crate) fn kill(&self, command: Command<'_>) -> Result<Doc> {

@@ -282,7 +282,7 @@ fn no_such_transaction(number: i64) -> Error {
     )
 }
 
-fn labelled(error: Error, label: &str) -> Error {
+pub(crate) fn labelled(error: Error, label: &str) -> Error {
     let details = error.details().clone().with("errorLabels", vec![Value::from(label)]);
     error.with_details(details)
 }

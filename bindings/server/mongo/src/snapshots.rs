@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use trefoil_engine::Transaction;
+use trefoil_engine::{Engine, Transaction};
 use trefoil_mql::{Doc, Result, Value, bail, code, ensure, error};
 use trefoil_session::Session;
 
@@ -24,6 +24,13 @@ pub(crate) fn is_wanted(command: Command<'_>) -> bool {
     let has_one =
         matches!(command.name, "getMore" | "killCursors") || command.body.contains("autocommit");
     !has_one && command.body.get("readConcern").get("level").as_str() == Some("snapshot")
+}
+
+/// A time is a second and a count. A driver may take it to any server, which must not have a snapshot of its own by
+/// that name, so each counts from somewhere else.
+fn first_count(engine: &Engine) -> u64 {
+    let [a, b, c, d, ..] = engine.instance();
+    if engine.is_shared() { u64::from(u32::from_le_bytes([a, b, c, d]) >> 1) } else { 0 }
 }
 
 impl Snapshots {
@@ -59,7 +66,7 @@ impl Snapshots {
 
     fn take(&self, session: &Session) -> Result<(u64, Transaction)> {
         let tx = session.scope().read()?;
-        let time = trefoil_mql::value::next_timestamp(tx.now().millis());
+        let time = trefoil_mql::value::next_timestamp(tx.now().millis()) + first_count(tx.engine());
         let mut snapshots = self.0.lock();
         if snapshots.len() == MAX_SNAPSHOTS {
             snapshots.pop_first();

@@ -106,9 +106,14 @@ impl ChangeStream {
         }))))
     }
 
-    /// At most `most` of the events that are ready, and no more than fit a reply. It does not wait.
+    /// At most `most` of the events that are ready, and no more than fit a reply. It does not wait. An outage of the
+    /// store loses no event, so it can be called again after one.
     pub fn batch(&self, most: u64) -> Result<Vec<Doc>> {
-        self.0.lock().batch(most)
+        let mut batch = Vec::new();
+        match self.0.lock().fill(&mut batch, most) {
+            Err(error) if batch.is_empty() || error.code() != code::HOST_UNREACHABLE => Err(error),
+            _ => Ok(batch),
+        }
     }
 
     /// Sleeps until another batch may have something, or for `limit`.
@@ -156,8 +161,8 @@ fn for_good(error: Error) -> Error {
 }
 
 impl Stream {
-    fn batch(&mut self, most: u64) -> Result<Vec<Doc>> {
-        let (mut batch, mut bytes, mut reader) = (Vec::new(), 0, None);
+    fn fill(&mut self, batch: &mut Vec<Doc>, most: u64) -> Result<()> {
+        let (mut bytes, mut reader) = (0, None);
         for _ in 0..MOST_STEPS {
             if batch.len() as u64 == most || self.is_closed {
                 break;
@@ -194,7 +199,7 @@ impl Stream {
             (self.token, self.is_closed) = (token, token.phase == Phase::Ended);
             self.pass_rest_of_commit();
         }
-        Ok(batch)
+        Ok(())
     }
 
     fn take_in(&mut self, commit: &Commit) -> Result<()> {

@@ -54,6 +54,36 @@ def test_python_archives_restores_follows_and_promotes(place, tmp_path, eventual
         assert not standby.is_standby and len(names(standby)) == 5
 
 
+def test_commands_and_programs_on_the_closed_file_make_no_gap(trefoil, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trefoildb.open("db", archive="archive").close()
+    trefoil("check", "db")
+    trefoil("backup", "db", "backup")
+    trefoil("query", "db", "--database", "shop", "--mongo", "db.lamps.insertOne({_id: 'brass'})")
+    with trefoildb.open("db") as db:
+        db.collection("shop.lamps").insert_one({"_id": "glass"})
+        assert db.archive_lag() is None
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.glob("db-unsent/**/*"))
+    trefoildb.open("db", archive="archive").close()
+    assert len(trefoildb.Archive("archive").check().periods) == len(os.listdir("archive/bases")) == 1
+    trefoil("restore", "archive", "copy", "--memory", 16)
+    with trefoildb.open("copy") as copy:
+        assert names(copy) == ["brass", "glass"]
+
+    # Without the folder the file is like any other.
+    os.rmdir("db-unsent")
+    trefoil("check", "db")
+    assert sorted(os.listdir()) == ["archive", "backup", "copy", "db"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can use another's file")
+def test_what_root_leaves_for_the_archive_belongs_to_the_files_owner(trefoil, tmp_path):
+    trefoildb.open(tmp_path / "db", archive=tmp_path / "archive").close()
+    os.chown(tmp_path / "db", 4321, 4321)
+    trefoil("check", tmp_path / "db")
+    assert [path.stat().st_uid for path in tmp_path.glob("db-unsent/**/*")] == [4321, 4321]
+
+
 def with_ttl_index(db):
     db.collection("shop.carts").create_index("at", expireAfterSeconds=3600)
     db.collection("shop.carts").insert_one({"at": START})

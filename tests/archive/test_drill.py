@@ -201,7 +201,7 @@ def test_an_old_primary_stops_taking_writes_and_cannot_come_back(shop, trefoil, 
     assert "restored copy" in trefoil("serve", tmp_path / "latest", *ports, "--archive", place, check=False).stderr
     with shop(tmp_path / "latest") as restored:
         assert restored.sales() == in_all_models([3])
-    assert not list(tmp_path.glob("*-unsent"))
+    assert not list(tmp_path.glob("*-unsent/*"))
 
 
 def test_writes_go_on_while_the_archive_is_away_and_the_lag_shows(shop, trefoil, tmp_path, eventually):
@@ -232,7 +232,7 @@ def test_writes_go_on_while_the_archive_is_away_and_the_lag_shows(shop, trefoil,
         assert primary.metric("archive_failing") == primary.metric("archive_gaps_total") == 0
     assert len(trefoil("archive", place, "--check").stdout.splitlines()) == 1
     assert all(path.stat().st_mode & 0o077 == 0 for path in [place, *place.rglob("*")])
-    assert not (tmp_path / "db-unsent").exists()
+    assert not list((tmp_path / "db-unsent").iterdir())
     trefoil("restore", place, tmp_path / "latest")
     with shop(tmp_path / "latest") as restored:
         assert restored.sales() == in_all_models(range(31))

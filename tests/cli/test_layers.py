@@ -28,13 +28,14 @@ BENEATH = {
     "frontends/session": CORE | MODELS | LANGUAGES | {"frontends/series/tasks"},
     "bindings/archive": {"engine"},
     "bindings/files": SESSION,
+    "bindings/commands": SESSION | {"bindings/archive", "bindings/files"},
     "bindings/server/net": SESSION,
     "bindings/server/console": NET,
     "bindings/server/mongo": NET | MQL,
     "bindings/server/influx": NET | {"bindings/server/console"},
     "bindings/server/cassandra": NET,
-    "bindings/trefoil": NET | PORTS | MODELS | MQL | {"bindings/archive", "bindings/files"},
-    "bindings/cli": NET | {"bindings/trefoil", "bindings/archive", "bindings/files"},
+    "bindings/trefoil": NET | PORTS | MODELS | MQL | {"bindings/archive", "bindings/commands", "bindings/files"},
+    "bindings/cli": SESSION | {"bindings/trefoil", "bindings/archive", "bindings/commands"},
     "bindings/python": SESSION | MQL | {"bindings/trefoil", "bindings/cli"},
 }
 
@@ -76,6 +77,7 @@ def test_the_page_on_layers_links_every_crate():
         ("documents", "trefoil-mql", "trefoil-flux trefoil-series trefoil-cql trefoil-net tokio"),
         ("series", "trefoil-flux", "trefoil-document trefoil-cql trefoil-net tokio"),
         ("wide", "trefoil-cql", "trefoil-document trefoil-flux trefoil-net tokio"),
+        ("wide,commands", "trefoil-commands", "trefoil-document trefoil-flux trefoil-net rustyline tokio"),
         ("documents,serve", "trefoil-mongo", "trefoil-flux trefoil-cql tokio"),
     ],
 )

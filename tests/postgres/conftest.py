@@ -68,6 +68,12 @@ class Relay(contextlib.ExitStack):
             target.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.fixture(scope="session")
+def relay_to():
+    """`with relay_to(url) as relay:` stands in front of any server on loopback."""
+    return Relay
+
+
 @pytest.fixture
 def relay(shared_database):
     with Relay(shared_database) as relay:

@@ -9,7 +9,8 @@ import time
 import cassandra
 import cluster
 import pytest
-from cassandra.cluster import Cluster
+from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
+from cassandra.policies import HostFilterPolicy, RoundRobinPolicy
 from pymongo import MongoClient, errors
 
 
@@ -31,6 +32,9 @@ def mongo(server, **options):
 @contextlib.contextmanager
 def cql(server):
     options = {"protocol_version": 4, "schema_metadata_enabled": False, "token_metadata_enabled": False}
+    # The driver would find the other server, and use both.
+    only_this = HostFilterPolicy(RoundRobinPolicy(), lambda host: host.endpoint.port == server.cql_port)
+    options["execution_profiles"] = {EXEC_PROFILE_DEFAULT: ExecutionProfile(load_balancing_policy=only_this)}
     with Cluster(["127.0.0.1"], port=server.cql_port, **options) as driver:
         yield driver.connect().execute
 

@@ -6,6 +6,7 @@
 //! still resident, and each counts in full though little of it is used.
 
 use std::ffi::c_long;
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{fs, io, thread};
@@ -17,6 +18,9 @@ const NOTABLE_BYTES: usize = 256 << 10;
 /// `mi_option_purge_delay`, which the bindings do not name.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 
+/// Read before any trimmer of the process has changed it.
+static USUAL_DELAY: LazyLock<c_long> = LazyLock::new(purge_delay);
+
 /// Returns freed memory to the system while the process takes most of its budget, until it is dropped.
 pub struct Trimmer {
     _alive: Sender<()>,
@@ -25,16 +29,14 @@ pub struct Trimmer {
 impl Trimmer {
     /// Starts its thread.
     pub fn start(budget_bytes: usize) -> io::Result<Self> {
-        let (alive, dropped) = mpsc::channel();
+        let ((alive, dropped), usual_delay) = (mpsc::channel(), *USUAL_DELAY);
         thread::Builder::new().name("memory trimmer".into()).spawn(move || {
             let (mut pause, mut last_bytes) = (QUIET_PAUSE, 0);
-            let usual_delay = purge_delay();
             while dropped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let known_bytes = resident_bytes();
                 let bytes = known_bytes.unwrap_or(usize::MAX);
+                // This comes first: once there is no delay, mimalloc does not look for what was freed before.
                 if bytes > budget_bytes / 3 * 2 {
-                    // With no delay, mimalloc would not look for what was freed before.
-                    set_purge_delay(usual_delay);
                     return_freed_memory();
                 }
                 let is_tight = known_bytes.is_some_and(|bytes| bytes > budget_bytes / 4 * 3);

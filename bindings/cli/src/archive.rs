@@ -1,4 +1,4 @@
-//! `restore`, `archive` and `promote`.
+//! `restore` and `archive`.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -6,10 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, ensure};
 use trefoil::Archive;
 use trefoil::archive::Progress;
-use trefoil_engine::Options;
-
-use crate::console::{self, note, say};
-use crate::database::DatabaseArguments;
+use trefoil_commands::{MemoryArguments, console, note, say};
 
 const SHOW_EVERY: Duration = Duration::from_millis(200);
 
@@ -54,15 +51,13 @@ pub(crate) struct Restore {
     #[arg(long, value_name = "TIME", value_parser = Archive::parse_time)]
     at: Option<SystemTime>,
 
-    /// The memory budget, in megabytes
-    #[arg(long, value_name = "MB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..), env = "TREFOIL_MEMORY")]
-    memory: u32,
+    #[command(flatten)]
+    memory: MemoryArguments,
 }
 
 impl Restore {
     pub(crate) fn run(self) -> Result<()> {
-        let options =
-            trefoil::Options::new().memory_budget((self.memory as usize).saturating_mul(1 << 20));
+        let options = trefoil::Options::new().memory_budget(self.memory.bytes());
         let mut meter = Meter::default();
         let progress = &mut |progress| match progress {
             Progress::Base(done, total) => meter.show("loading the base copy", done, total),
@@ -124,39 +119,5 @@ impl Show {
             note!("the archive is whole");
         }
         Ok(())
-    }
-}
-
-/// Make a standby take writes, also while it is served
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  trefoil promote standby.trefoil")]
-pub(crate) struct Promote {
-    #[command(flatten)]
-    database: DatabaseArguments,
-}
-
-impl Promote {
-    pub(crate) fn run(self) -> Result<()> {
-        let name = trefoil_engine::location::shown(&self.database.path);
-        self.database.with_session(Options::new().create(false).background_jobs(false), |session| {
-            let engine = session.scope().engine();
-            ensure!(engine.is_standby(), "{name} is not a standby");
-            let is_following = engine.replication().is_some();
-            if let Some(obstacle) = engine.promote()? {
-                note!("warning: {name} may lack commits that are in its archive: {obstacle}");
-            }
-            ensure!(
-                !engine.statistics().is_read_only,
-                "{name} is promoted, but read-only; if another database has its archive, serve it with a new one"
-            );
-            note!("{name} is promoted, and takes writes");
-            if !is_following {
-                note!("it was following no archive, so it has only what it had when it last did");
-            }
-            if engine.replication().is_some_and(|status| status.is_failing) {
-                note!("warning: it cannot write its own archive yet; see the server's log");
-            }
-            Ok(())
-        })
     }
 }

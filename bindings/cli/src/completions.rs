@@ -4,8 +4,9 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::CommandFactory;
+use trefoil_commands::console;
 
-use crate::{Command, console};
+use crate::Command;
 
 /// Print a script that completes trefoil's commands and flags
 #[derive(clap::Args)]

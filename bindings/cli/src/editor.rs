@@ -1,8 +1,9 @@
-//! The shell's line editor. It runs where the terminal is, even if a server runs the shell.
+//! The shell's line editor, and the prompt for a password. They run where the terminal is, even if another process runs
+//! the command.
 
-use std::io;
+use std::cell::RefCell;
+use std::io::{self, BufRead, IsTerminal};
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
@@ -12,38 +13,51 @@ use rustyline::history::DefaultHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Helper};
 use signal_hook::consts::SIGINT;
+use trefoil_commands::console::{Complete, Typed, last_word};
 
 const HISTORY_ENTRIES: usize = 1000;
 
+thread_local! {
+    static EDITOR: RefCell<Option<Editor>> = const { RefCell::new(None) };
+}
+
 /// Set by Ctrl-C while a statement runs, and cleared when the next is typed.
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// Gives the words that the [`last_word`] of some text may be the start of.
-pub(crate) type Complete = Rc<dyn Fn(&str) -> Vec<String>>;
-
-/// One or more whole statements.
-#[derive(serde::Serialize, serde::Deserialize)]
-pub(crate) struct Typed {
-    pub(crate) text: String,
-    /// How many columns the terminal had.
-    pub(crate) width: Option<usize>,
-}
 
 pub(crate) fn is_interrupted() -> bool {
     INTERRUPTED.load(Relaxed)
 }
 
-pub(crate) fn last_word(text: &str) -> &str {
-    &text[text.trim_end_matches(|it: char| it.is_alphanumeric() || it == '_').len()..]
+/// Reads statements, or `None` at the end of the input.
+pub(crate) fn prompt(prompt: &str, complete: Complete) -> io::Result<Option<Typed>> {
+    let mut editor = EDITOR.take().map_or_else(Editor::new, Ok).map_err(io::Error::other)?;
+    let typed = editor.read(prompt, complete);
+    EDITOR.set(Some(editor));
+    typed
 }
 
-pub(crate) struct Editor {
+/// A new password: from `TREFOIL_PASSWORD`, asked for on the terminal, or the first line of standard input.
+pub(crate) fn password() -> io::Result<String> {
+    if let Ok(password) = std::env::var("TREFOIL_PASSWORD") {
+        return Ok(password);
+    }
+    if !io::stdin().is_terminal() {
+        return io::stdin().lock().lines().next().unwrap_or(Ok(String::new()));
+    }
+    let password = rpassword::prompt_password("Password: ")?;
+    if password != rpassword::prompt_password("Again: ")? {
+        return Err(io::Error::other("the two passwords differ"));
+    }
+    Ok(password)
+}
+
+struct Editor {
     lines: rustyline::Editor<Assistant, DefaultHistory>,
     history_file: Option<PathBuf>,
 }
 
 impl Editor {
-    pub(crate) fn new() -> rustyline::Result<Self> {
+    fn new() -> rustyline::Result<Self> {
         signal_hook::flag::register(SIGINT, INTERRUPTED.clone())?;
         let config = Config::builder().max_history_size(HISTORY_ENTRIES)?;
         let mut lines =
@@ -56,7 +70,7 @@ impl Editor {
     }
 
     /// Gives `None` for Ctrl-D. Ctrl-C discards what has been typed.
-    pub(crate) fn read(&mut self, prompt: &str, complete: Complete) -> io::Result<Option<Typed>> {
+    fn read(&mut self, prompt: &str, complete: Complete) -> io::Result<Option<Typed>> {
         self.lines.set_helper(Some(Assistant(complete)));
         let typed = self.lines.readline(prompt);
         // It holds the database open.
@@ -104,7 +118,7 @@ impl Validator for Assistant {
         // Enter has been pressed but not yet shown. Any later, this could undo a quick Ctrl-C.
         INTERRUPTED.store(false, Relaxed);
         #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
-        if !crate::shell::is_complete(context.input()) {
+        if !trefoil_commands::is_complete(context.input()) {
             return Ok(ValidationResult::Incomplete);
         }
         Ok(ValidationResult::Valid(None))

@@ -5,37 +5,27 @@
     allow(unused, reason = "a build without some model leaves shared code unused")
 )]
 
-mod accounts;
 mod allocator;
 mod archive;
-mod check;
 mod completions;
-mod console;
-mod database;
 #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
 mod demo;
 mod editor;
-mod files;
-mod inspect;
-mod local;
 mod logging;
 mod maintenance;
-mod output;
-mod query;
 mod serve;
-#[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
-mod shell;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Parser;
 use signal_hook::consts::SIGXFSZ;
+use trefoil_commands::Served;
+use trefoil_commands::console::OwnTerminal;
 use trefoil_engine::location;
 
 pub use crate::allocator::Trimmer;
-use crate::local::Served;
 use crate::logging::Logging;
 
 /// One file, three data models, one transaction.
@@ -44,24 +34,13 @@ use crate::logging::Logging;
 enum Command {
     #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
     Demo(demo::Demo),
-    #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
-    Shell(shell::Shell),
-    Import(Box<files::Import>),
-    Export(files::Export),
-    Query(query::Query),
-    Inspect(inspect::Inspect),
-    Check(check::Check),
     Serve(Box<serve::Serve>),
-    #[command(subcommand)]
-    User(accounts::User),
-    #[command(subcommand)]
-    Token(accounts::Token),
+    #[command(flatten)]
+    OnDatabase(trefoil_commands::Command),
     Backup(maintenance::Backup),
-    Compact(maintenance::Compact),
     Salvage(maintenance::Salvage),
     Restore(archive::Restore),
     Archive(archive::Show),
-    Promote(archive::Promote),
     Completions(completions::Completions),
 }
 
@@ -70,36 +49,14 @@ impl Command {
         match self {
             #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
             Command::Demo(command) => command.run(),
-            #[cfg(all(feature = "documents", feature = "series", feature = "wide"))]
-            Command::Shell(command) => command.run(),
-            Command::Import(command) => command.run(),
-            Command::Export(command) => command.run(),
-            Command::Query(command) => command.run(),
-            Command::Inspect(command) => command.run(),
-            Command::Check(command) => command.run(),
             Command::Serve(command) => command.run(),
-            Command::User(command) => command.run(),
-            Command::Token(command) => command.run(),
+            Command::OnDatabase(command) => command.run(),
             Command::Backup(command) => command.run(),
-            Command::Compact(command) => command.run(),
             Command::Salvage(command) => command.run(),
             Command::Restore(command) => command.run(),
             Command::Archive(command) => command.run(),
-            Command::Promote(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
-    }
-}
-
-/// Runs, in a server, the command of a process that found the file in use.
-fn run_for_client(arguments: Vec<OsString>) -> Result<()> {
-    match Command::try_parse_from(arguments)? {
-        Command::Serve(_) => bail!("the file is in use by a server"),
-        // These write where their caller sees, so their own process runs them.
-        Command::Backup(_) | Command::Salvage(_) | Command::Restore(_) | Command::Archive(_) => {
-            bail!("the server is another version of Trefoil; use the same one")
-        }
-        command => command.run(),
     }
 }
 
@@ -133,6 +90,13 @@ pub fn main(arguments: &[OsString]) -> u8 {
     let logging =
         if let Command::Serve(serve) = &command { &serve.logging } else { &Logging::PLAIN };
     logging.start();
+    let terminal = OwnTerminal {
+        prompt: editor::prompt,
+        password: editor::password,
+        is_interrupted: editor::is_interrupted,
+        announce: logging::announce,
+    };
+    terminal.install();
     // Rust flushes the output at the end of its own programs only.
     match run_here(command, arguments).and(io::stdout().flush().map_err(Into::into)) {
         Ok(()) => 0,

@@ -1,16 +1,13 @@
-//! `backup`, `compact` and `salvage`.
+//! `backup` and `salvage`. They write where their caller sees, so their own process always runs them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::HumanBytes;
+use trefoil_commands::{DatabaseArguments, Served, note, say};
 use trefoil_engine::{Engine, Error, Options, check, location, salvage};
 use trefoil_session::with_front_ends;
-
-use crate::console::{self, note, say};
-use crate::database::DatabaseArguments;
-use crate::local::Served;
 
 /// Copy one moment of a database into a new file or PostgreSQL schema, while writes go on
 #[derive(clap::Args)]
@@ -29,7 +26,7 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) fn run(self) -> Result<()> {
         let destination = &self.destination;
-        // The server comes first: if its file was deleted or replaced, only it still has the data.
+        // The process that has it open comes first: if its file was deleted or replaced, only it still has the data.
         match Served::find(&self.database.path) {
             Some(server) => server.back_up(destination)?,
             None => self.database.with_own_session(Options::new().create(false), |session| {
@@ -40,30 +37,6 @@ impl Backup {
         let size = if is_url { String::new() } else { format!(" ({})", size_of(destination)?) };
         note!("wrote {}{size}", location::shown(&self.destination));
         Ok(())
-    }
-}
-
-/// Return a database's unused space to the file system
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  trefoil compact data.trefoil")]
-pub(crate) struct Compact {
-    #[command(flatten)]
-    database: DatabaseArguments,
-}
-
-impl Compact {
-    pub(crate) fn run(self) -> Result<()> {
-        let path = &self.database.path;
-        location::require_file(path, "compact")?;
-        let options = Options::new().create(false).background_jobs(false);
-        self.database.with_session(options, |session| {
-            let engine = session.scope().engine();
-            let size = || HumanBytes(engine.statistics().file_bytes);
-            let before = size();
-            console::interruptible(session).scope().compact()?;
-            note!("{} was {before}, and is now {}", path.display(), size());
-            Ok(())
-        })
     }
 }
 
@@ -111,7 +84,7 @@ fn salvage_served(server: Served, destination: &Path, options: Options) -> Resul
     location::require_file(destination, "salvage")?;
     server.back_up(destination).map_err(|error| match error.downcast_ref() {
         Some(Error::Damaged { .. }) => {
-            anyhow!("{error}; stop the server, and salvage can pass over that")
+            anyhow!("{error}; stop the server or program that has the file, and salvage can pass over that")
         }
         _ => error,
     })?;

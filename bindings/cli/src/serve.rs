@@ -1,6 +1,6 @@
 //! `trefoil serve`: opens the three protocols on one database.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,11 +11,10 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use trefoil::{ServeOptions, ServePlan as Plan, ServeRefusal as Error};
 use trefoil_archive::{Settings, time};
+use trefoil_commands::DatabaseArguments;
 use trefoil_engine::{Durability, Options, location};
-use trefoil_session::{IN_MEMORY, Session};
+use trefoil_session::Session;
 
-use crate::database::DatabaseArguments;
-use crate::local;
 use crate::logging::{Logging, announce};
 
 /// Serve MongoDB, InfluxDB and Cassandra clients
@@ -78,6 +77,10 @@ pub(crate) struct Serve {
     /// The address that the replica set tells every MongoDB client to dial
     #[arg(long, value_name = "HOST:PORT", requires = "replica_set", env = "TREFOIL_ADVERTISE")]
     advertise: Option<String>,
+
+    /// The address by which Cassandra clients reach this server, if that is not its own
+    #[arg(long, value_name = "IP:PORT", env = "TREFOIL_CQL_ADVERTISE")]
+    cql_advertise: Option<SocketAddr>,
 
     /// The data center that Cassandra clients see, in place of datacenter1
     #[arg(long, value_name = "NAME", env = "TREFOIL_DATACENTER")]
@@ -185,7 +188,9 @@ impl Serve {
             Acknowledge::Synced => Durability::Synced,
             Acknowledge::Relaxed => Durability::Relaxed,
         });
-        self.database.with_archived_session(options, &self.archives(), |session| {
+        let open =
+            |path: &Path, options| Ok(trefoil::open_engine(path, options, &self.archives())?);
+        self.database.with_session_from(open, options, |session| {
             self.serve(&plan, session, signals.map_or_else(listen, Ok)?)
         })?;
         tracing::info!("closed cleanly");
@@ -236,6 +241,7 @@ impl Serve {
         if let (Some(name), Some(address)) = (&self.replica_set, &self.advertise) {
             options = options.replica_set(name, address);
         }
+        let options = self.cql_advertise.into_iter().fold(options, ServeOptions::cql_advertise);
         let options =
             self.datacenter.iter().fold(options, |options, name| options.datacenter(name));
         let options = self.token.iter().fold(options, |options, token| options.token(token));
@@ -259,8 +265,6 @@ impl Serve {
             if self.tls_cert.is_some() { "https" } else { "http" },
             server.influx_address()
         ));
-        let file = Some(&*self.database.path)
-            .filter(|&path| path != Path::new(IN_MEMORY) && !location::is_url(path));
         let engine = session.scope().engine();
         if engine.is_standby() {
             let source = self.follow.as_ref().map_or("no archive".to_owned(), location::shown);
@@ -268,11 +272,8 @@ impl Serve {
                 "A standby that follows {source}; it takes no writes until it is promoted"
             ));
         }
-        let socket = file
-            .filter(|_| !self.database.read_only)
-            .map(|file| local::listen(file, engine, crate::run_for_client));
-        if let Some(Err(error)) = &socket {
-            tracing::warn!("other commands cannot reach the file while it is served: {error:#}");
+        if !self.database.read_only {
+            trefoil_commands::listen(&self.database.path, engine);
         }
 
         println!("ready");

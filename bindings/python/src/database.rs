@@ -39,6 +39,7 @@ impl Clock {
 struct Opening {
     create: bool,
     read_only: bool,
+    commands: bool,
     durability: String,
     memory_budget: Option<usize>,
     file_size_limit: Option<u64>,
@@ -88,6 +89,7 @@ struct Serving {
     bucket: Option<String>,
     replica_set: Option<String>,
     advertise: Option<String>,
+    cql_advertise: Option<String>,
     datacenter: Option<String>,
 }
 
@@ -105,6 +107,11 @@ impl Serving {
             (Some(name), Some(address)) => options.replica_set(name, address),
             (None, None) => options,
             _ => return Err(invalid("give both replica_set and advertise, or neither")),
+        };
+        let options = match self.cql_advertise.as_deref().map(|text| (text, text.parse())) {
+            None => options,
+            Some((_, Ok(address))) => options.cql_advertise(address),
+            Some((text, Err(_))) => return Err(invalid(format!("{text:?} is not IP:PORT"))),
         };
         let options = self.datacenter.iter().fold(options, |it, name| it.datacenter(name));
         let options = self.org.iter().fold(options, |it, name| it.org(name));
@@ -133,7 +140,7 @@ impl Database {
     #[new]
     fn new(py: Python<'_>, place: PathBuf, opening: Opening) -> Result<Self> {
         let options = Options::new().create(opening.create).trust_clock(opening.trust_clock);
-        let options = options.read_only(opening.read_only);
+        let options = options.read_only(opening.read_only).commands(opening.commands);
         let options = opening.memory_budget.into_iter().fold(options, Options::memory_budget);
         let options = opening.file_size_limit.into_iter().fold(options, Options::file_size_limit);
         let options = opening.clock.iter().fold(options, |it, clock| it.test_clock(&clock.get().0));

@@ -237,6 +237,7 @@ class Database(Scope):
         bucket: str | None = None,
         replica_set: str | None = None,
         advertise: str | None = None,
+        cql_advertise: str | None = None,
         datacenter: str | None = None,
     ) -> Server:
         """Opens the three protocols, with the options of `trefoil serve`. Port 0 picks a free one.
@@ -247,7 +248,7 @@ class Database(Scope):
         logins = {"user": user, "token": token, "allow_anonymous": allow_anonymous, "tls": tls}
         places = {"bind": bind, "ports": (mongo_port, influx_port, cql_port), "org": org, "bucket": bucket}
         names = {"replica_set": replica_set, "advertise": advertise, "datacenter": datacenter}
-        self._servers.append(native := self._native.serve(logins | places | names))
+        self._servers.append(native := self._native.serve(logins | places | names | {"cql_advertise": cql_advertise}))
         return Server(native, self, bind, tls is not None)
 
     def changes(
@@ -313,6 +314,7 @@ def open(
     *,
     create: bool = True,
     read_only: bool = False,
+    commands: bool = True,
     durability: Durability = "synced",
     memory_budget: int | None = None,
     file_size_limit: int | None = None,
@@ -328,6 +330,6 @@ def open(
     limits = {"memory_budget": memory_budget, "file_size_limit": file_size_limit}
     time = {"trust_clock": trust_clock, "clock": clock and clock._native}
     copies = {"archive": archive, "archive_keep": archive_keep, "archive_backlog": archive_backlog, "follow": follow}
-    manner = {"create": create, "read_only": read_only, "durability": durability}
+    manner = {"create": create, "read_only": read_only, "commands": commands, "durability": durability}
     native = _native.Database(path, {**manner, **limits, **time, **copies})
     return Database(native, durability, codec_options)

@@ -114,7 +114,7 @@ impl Archive {
         options: Options,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Restored> {
-        let (options, at) = (options.0.background_jobs(false), at.map(Timestamp::from));
+        let (options, at) = (options.engine.background_jobs(false), at.map(Timestamp::from));
         let now = Engine::in_memory(options.clone())?.now();
         let restored = self
             .0
@@ -194,7 +194,7 @@ pub fn open_engine(
     settings: &Settings,
 ) -> trefoil_archive::Result<Engine> {
     if settings.archive.is_none() && settings.follow.is_none() {
-        return Ok(trefoil_session::open(path, options)?);
+        return Ok(trefoil_session::open(path, trefoil_archive::keeping_commits(path, options))?);
     } else if path == Path::new(IN_MEMORY) {
         return Err(trefoil_archive::Error::Invalid(format!(
             "{IN_MEMORY}: an archive works only on a file"

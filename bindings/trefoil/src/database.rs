@@ -76,8 +76,12 @@ impl Database {
 
     /// Opens the file at `path` with `options`. The path `:memory:` gives a new database in memory.
     pub fn open_with(path: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let engine =
-            crate::open_engine(path.as_ref(), options.0, &options.1).map_err(Error::of_archive)?;
+        let engine = crate::open_engine(path.as_ref(), options.engine.clone(), &options.archives)
+            .map_err(Error::of_archive)?;
+        #[cfg(feature = "commands")]
+        if !options.refuses_commands && !options.engine.is_read_only() {
+            trefoil_commands::listen(path.as_ref(), &engine);
+        }
         Ok(Self(Scope { session: Session::new(&engine) }))
     }
 
@@ -147,7 +151,7 @@ impl Database {
         destination: impl AsRef<Path>,
         options: Options,
     ) -> Result<crate::SalvageReport> {
-        let options = trefoil_session::with_front_ends(options.0);
+        let options = trefoil_session::with_front_ends(options.engine);
         trefoil_engine::salvage::run(source.as_ref(), destination.as_ref(), options)
             .map_err(Error::of_path)
     }

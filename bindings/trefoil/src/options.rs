@@ -10,7 +10,12 @@ pub use trefoil_engine::{Durability, Isolation};
 /// How to open a database.
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Options(pub(crate) trefoil_engine::Options, pub(crate) trefoil_archive::Settings);
+pub struct Options {
+    pub(crate) engine: trefoil_engine::Options,
+    pub(crate) archives: trefoil_archive::Settings,
+    #[cfg(feature = "commands")]
+    pub(crate) refuses_commands: bool,
+}
 
 impl Options {
     /// The defaults: 256 MiB of memory, the system clock, and a missing file is created.
@@ -20,66 +25,73 @@ impl Options {
 
     /// Bounds the memory used for caches, recent commits, sorts and groups.
     pub fn memory_budget(self, bytes: usize) -> Self {
-        Self(self.0.memory_budget(bytes), self.1)
+        Self { engine: self.engine.memory_budget(bytes), ..self }
     }
 
     /// Whether a missing file is created.
     pub fn create(self, create: bool) -> Self {
-        Self(self.0.create(create), self.1)
+        Self { engine: self.engine.create(create), ..self }
     }
 
     /// Opens a file without writing to it or beside it, so it may be on read-only media. Any number of processes may,
     /// while none has it open to write. A write fails with [`ErrorKind::Invalid`](crate::ErrorKind::Invalid).
     pub fn read_only(self, read_only: bool) -> Self {
-        Self(self.0.read_only(read_only), self.1)
+        Self { engine: self.engine.read_only(read_only), ..self }
+    }
+
+    /// Whether the `trefoil` command can work on the file while this program has it open, as it can by default. It comes
+    /// through a socket in `FILE-served` that only this program's user may use, and runs on a thread of this program.
+    #[cfg(feature = "commands")]
+    pub fn commands(self, takes_commands: bool) -> Self {
+        Self { refuses_commands: !takes_commands, ..self }
     }
 
     /// The longest wait between sweeps while anything is due to expire; a minute by default. Expired
     /// data is hidden at once whatever this is.
     pub fn sweep_interval(self, interval: Duration) -> Self {
-        Self(self.0.sweep_interval(interval), self.1)
+        Self { engine: self.engine.sweep_interval(interval), ..self }
     }
 
     /// Refuses new data, with [`ErrorKind::Full`](crate::ErrorKind::Full), once the file has grown to
     /// about this size, until deletes have made room in it.
     pub fn file_size_limit(self, bytes: u64) -> Self {
-        Self(self.0.file_size_limit(bytes), self.1)
+        Self { engine: self.engine.file_size_limit(bytes), ..self }
     }
 
     /// Believes the system's clock as it is on opening. Otherwise, after it has leapt ahead, what has
     /// expired by the leap is hidden but kept for a day.
     pub fn trust_clock(self, trust: bool) -> Self {
-        Self(self.0.trust_clock(trust), self.1)
+        Self { engine: self.engine.trust_clock(trust), ..self }
     }
 
     /// Sends every commit to an [archive](crate::Archive): a folder, or with the feature `s3` an `s3://bucket/prefix`.
     /// A standby begins to once it is promoted.
     pub fn archive(mut self, place: impl AsRef<Path>) -> Self {
-        self.1.archive = Some(place.as_ref().to_owned());
+        self.archives.archive = Some(place.as_ref().to_owned());
         self
     }
 
     /// How far back the archive can restore: 30 days by default, and at least 10 minutes.
     pub fn archive_keep(mut self, period: Duration) -> Self {
-        self.1.keep = period;
+        self.archives.keep = period;
         self
     }
 
     /// How much may wait on the local disk while the archive is away; 1 GiB by default. Past that the archive has a gap.
     pub fn archive_backlog(mut self, bytes: u64) -> Self {
-        self.1.backlog_bytes = bytes;
+        self.archives.backlog_bytes = bytes;
         self
     }
 
     /// Opens the file as a standby of the database that writes to this archive, and makes it if it is missing.
     pub fn follow(mut self, place: impl AsRef<Path>) -> Self {
-        self.1.follow = Some(place.as_ref().to_owned());
+        self.archives.follow = Some(place.as_ref().to_owned());
         self
     }
 
     /// Takes the time from `clock`, so that a test of expiry need not wait.
     pub fn test_clock(self, clock: &TestClock) -> Self {
-        Self(self.0.clock(clock.0.clone()), self.1)
+        Self { engine: self.engine.clock(clock.0.clone()), ..self }
     }
 }
 

@@ -1,10 +1,12 @@
 //! The session's calls on the wide-column model.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use trefoil_cql::{
-    BatchKind, CQL_VERSION, Error, Importer, Outcome, Page, Param, Prepared, Request, Result, Rows,
-    SchemaChange, Shape, Spec, StatementId, Values, call, parse_name, parsed_bytes,
+    BatchKind, CQL_VERSION, Error, Importer, Node, Outcome, Page, Param, Prepared, Request, Result,
+    Rows, SchemaChange, SchemaDigest, Shape, Spec, StatementId, Values, call, parse_name,
+    parsed_bytes,
 };
 use trefoil_cql::{Control, Cql};
 use trefoil_engine::{Durability, Options, TransactionOptions};
@@ -40,6 +42,18 @@ impl Session {
         if let Ok(cql) = self.cql() {
             cql.set_datacenter(name);
         }
+    }
+
+    /// Has the other servers of a shared database tell their clients of this one, from its next review on.
+    pub fn join_nodes(&self, addresses: Vec<SocketAddr>) {
+        if let Ok(cql) = self.cql() {
+            cql.join(self.scope.engine(), addresses);
+        }
+    }
+
+    /// The other servers of a shared database. A server calls this every so often, which keeps the list current.
+    pub fn review_nodes(&self) -> Result<Vec<Node>> {
+        self.cql()?.review_nodes(self.scope.engine())
     }
 
     /// Makes a keyspace the one for names that give none.

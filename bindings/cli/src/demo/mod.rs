@@ -7,12 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use trefoil::{Database, ErrorKind, Options, TestClock};
+use trefoil_commands::{Format, Output, print_keys};
 use trefoil_session::Session;
 use trefoil_session::answers::Language;
 
 use self::fleet::{DEVICES, HOUR, MINUTE};
-use crate::inspect;
-use crate::output::{Format, Output};
 
 const MEMORY_BUDGET_BYTES: usize = 64 << 20;
 const HOURS_OF_READINGS: u32 = 24;
@@ -153,7 +152,7 @@ impl Story {
         let tx = self.session.scope().read()?;
         let mut objects = trefoil_engine::inspect::objects(&tx)?;
         objects.retain(|object| object.id != trefoil_engine::ObjectId::SYSTEM);
-        inspect::print_keys(&tx, &objects, 1, false, &mut self.output)
+        print_keys(&tx, &objects, 1, false, &mut self.output)
     }
 
     fn wait(&mut self, duration: Duration) {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Read};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -133,6 +134,11 @@ impl Connection {
         Ok(())
     }
 
+    /// By which its client knows this server.
+    fn address(&self) -> SocketAddr {
+        self.server.host.settings.cql_address.unwrap_or(self.socket.local)
+    }
+
     fn admitted(&mut self) -> Result<Option<Arc<Session>>> {
         Ok(self.rights.now(&self.server.host, Protocol::Cql, &self.session, &self.identity)?)
     }
@@ -154,10 +160,10 @@ impl Connection {
             (Message::Startup(options), Stage::Greeting) => self.start(&options)?,
             (Message::AuthResponse(token), Stage::Login) => self.log_in(&token)?,
             (Message::Register(events), Stage::Ready) => {
-                // One node never changes its topology or status.
-                if self.listener.is_none() && events.iter().any(|event| event == "SCHEMA_CHANGE") {
-                    self.listener = Some(self.server.listeners.add(&self.identity, &self.outbox));
-                }
+                let (listeners, address) = (&self.server.listeners, self.address());
+                let add = || listeners.add(&self.identity, &self.outbox, address);
+                self.listener.get_or_insert_with(add).register(&events);
+                self.server.announce_schema_changes()?;
                 response::ready()
             }
             (Message::Prepare(text), Stage::Ready) => {
@@ -169,7 +175,7 @@ impl Connection {
             }
             (Message::Batch { kind, mut calls, timestamp }, Stage::Ready) => {
                 calls.iter_mut().try_for_each(|call| self.announced.recall(&self.session, call))?;
-                let (address, count) = (self.socket.local, calls.len());
+                let (address, count) = (self.address(), calls.len());
                 let text =
                     std::fmt::from_fn(move |out| write!(out, "a batch of {count} statements"));
                 let session = self.session_for(&underway)?;
@@ -232,7 +238,7 @@ impl Connection {
     ) -> Result<Option<Response>> {
         let mut session = self.session_for(&underway)?;
         let recalled = self.announced.recall(&session, &mut call);
-        let bound = recalled.and_then(|()| Bound::new(&session, call, self.socket.local));
+        let bound = recalled.and_then(|()| Bound::new(&session, call, self.address()));
         let bound = bound.inspect_err(|_| {
             underway.finish(&self.identity, false, "a statement that was refused")
         })?;
@@ -250,8 +256,9 @@ impl Connection {
         if !bound.is_brief && !bound.prepared.is_use() {
             self.hand_over(stream, (session, underway), text, move |session, server| {
                 let outcome = bound.run(session)?;
-                if let Outcome::SchemaChange(change) = &outcome {
-                    server.listeners.announce(&server.host, change);
+                if let Outcome::SchemaChange(_) = &outcome {
+                    // The change is made, and if this fails, the watcher tells of it.
+                    let _ = server.announce_schema_changes();
                 }
                 bound.respond(outcome)
             });

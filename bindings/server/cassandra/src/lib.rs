@@ -17,8 +17,10 @@ mod outbox;
 mod request;
 mod response;
 mod statements;
+mod watcher;
 mod writes;
 
+use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
@@ -28,19 +30,21 @@ use trefoil_net::{Host, Port, Protocol};
 pub struct Server {
     host: Arc<Host>,
     listeners: events::Listeners,
+    watcher: watcher::Watcher,
 }
 
 impl Server {
     /// A server on the host's database.
     pub fn new(host: Arc<Host>) -> Server {
-        Server { host, listeners: events::Listeners::default() }
+        Server { host, listeners: Default::default(), watcher: Default::default() }
     }
 
     /// Its port, for a poller to serve.
-    pub fn port(self, listener: TcpListener) -> Port {
+    pub fn port(self, listener: TcpListener) -> io::Result<Port> {
         let server = Arc::new(self);
-        Port::new(Protocol::Cql, listener, move |socket| {
+        watcher::start(&server, listener.local_addr()?)?;
+        Ok(Port::new(Protocol::Cql, listener, move |socket| {
             connection::Connection::new(&server, socket)
-        })
+        }))
     }
 }

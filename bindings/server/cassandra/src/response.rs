@@ -1,5 +1,7 @@
 //! Encoding responses.
 
+use std::net::{IpAddr, SocketAddr};
+
 use bytes::BufMut;
 use trefoil_engine::ErrorKind as Kind;
 use trefoil_session::wide::{
@@ -7,6 +9,7 @@ use trefoil_session::wide::{
 };
 
 use crate::error::Error;
+use crate::events::SCHEMA_CHANGE;
 
 const GLOBAL_TABLE: u32 = 0x01;
 const MORE_PAGES: u32 = 0x02;
@@ -248,7 +251,16 @@ pub(crate) fn schema_change(change: &SchemaChange) -> Response {
 }
 
 pub(crate) fn schema_event(change: &SchemaChange) -> Response {
-    Response::new(0x0c).string("SCHEMA_CHANGE").change(change)
+    Response::new(0x0c).string(SCHEMA_CHANGE).change(change)
+}
+
+pub(crate) fn node_event(kind: &str, change: &str, node: SocketAddr) -> Response {
+    let address = match node.ip() {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    };
+    let response = Response::new(0x0c).string(kind).string(change).byte(address.len() as u8);
+    address.into_iter().fold(response, Response::byte).int(node.port().into())
 }
 
 pub(crate) fn error(error: &Error) -> Response {

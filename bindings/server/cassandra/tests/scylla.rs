@@ -31,7 +31,7 @@ async fn connect(schema: &[&str]) -> Outcome<Session> {
     let gate = trefoil_session::access::Gate::new(&engine, true)?.with_user("app", "secret")?;
     let host = Host::new(trefoil_session::Session::new(&engine), gate, Settings::default());
     // It serves until the tests end.
-    std::mem::forget(Poller::start(&host, vec![Server::new(host.clone()).port(listener)])?);
+    std::mem::forget(Poller::start(&host, vec![Server::new(host.clone()).port(listener)?])?);
     let session = builder.user("app", "secret").compression(Some(Compression::Lz4)).build().await?;
     session
         .query_unpaged(

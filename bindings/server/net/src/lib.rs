@@ -82,6 +82,8 @@ pub struct Settings {
     pub any_host_name: bool,
     /// The replica set that MongoDB clients see, in place of a router.
     pub replica_set: Option<ReplicaSet>,
+    /// The address that Cassandra clients are told, in place of the server's own.
+    pub cql_address: Option<SocketAddr>,
 }
 
 /// A MongoDB replica set whose one member is this server.
@@ -103,6 +105,7 @@ impl Default for Settings {
             slow_request: Duration::from_secs(1),
             any_host_name: false,
             replica_set: None,
+            cql_address: None,
         }
     }
 }

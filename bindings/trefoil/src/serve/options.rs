@@ -1,7 +1,7 @@
 //! What a caller can choose about a server.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -113,6 +113,13 @@ impl ServeOptions {
         // Drivers compare addresses in lower case.
         let address = advertise.to_ascii_lowercase();
         self.settings.replica_set = Some(ReplicaSet { name: name.into(), address });
+        self
+    }
+
+    /// The address by which Cassandra clients reach this server, if that is not its own, as behind a mapped port. Other
+    /// servers on the same PostgreSQL tell it to their clients.
+    pub fn cql_advertise(mut self, address: SocketAddr) -> Self {
+        self.settings.cql_address = Some(address);
         self
     }
 

@@ -24,6 +24,10 @@ impl Plan {
                 set.is_some_and(|set| !is_host_and_port(&set.address)),
                 "the advertised address must be HOST:PORT, such as db.example.org:27017",
             ),
+            (
+                settings.cql_address.is_some_and(|it| !is_host_and_port(&it.to_string())),
+                "the address that is advertised to Cassandra clients must be one that they can dial",
+            ),
             (options.datacenter.as_deref() == Some(""), "the data center needs a name"),
             (user.as_ref().is_some_and(lacks_part), "the user needs a name and a password"),
             (token.as_deref() == Some(""), "the token is empty"),
@@ -74,7 +78,7 @@ impl Plan {
             cql: {
                 self.0.datacenter.iter().for_each(|name| session.set_datacenter(name));
                 let (address, listener) = self.listen("Cassandra", self.0.cql_port)?;
-                ports.push(trefoil_cassandra::Server::new(host.clone()).port(listener));
+                ports.push(trefoil_cassandra::Server::new(host.clone()).port(listener)?);
                 address
             },
             poller: Some(Poller::start(&host, ports)?),

@@ -36,7 +36,7 @@ pub use run::Param;
 pub use service::Cql;
 pub use syntax::roles::{PERMISSIONS, Resource, RoleOptions, RoleStatement};
 pub use syntax::{parse_name, parsed_bytes, split_script};
-pub use system::CQL_VERSION;
+pub use system::{CQL_VERSION, Node, SchemaDigest};
 use trefoil_wide::Value;
 pub use trefoil_wide::{Error, Result};
 

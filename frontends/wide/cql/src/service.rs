@@ -1,6 +1,7 @@
 //! Running statements.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -14,6 +15,7 @@ use crate::prepared::{Registry, statement_id};
 use crate::run::{Run, Stamps};
 use crate::select::Cursor;
 use crate::syntax::ast::Statement;
+use crate::system::{Node, Roster};
 use crate::write::{Member, given_timestamp, run_batch};
 use crate::{BatchKind, Outcome, Prepared, Request, Rows, StatementId, define, describe, system};
 
@@ -29,6 +31,7 @@ pub struct Cql {
     registry: Mutex<Registry>,
     calls: Mutex<HashMap<Call, Arc<Prepared>>>,
     datacenter: Mutex<Option<String>>,
+    pub(crate) roster: Roster,
 }
 
 impl Cql {
@@ -46,6 +49,16 @@ impl Cql {
 
     pub(crate) fn datacenter(&self) -> String {
         self.datacenter.lock().clone().unwrap_or_else(|| DEFAULT_DATACENTER.into())
+    }
+
+    /// Has the other servers of a shared database tell their clients of this one, from its next review on.
+    pub fn join(&self, engine: &Engine, addresses: Vec<SocketAddr>) {
+        self.roster.join(engine, addresses, self.datacenter());
+    }
+
+    /// The other servers of a shared database. A server calls this every so often, which keeps the list current.
+    pub fn review_nodes(&self, engine: &Engine) -> Result<Vec<Node>> {
+        Ok(self.roster.review(engine)?)
     }
 
     /// A typed call, which is planned only the first time.

@@ -10,22 +10,24 @@ use trefoil_wide::value::{self, composite, int, text};
 use trefoil_wide::{Result, Type, Value};
 use uuid::Uuid;
 
-use super::{CLUSTER, CQL_VERSION, Outline, VIRTUAL, has_keyspace, outlines};
-use crate::Request;
+use super::{CLUSTER, CQL_VERSION, Node, Outline, VIRTUAL, has_keyspace, outlines};
 use crate::define::options::{self, text_map};
+use crate::{Cql, Request};
 
 /// The Cassandra release whose behaviour is followed. Clients choose their schema queries by it.
 const RELEASE: &str = "5.0.9";
 const HOST_ID: Uuid = uuid::uuid!("74726566-6f69-4c00-8000-000000000001");
+/// Drivers that route by token spread their requests more evenly with more.
+const TOKENS_PER_NODE: usize = 16;
 
 type Cells = Vec<(&'static str, Value)>;
 
 pub(super) fn rows(tx: &Transaction, request: &Request, table: &Schema) -> Result<Vec<Cells>> {
     let mut rows = Vec::new();
     match (table.keyspace.as_str(), table.name.as_str()) {
-        ("system", "local") => {
-            rows.push(local(request, &crate::Cql::of(tx.engine())?.datacenter(), &outlines(tx)?))
-        }
+        ("system", "local") => rows.push(local(tx, reached(request))?),
+        ("system", "peers") => rows = peers(tx, reached(request), false)?,
+        ("system", "peers_v2") => rows = peers(tx, reached(request), true)?,
         ("system_schema", name) => {
             for outline in outlines(tx)?.into_iter().filter(|it| it.keyspace.name != VIRTUAL) {
                 let keyspace = ("keyspace_name", text(&outline.keyspace.name));
@@ -46,33 +48,86 @@ fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> Value {
     composite::collection(&Type::list(Type::Text), &items)
 }
 
-fn local(request: &Request, datacenter: &str, outlines: &[Outline]) -> Cells {
+fn reached(request: &Request) -> SocketAddr {
     let socket = request.address.unwrap_or(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
-    let (address, port) = (value::text::address(socket.ip()), int(socket.port().into()));
-    let stored = outlines.iter().filter(|outline| !has_keyspace(&outline.keyspace.name));
-    let version = stored
-        .fold(Md5::new(), |digest, outline| digest.chain_update(format!("{outline:?}")))
-        .finalize();
+    SocketAddr::new(socket.ip().to_canonical(), socket.port())
+}
+
+fn uuid_of(digest: Md5) -> Uuid {
+    uuid::Builder::from_md5_bytes(digest.finalize().into()).into_uuid()
+}
+
+/// Every server reads the one schema, so they always agree.
+fn schema_version(tx: &Transaction) -> Result<Value> {
+    let stored = outlines(tx)?.into_iter().filter(|outline| !has_keyspace(&outline.keyspace.name));
+    let digest = stored.fold(Md5::new(), |digest, it| digest.chain_update(format!("{it:?}")));
+    Ok(value::uuid(uuid_of(digest)))
+}
+
+/// What `local` and both tables of peers say of a node. Of several nodes, each has all the data, and an id and tokens
+/// that follow from its address, so that they outlast a restart.
+fn node(address: Option<SocketAddr>, datacenter: &str, schema_version: Value) -> Cells {
+    let (id, mut tokens) = match address {
+        None => (HOST_ID, vec!["0".to_owned()]),
+        Some(address) => {
+            let hash = |number| uuid_of(Md5::new().chain_update(format!("{address} {number}")));
+            let token = |number| hash(number).as_u64_pair().0.cast_signed().to_string();
+            (hash(0), (1..=TOKENS_PER_NODE).map(token).collect())
+        }
+    };
+    tokens.sort();
     vec![
+        ("data_center", text(datacenter)),
+        ("host_id", value::uuid(id)),
+        ("rack", text("rack1")),
+        ("release_version", text(RELEASE)),
+        ("schema_version", schema_version),
+        ("tokens", texts(tokens)),
+    ]
+}
+
+fn local(tx: &Transaction, socket: SocketAddr) -> Result<Cells> {
+    let (address, port) = (value::text::address(socket.ip()), int(socket.port().into()));
+    let (engine, version) = (tx.engine(), schema_version(tx)?);
+    let mut cells =
+        node(engine.is_shared().then_some(socket), &Cql::of(engine)?.datacenter(), version);
+    cells.extend([
         ("key", text("local")),
         ("bootstrapped", text("COMPLETED")),
         ("broadcast_address", address.clone()),
         ("broadcast_port", port.clone()),
         ("cluster_name", text(CLUSTER)),
         ("cql_version", text(CQL_VERSION)),
-        ("data_center", text(datacenter)),
-        ("host_id", value::uuid(HOST_ID)),
         ("listen_address", address.clone()),
         ("listen_port", port.clone()),
         ("native_protocol_version", text("4")),
         ("partitioner", text("org.apache.cassandra.dht.Murmur3Partitioner")),
-        ("rack", text("rack1")),
-        ("release_version", text(RELEASE)),
         ("rpc_address", address),
         ("rpc_port", port),
-        ("schema_version", value::uuid(uuid::Builder::from_md5_bytes(version.into()).into_uuid())),
-        ("tokens", texts(["0"])),
-    ]
+    ]);
+    Ok(cells)
+}
+
+/// A driver that reads the table without ports takes every node to have the port that it has `reached`.
+fn peers(tx: &Transaction, reached: SocketAddr, has_ports: bool) -> Result<Vec<Cells>> {
+    let nodes = Cql::of(tx.engine())?.roster.peers(tx)?;
+    let mut peers = Node::as_seen_from(&nodes, reached);
+    peers.retain(|socket, _| has_ports || socket.port() == reached.port());
+    if peers.is_empty() {
+        return Ok(Vec::new());
+    }
+    let version = schema_version(tx)?;
+    let row = |(socket, peer): (SocketAddr, &Node)| {
+        let (address, port) = (value::text::address(socket.ip()), int(socket.port().into()));
+        let mut cells = node(Some(socket), &peer.datacenter, version.clone());
+        cells.push(("peer", address.clone()));
+        if has_ports {
+            cells.extend([("peer_port", port.clone()), ("native_port", port)]);
+        }
+        cells.push((if has_ports { "native_address" } else { "rpc_address" }, address));
+        cells
+    };
+    Ok(peers.into_iter().map(row).collect())
 }
 
 fn of_keyspace(system_table: &str, Outline { keyspace, tables }: &Outline) -> Result<Vec<Cells>> {

@@ -1,11 +1,16 @@
 //! The system keyspaces, through which drivers learn the cluster and the schema. Nothing in them is stored.
 
+mod changes;
 mod contents;
+mod nodes;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub use changes::SchemaDigest;
 pub(crate) use contents::index_target;
+pub use nodes::Node;
+pub(crate) use nodes::Roster;
 use trefoil_engine::Transaction;
 use trefoil_wide::schema::{IndexSpec, Keyspace, Schema};
 use trefoil_wide::{

@@ -1,35 +1,76 @@
-//! Where a command prints and reads: this process's terminal, or that of the process whose command a
-//! server is running through its [local socket](crate::local). Each such command has a thread of its own.
+//! Where a command prints and reads: this process's terminal, or that of the process whose command this
+//! one is running through its [local socket](crate::listen). Each such command has a thread of its own.
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
-use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::OnceLock;
 
 use trefoil_engine::Engine;
 use trefoil_session::Session;
 
-use crate::editor::{self, Complete, Editor, Typed};
 use crate::local::Remote;
 
 thread_local! {
     static REMOTE: RefCell<Option<Rc<Remote>>> = const { RefCell::new(None) };
     static HAS_STATUS: Cell<bool> = const { Cell::new(false) };
-    static EDITOR: RefCell<Option<Editor>> = const { RefCell::new(None) };
 }
 
-/// `println!` for a command that a server may run.
+static OWN: OnceLock<OwnTerminal> = OnceLock::new();
+
+/// What only the `trefoil` program brings, so that no other program has to link a line editor.
+#[allow(missing_docs, reason = "they are named as the functions that call them")]
+pub struct OwnTerminal {
+    pub prompt: fn(&str, Complete) -> io::Result<Option<Typed>>,
+    pub password: fn() -> io::Result<String>,
+    pub is_interrupted: fn() -> bool,
+    /// Tells whoever started the command, in the form of the log.
+    pub announce: fn(std::fmt::Arguments),
+}
+
+impl OwnTerminal {
+    /// Makes it that of every command which this process runs for itself.
+    pub fn install(self) {
+        OWN.get_or_init(|| self);
+    }
+}
+
+fn own() -> io::Result<&'static OwnTerminal> {
+    OWN.get().ok_or_else(|| io::Error::other("this program has no terminal"))
+}
+
+/// Gives the words that the [`last_word`] of some text may be the start of.
+pub type Complete = Rc<dyn Fn(&str) -> Vec<String>>;
+
+/// One or more whole statements.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Typed {
+    /// As it was typed.
+    pub text: String,
+    /// How many columns the terminal had.
+    pub width: Option<usize>,
+}
+
+/// The name that `text` ends in, which may be empty.
+pub fn last_word(text: &str) -> &str {
+    &text[text.trim_end_matches(|it: char| it.is_alphanumeric() || it == '_').len()..]
+}
+
+/// `println!` for a command that another process may run.
+#[macro_export]
 macro_rules! say {
     ($($text:tt)*) => { $crate::console::print_line(format_args!($($text)*)) };
 }
 
-/// `eprintln!` for a command that a server may run.
+/// `eprintln!` for a command that another process may run.
+#[macro_export]
 macro_rules! note {
     ($($text:tt)*) => { $crate::console::print_note(format_args!($($text)*)) };
 }
 
-pub(crate) use {note, say};
+pub use {note, say};
 
 /// Makes this thread work for `remote`.
 pub(crate) fn attach(remote: Rc<Remote>) {
@@ -40,23 +81,26 @@ fn remote() -> Option<Rc<Remote>> {
     REMOTE.with_borrow(Clone::clone)
 }
 
-/// The served database, if a server is running this command.
+/// The open database, if this process is running the command for another.
 pub(crate) fn served() -> Option<Engine> {
     remote().map(|remote| remote.engine.clone())
 }
 
-pub(crate) fn stdout() -> Box<dyn Write> {
+/// Where results go.
+pub fn stdout() -> Box<dyn Write> {
     match remote() {
         Some(remote) => Box::new(remote.stdout()),
         None => Box::new(io::stdout().lock()),
     }
 }
 
-pub(crate) fn print_line(text: std::fmt::Arguments) -> io::Result<()> {
+#[doc(hidden)]
+pub fn print_line(text: std::fmt::Arguments) -> io::Result<()> {
     stdout().write_all(format!("{text}\n").as_bytes())
 }
 
-pub(crate) fn print_note(text: std::fmt::Arguments) {
+#[doc(hidden)]
+pub fn print_note(text: std::fmt::Arguments) {
     match remote() {
         // A client that has left is noticed at the next result.
         Some(remote) => _ = remote.note(&text.to_string()),
@@ -68,7 +112,7 @@ pub(crate) fn print_note(text: std::fmt::Arguments) {
 }
 
 /// Shows a line on a terminal, until the next status or note takes its place.
-pub(crate) fn show_status(text: &str) {
+pub fn show_status(text: &str) {
     match remote() {
         Some(remote) => _ = remote.show_status(text),
         None if io::stderr().is_terminal()
@@ -78,6 +122,10 @@ pub(crate) fn show_status(text: &str) {
         }
         None => {}
     }
+}
+
+pub(crate) fn announce(text: std::fmt::Arguments) {
+    OWN.get().inspect(|own| (own.announce)(text));
 }
 
 /// Opens a file, or standard input for `-`.
@@ -101,7 +149,10 @@ pub(crate) fn prints_to_terminal() -> bool {
 
 /// Whether Ctrl-C has been pressed since the last prompt, or the client has left.
 pub(crate) fn is_interrupted() -> bool {
-    remote().map_or_else(editor::is_interrupted, |remote| remote.is_interrupted())
+    match remote() {
+        Some(remote) => remote.is_interrupted(),
+        None => OWN.get().is_some_and(|own| (own.is_interrupted)()),
+    }
 }
 
 /// The same session, working for a new request that stops once [`is_interrupted`].
@@ -111,29 +162,13 @@ pub(crate) fn interruptible(session: &Session) -> Session {
 
 /// Reads statements from the terminal, or `None` at its end.
 pub(crate) fn prompt(prompt: &str, complete: Complete) -> io::Result<Option<Typed>> {
-    if let Some(remote) = remote() {
-        return remote.prompt(prompt, &complete);
+    match remote() {
+        Some(remote) => remote.prompt(prompt, &complete),
+        None => (own()?.prompt)(prompt, complete),
     }
-    let mut editor = EDITOR.take().map_or_else(Editor::new, Ok).map_err(io::Error::other)?;
-    let typed = editor.read(prompt, complete);
-    EDITOR.set(Some(editor));
-    typed
 }
 
-/// A new password: from `TREFOIL_PASSWORD`, asked for on the terminal, or the first line of standard input.
+/// A new password.
 pub(crate) fn password() -> io::Result<String> {
-    if let Some(remote) = remote() {
-        return remote.password();
-    }
-    if let Ok(password) = std::env::var("TREFOIL_PASSWORD") {
-        return Ok(password);
-    }
-    if !io::stdin().is_terminal() {
-        return io::stdin().lock().lines().next().unwrap_or(Ok(String::new()));
-    }
-    let password = rpassword::prompt_password("Password: ")?;
-    if password != rpassword::prompt_password("Again: ")? {
-        return Err(io::Error::other("the two passwords differ"));
-    }
-    Ok(password)
+    remote().map_or_else(|| (own()?.password)(), |remote| remote.password())
 }

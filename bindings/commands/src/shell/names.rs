@@ -10,7 +10,7 @@ use trefoil_session::documents::{COLLECTION_METHODS, CURSOR_METHODS, DATABASE_ME
 use super::commands;
 use super::language::{CONTROL_WORDS, Tongue, split_prefixes};
 use super::place::Place;
-use crate::editor::last_word;
+use crate::console::last_word;
 
 const WORDS: &str = "db show dbs collections serializable snapshot ObjectId ISODate \
     from range filter aggregateWindow group keep limit pivot \

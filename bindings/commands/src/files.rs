@@ -19,7 +19,7 @@ use crate::database::DatabaseArguments;
   trefoil import data.trefoil weather.csv --bucket weather --time-column date --tag-columns city
   trefoil import data.trefoil airports.csv --table geo.airports --key state,iata")]
 #[group(skip)]
-pub(crate) struct Import {
+pub struct Import {
     #[command(flatten)]
     database: DatabaseArguments,
 
@@ -55,7 +55,7 @@ impl Import {
   trefoil export data.trefoil --collection test.quakes --gzip > quakes.jsonl.gz
   trefoil export data.trefoil --table geo.airports > airports.csv")]
 #[group(skip)]
-pub(crate) struct Export {
+pub struct Export {
     #[command(flatten)]
     database: DatabaseArguments,
 

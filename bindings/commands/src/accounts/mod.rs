@@ -19,7 +19,7 @@ use crate::output::{Format, Output};
     after_help = "A password is asked for, or read from TREFOIL_PASSWORD or standard input.\n\n\
     Example:\n  trefoil user add data.trefoil app --write database:shop --read keyspace:geo"
 )]
-pub(crate) enum User {
+pub enum User {
     /// Add a user; from then on, every client must log in
     #[command(after_help = "Example:\n  trefoil user add data.trefoil app --write database:shop")]
     Add(Change),
@@ -38,7 +38,7 @@ pub(crate) enum User {
 #[command(
     after_help = "Example:\n  trefoil token add data.trefoil --write bucket:sensors --description telegraf"
 )]
-pub(crate) enum Token {
+pub enum Token {
     /// Add a token and print it, this once; from then on, every client must log in
     #[command(after_help = "Example:\n  trefoil token add data.trefoil --write bucket:sensors")]
     Add(NewToken),
@@ -47,7 +47,7 @@ pub(crate) enum Token {
 }
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Shared {
+pub enum Shared {
     /// Add rights
     #[command(
         after_help = "Example:\n  trefoil user grant data.trefoil app --read keyspace:geo\n  trefoil token grant data.trefoil $ID --read bucket:sensors"
@@ -78,7 +78,7 @@ pub(crate) enum Shared {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Named {
+pub struct Named {
     #[command(flatten)]
     database: DatabaseArguments,
 
@@ -87,7 +87,7 @@ pub(crate) struct Named {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Change {
+pub struct Change {
     #[command(flatten)]
     of: Named,
 
@@ -96,7 +96,7 @@ pub(crate) struct Change {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct NewToken {
+pub struct NewToken {
     #[command(flatten)]
     database: DatabaseArguments,
 

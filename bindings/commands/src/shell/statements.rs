@@ -22,7 +22,7 @@ pub(super) struct Statement {
 }
 
 /// Whether Enter, pressed after `typed`, runs it.
-pub(crate) fn is_complete(typed: &str) -> bool {
+pub fn is_complete(typed: &str) -> bool {
     let text = format!("{typed}\n");
     let last = Statements::new(text.as_bytes()).map_while(Result::ok).last();
     last.is_none_or(|statement| !statement.awaits_more)

@@ -11,7 +11,7 @@ use crate::output::{Format, Output};
 /// List objects and their sizes, and show how each lands on the key layout
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  trefoil inspect data.trefoil geo.airports --keys 5 --bytes")]
-pub(crate) struct Inspect {
+pub struct Inspect {
     #[command(flatten)]
     database: DatabaseArguments,
 
@@ -78,7 +78,8 @@ pub(crate) fn print_objects(objects: &[Summary], output: &mut Output) -> Result<
     Ok(output.end_table()?)
 }
 
-pub(crate) fn print_keys(
+/// Explains the first `limit` keys in each family of each object.
+pub fn print_keys(
     tx: &Transaction,
     objects: &[Summary],
     limit: usize,

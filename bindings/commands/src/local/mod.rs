@@ -1,7 +1,8 @@
-//! The private socket through which commands reach a file that is being served.
+//! The private socket through which commands reach a file that another process has open.
 //!
-//! A command that finds its file in use sends its arguments to the server, which runs the very same
-//! code on the open database. The client is then only that command's terminal:
+//! That process is the *server* here, whether it is `trefoil serve` or a program that embeds the database. A command that
+//! finds its file in use sends its arguments to the server, which runs the very same code on the open database. The
+//! client is then only that command's terminal:
 //!
 //! ```text
 //! client   its arguments
@@ -16,28 +17,28 @@
 //! Each message is a tag, a length and that many bytes. Whoever connects acts as the file's owner, so
 //! the socket lies in a directory, `FILE-served`, that only the server's user may enter.
 
+mod listener;
+
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::File;
 use std::io::{self, Cursor, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::thread;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use trefoil_engine::{Engine, backup};
 
-use crate::console;
-use crate::editor::{Complete, Typed};
+pub use self::listener::listen;
+use crate::console::{self, Complete, Typed};
 
 const SOCKET: &str = "socket";
 const CHUNK_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
-/// As much as a MongoDB connection has, since the command may be a query.
-const STACK_BYTES: usize = 32 << 20;
 
 const ARGUMENTS: u8 = b'a';
 const SNAPSHOT: u8 = b'b';
@@ -87,69 +88,9 @@ fn at_socket<T>(directory: &Path, act: impl Fn(PathBuf) -> io::Result<T>) -> io:
     }
 }
 
-/// The server's end. Dropping it removes the socket.
-pub(crate) struct Listening(PathBuf);
-
-impl Drop for Listening {
-    fn drop(&mut self) {
-        // What cannot be removed makes the next attempt to listen fail, and is reported then.
-        let _ = (fs::remove_file(self.0.join(SOCKET)), fs::remove_dir(&self.0));
-    }
-}
-
-/// Has `run` run the arguments of each command that connects. The caller holds the file's lock.
-pub(crate) fn listen(
-    database: &Path,
-    engine: &Engine,
-    run: fn(Vec<OsString>) -> Result<()>,
-) -> Result<Listening> {
-    let directory = directory_of(database)?;
-    let bind = || {
-        // A server that was killed has left these behind.
-        let _ = (fs::remove_file(directory.join(SOCKET)), fs::remove_dir(&directory));
-        DirBuilder::new().mode(0o700).create(&directory)?;
-        let listener = at_socket(&directory, UnixListener::bind)?;
-        fs::set_permissions(directory.join(SOCKET), Permissions::from_mode(0o600))
-            .map(|()| listener)
-    };
-    let listener =
-        bind().with_context(|| format!("cannot make a socket in {}", directory.display()))?;
-    let engine = engine.clone();
-    thread::Builder::new().name("local socket".into()).spawn(move || {
-        for stream in listener.incoming() {
-            let (engine, thread) = (engine.clone(), thread::Builder::new().stack_size(STACK_BYTES));
-            if let Err(cause) =
-                stream.and_then(|stream| thread.spawn(move || answer(stream, engine, run)))
-            {
-                tracing::warn!(%cause, "could not take a local command");
-                thread::sleep(trefoil_net::ACCEPT_PAUSE);
-            }
-        }
-    })?;
-    Ok(Listening(directory))
-}
-
-fn answer(
-    stream: UnixStream,
-    engine: Engine,
-    run: fn(Vec<OsString>) -> Result<()>,
-) -> io::Result<()> {
-    let (tag, words) = receive(&stream)?;
-    if tag == SNAPSHOT {
-        return engine.lend_snapshot(stream);
-    }
-    let words = words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned());
-    let remote = Rc::new(Remote { stream, engine });
-    console::attach(remote.clone());
-    match run(words.collect()) {
-        Ok(()) => send(&remote.stream, DONE, &[]),
-        Err(error) => send(&remote.stream, FAILED, format!("{error:#}").as_bytes()),
-    }
-}
-
 /// The process that a server runs a command for.
 pub(crate) struct Remote {
-    stream: UnixStream,
+    stream: Arc<UnixStream>,
     pub(crate) engine: Engine,
 }
 
@@ -231,11 +172,12 @@ impl Read for Pipe {
 
 /// The way to the server of a file that could not be opened. As an error, it carries the command back to `main`.
 #[derive(Debug, thiserror::Error)]
-#[error("the file is in use by a server")]
-pub(crate) struct Served(UnixStream);
+#[error("the file is in use by another process")]
+pub struct Served(UnixStream);
 
 impl Served {
-    pub(crate) fn find(database: &Path) -> Option<Self> {
+    /// `None` unless a process that can be trusted takes commands for `database`.
+    pub fn find(database: &Path) -> Option<Self> {
         let directory = directory_of(database).ok()?;
         // In a shared directory, somebody else could have made one, to collect passwords.
         let maker = directory.symlink_metadata().ok()?.uid();
@@ -244,35 +186,40 @@ impl Served {
         is_trusted.then(|| at_socket(&directory, UnixStream::connect).ok().map(Self))?
     }
 
+    fn send(&self, tag: u8, bytes: &[u8]) -> Result<()> {
+        send(&self.0, tag, bytes).map_err(cut_short)
+    }
+
     /// Copies a snapshot of the server's database to `destination`, as this process sees it.
-    pub(crate) fn back_up(self, destination: &Path) -> Result<()> {
-        send(&self.0, SNAPSHOT, &[])?;
+    pub fn back_up(self, destination: &Path) -> Result<()> {
+        self.send(SNAPSHOT, &[])?;
         Ok(backup::from_lender(self.0, destination)?)
     }
 
     /// Has the server run this process's command.
-    pub(crate) fn forward(&self, arguments: &[OsString]) -> Result<()> {
-        send(&self.0, ARGUMENTS, arguments.join(OsStr::new("\0")).as_bytes())?;
+    pub fn forward(&self, arguments: &[OsString]) -> Result<()> {
+        self.send(ARGUMENTS, arguments.join(OsStr::new("\0")).as_bytes())?;
         let (mut input, mut chunk): (Box<dyn Read>, _) =
             (Box::new(io::empty()), vec![0; CHUNK_BYTES]);
         loop {
-            let (tag, bytes) =
-                receive(&self.0).context("the server ended before the command did")?;
+            let (tag, bytes) = receive(&self.0)
+                .context("the process that had the file closed it before the command ended")?;
             match tag {
                 OUTPUT => io::stdout().write_all(&bytes)?,
                 NOTE => console::note!("{}", String::from_utf8_lossy(&bytes)),
                 STATUS => console::show_status(&String::from_utf8_lossy(&bytes)),
-                PRINTS_TO_TERMINAL => send(&self.0, tag, &[console::prints_to_terminal().into()])?,
+                PRINTS_TO_TERMINAL => self.send(tag, &[console::prints_to_terminal().into()])?,
                 OPEN => {
                     let path = Path::new(OsStr::from_bytes(&bytes));
                     input = console::open(path).with_context(|| path.display().to_string())?;
                 }
                 READ => {
-                    input.read(&mut chunk).and_then(|read| send(&self.0, READ, &chunk[..read]))?
+                    let read = input.read(&mut chunk)?;
+                    self.send(READ, &chunk[..read])?
                 }
-                PASSWORD => send(&self.0, PASSWORD, console::password()?.as_bytes())?,
-                IS_TERMINAL => send(&self.0, tag, &[console::is_terminal().into()])?,
-                IS_INTERRUPTED => send(&self.0, tag, &[console::is_interrupted().into()])?,
+                PASSWORD => self.send(PASSWORD, console::password()?.as_bytes())?,
+                IS_TERMINAL => self.send(tag, &[console::is_terminal().into()])?,
+                IS_INTERRUPTED => self.send(tag, &[console::is_interrupted().into()])?,
                 PROMPT => self.answer_prompt(&String::from_utf8_lossy(&bytes))?,
                 DONE => return Ok(io::stdout().flush()?),
                 _ => bail!("{}", String::from_utf8_lossy(&bytes)),
@@ -280,7 +227,7 @@ impl Served {
         }
     }
 
-    fn answer_prompt(&self, prompt: &str) -> io::Result<()> {
+    fn answer_prompt(&self, prompt: &str) -> Result<()> {
         let stream = self.0.try_clone()?;
         let complete = move |typed: &str| -> io::Result<Vec<String>> {
             send(&stream, COMPLETE, typed.as_bytes())?;
@@ -288,6 +235,11 @@ impl Served {
         };
         let typed =
             console::prompt(prompt, Rc::new(move |typed| complete(typed).unwrap_or_default()))?;
-        send(&self.0, PROMPT, &serde_json::to_vec(&typed)?)
+        self.send(PROMPT, &serde_json::to_vec(&typed)?)
     }
+}
+
+/// It hides the type of its cause, since a broken pipe would be taken for a reader that has seen enough.
+fn cut_short(cause: io::Error) -> anyhow::Error {
+    anyhow!("the process that had the file closed it before the command ended: {cause}")
 }

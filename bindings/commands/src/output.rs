@@ -12,15 +12,18 @@ use trefoil_session::answers::Sink;
 /// Tables and CSV need their columns before their first row, so this many rows are looked at together.
 const PAGE_ROWS: usize = 1000;
 
+/// How results are printed.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(crate) enum Format {
+#[allow(missing_docs, reason = "a comment on a variant is shown in the help")]
+pub enum Format {
     Table,
     /// One object a line
     Json,
     Csv,
 }
 
-pub(crate) struct Output {
+/// Results on their way to the standard output of whoever gave the command.
+pub struct Output {
     format: Format,
     stdout: BufWriter<Box<dyn Write>>,
     page: Vec<Map<String, Value>>,
@@ -35,7 +38,8 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(crate) fn new(format: Format) -> Self {
+    /// It holds rows back until their table ends.
+    pub fn new(format: Format) -> Self {
         let stdout = BufWriter::new(crate::console::stdout());
         Self {
             format,
@@ -63,7 +67,7 @@ impl Output {
     }
 
     /// Prints a document or a row.
-    pub(crate) fn record(&mut self, record: Map<String, Value>) -> io::Result<()> {
+    pub fn record(&mut self, record: Map<String, Value>) -> io::Result<()> {
         self.is_empty = false;
         if self.format == Format::Json {
             return writeln!(self.stdout, "{}", Value::Object(record));
@@ -91,7 +95,7 @@ impl Output {
     }
 
     /// Prints prose between tables, at once. A table that follows it needs no gap of its own.
-    pub(crate) fn lines<'a>(&mut self, mut lines: impl Iterator<Item = &'a str>) -> io::Result<()> {
+    pub fn lines<'a>(&mut self, mut lines: impl Iterator<Item = &'a str>) -> io::Result<()> {
         self.end_table()?;
         self.has_printed = false;
         writeln!(self.stdout)?;
@@ -106,14 +110,15 @@ impl Output {
     }
 
     /// Prints what is held back. Later records start a table of their own.
-    pub(crate) fn end_table(&mut self) -> io::Result<()> {
+    pub fn end_table(&mut self) -> io::Result<()> {
         self.print_page()?;
         self.columns.clear();
         self.columns_announced = 0;
         Ok(())
     }
 
-    pub(crate) fn finish(mut self) -> io::Result<()> {
+    /// Prints all that remains.
+    pub fn finish(mut self) -> io::Result<()> {
         self.end_table()?;
         self.stdout.flush()
     }

@@ -24,7 +24,7 @@ use trefoil_session::IN_MEMORY;
 
 use self::place::Place;
 use self::state::{Keys, State};
-pub(crate) use self::statements::is_complete;
+pub use self::statements::is_complete;
 use self::statements::{Statement, Statements};
 use crate::console::{self, note, say};
 use crate::database::DatabaseArguments;
@@ -37,7 +37,7 @@ use trefoil_files::text::{counted, visible};
     mut_arg("path", |path| path.required(false).default_value(IN_MEMORY)),
     after_help = "Example:\n  echo 'db.quakes.countDocuments()' | trefoil shell data.trefoil"
 )]
-pub(crate) struct Shell {
+pub struct Shell {
     #[command(flatten)]
     database: DatabaseArguments,
 
@@ -76,7 +76,7 @@ impl Shell {
             self.clock.map(|at| ManualClock::new(Timestamp::from_micros(at.as_microsecond())));
         ensure!(
             clock.is_none() || console::served().is_none(),
-            "a served file has the server's clock, so --clock cannot be used"
+            "a file that is served or open has the clock of that process, so --clock cannot be used"
         );
         let options = Options::new().background_jobs(clock.is_none());
         let options = clock.iter().cloned().fold(options, Options::clock);

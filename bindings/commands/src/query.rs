@@ -16,7 +16,7 @@ use crate::output::{Format, Output};
 #[command(
     after_help = "Example:\n  trefoil query data.trefoil --mongo 'db.quakes.find({mag: {$gte: 4.5}}).limit(3)'"
 )]
-pub(crate) struct Query {
+pub struct Query {
     #[command(flatten)]
     database: DatabaseArguments,
 

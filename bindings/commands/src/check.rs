@@ -9,7 +9,7 @@ use crate::output::{Format, Output};
 /// Verify every checksum, index and catalog entry
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  trefoil check data.trefoil")]
-pub(crate) struct Check {
+pub struct Check {
     #[command(flatten)]
     database: DatabaseArguments,
 }

@@ -42,7 +42,11 @@ class Relay(contextlib.ExitStack):
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self.listener.accept()
-                store = socket.create_connection((self.store.hostname, self.store.port))
+                try:
+                    store = socket.create_connection((self.store.hostname, self.store.port))
+                except ConnectionRefusedError:
+                    client.close()
+                    continue
                 state = {"answered": True, "doomed": False}
                 for ends in ((client, store, self.note_request), (store, client, self.note_answer)):
                     threading.Thread(target=self.pass_on, args=(*ends, state), daemon=True).start()

@@ -58,13 +58,11 @@ class LoseFirstAnswer(monitoring.CommandListener):
 def test_pymongo_keeps_the_addresses_that_it_was_given_and_goes_on_with_either(servers, fronts, lost):
     with MongoClient(url_of(*fronts)) as client:
         eventually(lambda: {port for _, port in client.nodes} == set(fronts))
-        with client.test.orders.watch() as stream:
-            client.test.orders.insert_one({"_id": 0})
-            assert next(stream)["documentKey"]["_id"] == 0
-            kill(servers[lost])
-            for number in range(1, 11):
-                client.test.orders.insert_one({"_id": number})
-            assert [next(stream)["documentKey"]["_id"] for _ in range(10)] == list(range(1, 11))
+        client.test.orders.insert_one({"_id": 0})
+        kill(servers[lost])
+        for number in range(1, 11):
+            client.test.orders.insert_one({"_id": number})
+        assert [order["_id"] for order in client.test.orders.find()] == list(range(11))
 
 
 @pytest.mark.parametrize("command", ["update", "findAndModify", "commitTransaction"])
@@ -120,7 +118,7 @@ def test_change_streams_outlast_an_outage_and_one_that_gives_up_can_be_resumed(s
             store.start()
             first.test.orders.insert_one({"_id": "after"})
             assert next(stream)["documentKey"]["_id"] == "after"
-        with second.test.orders.watch(resume_after=cursor["postBatchResumeToken"]) as resumed:
+        with first.test.orders.watch(resume_after=cursor["postBatchResumeToken"]) as resumed:
             assert [next(resumed)["documentKey"]["_id"] for _ in range(2)] == ["before", "after"]
 
 

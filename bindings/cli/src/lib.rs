@@ -36,7 +36,7 @@ enum Command {
     Demo(demo::Demo),
     Serve(Box<serve::Serve>),
     #[command(flatten)]
-    OnDatabase(trefoil_commands::Command),
+    OnDatabase(Box<trefoil_commands::Command>),
     Backup(maintenance::Backup),
     Salvage(maintenance::Salvage),
     Restore(archive::Restore),

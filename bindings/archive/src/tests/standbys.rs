@@ -152,6 +152,36 @@ fn a_standby_shows_only_states_of_its_primary_while_its_new_file_fails_to_load()
 }
 
 #[test]
+fn a_power_cut_while_a_standby_gets_its_new_file_leaves_the_old_state_or_the_new() {
+    let host = Host::primary(1);
+    host.write_and_send(&host.open().unwrap(), 5);
+    let standby = host.standby(2);
+    drop(standby.open().unwrap());
+    let copy = standby.open().unwrap();
+    host.open_plainly().scope().write(|tx| tx.put(b"\x7flarge", vec![7; 200_000])).unwrap();
+    let database = host.open().unwrap();
+    database.settle().unwrap();
+    let states = [contents(&copy.engine), contents(&database.engine)];
+
+    let (sender, moments) = std::sync::mpsc::channel();
+    standby.disk.watch(move |call, moment| {
+        if call == Call::Sync {
+            _ = sender.send(moment.clone());
+        }
+    });
+    copy.settle().unwrap();
+    let mut is_seen = [false; 2];
+    for (seed, moment) in (0..).zip(Vec::from_iter(moments.try_iter())) {
+        let disk = moment.after_power_cut(seed).without_threads();
+        let survivor = Host { disk, ..standby.clone() };
+        let state = contents(&survivor.open_plainly());
+        is_seen[states.iter().position(|known| *known == state).unwrap()] = true;
+        assert!(contents(&survivor.open().unwrap().engine) == states[1], "{seed}");
+    }
+    assert_eq!(is_seen, [true; 2]);
+}
+
+#[test]
 fn a_second_standby_follows_a_failover() {
     let host = Host::primary(1);
     host.write_and_send(&host.open().unwrap(), 5);

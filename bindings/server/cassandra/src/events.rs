@@ -80,7 +80,7 @@ impl Listeners {
             return;
         }
         for listener in self.all() {
-            let [before, now] = [before, now].map(|it| Node::as_seen_from(it, listener.reached));
+            let [before, now] = [before, now].map(|it| Node::seen_from(it, listener.reached));
             for &address in before.keys().filter(|address| !now.contains_key(address)) {
                 listener.tell(host, Event::Node(TOPOLOGY_CHANGE, "REMOVED_NODE", address));
             }

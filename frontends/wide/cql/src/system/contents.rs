@@ -111,7 +111,7 @@ fn local(tx: &Transaction, socket: SocketAddr) -> Result<Cells> {
 /// A driver that reads the table without ports takes every node to have the port that it has `reached`.
 fn peers(tx: &Transaction, reached: SocketAddr, has_ports: bool) -> Result<Vec<Cells>> {
     let nodes = Cql::of(tx.engine())?.roster.peers(tx)?;
-    let mut peers = Node::as_seen_from(&nodes, reached);
+    let mut peers = Node::seen_from(&nodes, reached);
     peers.retain(|socket, _| has_ports || socket.port() == reached.port());
     if peers.is_empty() {
         return Ok(Vec::new());

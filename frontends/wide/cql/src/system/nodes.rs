@@ -58,7 +58,7 @@ impl Node {
 
     /// The peers of a client that has `reached` this server, by the addresses that it should dial. Of several with one
     /// address, the latest counts.
-    pub fn as_seen_from(nodes: &[Node], reached: SocketAddr) -> BTreeMap<SocketAddr, &Node> {
+    pub fn seen_from(nodes: &[Node], reached: SocketAddr) -> BTreeMap<SocketAddr, &Node> {
         let reached = SocketAddr::new(reached.ip().to_canonical(), reached.port());
         let mut nodes = Vec::from_iter(nodes);
         nodes.sort_by_key(|node| node.started);
@@ -167,7 +167,7 @@ mod tests {
     }
 
     fn seen(nodes: &[Node], reached: &str) -> Vec<String> {
-        let peers = Node::as_seen_from(nodes, reached.parse().unwrap());
+        let peers = Node::seen_from(nodes, reached.parse().unwrap());
         peers.iter().map(|(address, node)| format!("{address} #{}", node.started)).collect()
     }
 

@@ -56,3 +56,17 @@ def test_each_change_is_told_once(maker, serve, trefoil, tmp_path, request):
             else:
                 ask(client, query(statement))
             assert event is None or next_event() == event
+
+
+def test_a_server_that_joins_or_comes_back_is_told_by_its_address(serve, shared_database):
+    def strings(*texts):
+        return b"".join(struct.pack(">H", len(text)) + text.encode() for text in texts)
+
+    with serve(shared_database) as watched, cql(watched) as listener:
+        ask(listener, frame(0x0B, b"\0\x02" + strings("TOPOLOGY_CHANGE", "STATUS_CHANGE")))
+        for events in [("TOPOLOGY_CHANGE", "NEW_NODE"), ("STATUS_CHANGE", "UP")], [("STATUS_CHANGE", "UP")]:
+            # Nobody dials this address.
+            with serve(shared_database, "--cql-advertise", "127.0.0.1:1"):
+                for event in events:
+                    body = receive(listener, struct.unpack(">5xI", receive(listener, 9))[0])
+                    assert body == strings(*event) + bytes([4, 127, 0, 0, 1, 0, 0, 0, 1])

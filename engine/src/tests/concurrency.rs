@@ -35,33 +35,39 @@ fn no_retry_tells_of_or_builds_on_a_commit_that_the_disk_then_refuses() {
     let engine = open_on(&disk, Options::new()).unwrap();
     // Slow writes keep commits unfinished, and large ones need new room in the log.
     disk.watch(|_, _| thread::sleep(std::time::Duration::from_micros(200)));
-    let (stored, refused) = (AtomicI64::new(0), AtomicI64::new(0));
+    let stored = AtomicI64::new(0);
+    let add_one = |may_only_look: bool| {
+        let mut attempts = 0;
+        let outcome = engine.scope().write::<_, Error>(|tx| {
+            attempts += 1;
+            let total = read(tx, 0).unwrap_or(0);
+            assert_eq!(count(tx, &all_keys()) as i64, total + total.min(1));
+            if attempts > 1 && may_only_look {
+                return Ok((total, 0));
+            }
+            let mut noise = vec![0; 70 << 10];
+            fastrand::Rng::with_seed(total as u64).fill(&mut noise);
+            tx.put(&key(total + 1), noise)?;
+            set(tx, 0, total + 1).map(|()| (total + 1, 1))
+        });
+        outcome.map(|(total, added)| {
+            assert!(read(&begin(&engine), 0).unwrap_or(0) >= total);
+            stored.fetch_add(added, Ordering::Relaxed);
+        })
+    };
     in_threads(12, |thread| {
         for round in 0..20 {
-            if thread == 0 {
-                disk.set_full(round % 4 == 1);
+            if thread == 0 && round % 4 == 1 {
+                // It stays full until the room that was set aside is used up, however the threads are scheduled.
+                disk.set_full(true);
+                let is_refused = (0..1000).any(|_| add_one(false).is_err());
+                disk.set_full(false);
+                assert!(is_refused);
+            } else {
+                let _ = add_one(thread % 2 == 1);
             }
-            let mut attempts = 0;
-            let outcome = engine.scope().write::<_, Error>(|tx| {
-                attempts += 1;
-                let total = read(tx, 0).unwrap_or(0);
-                assert_eq!(count(tx, &all_keys()) as i64, total + total.min(1));
-                if attempts > 1 && thread % 2 == 1 {
-                    return Ok((total, 0));
-                }
-                tx.put(&key(total + 1), vec![0; 70 << 10])?;
-                set(tx, 0, total + 1).map(|()| (total + 1, 1))
-            });
-            match outcome {
-                Ok((total, added)) => {
-                    assert!(read(&begin(&engine), 0).unwrap_or(0) >= total);
-                    stored.fetch_add(added, Ordering::Relaxed)
-                }
-                Err(_) => refused.fetch_add(1, Ordering::Relaxed),
-            };
         }
     });
-    assert!(refused.into_inner() > 0);
     assert_eq!(read(&begin(&engine), 0), Some(stored.into_inner()));
 }
 

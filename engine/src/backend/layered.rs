@@ -47,15 +47,12 @@ impl Page {
 
 /// Takes a page from either end of an ordered map's range.
 pub(crate) fn take_page<T>(
-    entries: impl DoubleEndedIterator<Item = T>,
+    mut entries: impl DoubleEndedIterator<Item = T>,
     direction: Direction,
     limit: usize,
     shadow: impl FnMut(T) -> Option<Shadow>,
 ) -> Page {
-    match direction {
-        Direction::Ascending => Page::of(entries.filter_map(shadow), limit),
-        Direction::Descending => Page::of(entries.rev().filter_map(shadow), limit),
-    }
+    Page::of(std::iter::from_fn(|| direction.next_of(&mut entries)).filter_map(shadow), limit)
 }
 
 /// Lays `layer` over `below`. A layer with nothing in the range costs nothing afterwards.

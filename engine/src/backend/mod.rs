@@ -262,10 +262,7 @@ pub(crate) struct Commit {
 impl Commit {
     /// Whether it changes a key in `territory`.
     fn enters(&self, territory: &BTreeSet<KeyRange>) -> bool {
-        territory.iter().any(|range| {
-            let first = self.changes.partition_point(|(key, _)| **key < *range.start());
-            self.changes.get(first).is_some_and(|(key, _)| range.contains(key))
-        })
+        territory.iter().any(|range| range.contains_any(&self.changes, |(key, _)| key))
     }
 
     /// The keys on which another writer could conflict with this one.

@@ -130,6 +130,12 @@ impl KeyRange {
         self.start() <= key && key < self.end()
     }
 
+    /// Whether it holds the key of any of `items`, which are in key order.
+    pub(crate) fn contains_any<T>(&self, items: &[T], key_of: impl Fn(&T) -> &[u8]) -> bool {
+        let first = items.partition_point(|item| key_of(item) < self.start());
+        items.get(first).is_some_and(|item| self.contains(key_of(item)))
+    }
+
     /// The [stem](super::stem) that all its keys have, if they have one.
     pub(crate) fn stem(&self) -> Option<&[u8]> {
         super::stem(&self.start)

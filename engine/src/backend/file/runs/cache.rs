@@ -31,8 +31,6 @@ const OVERHEAD_BYTES: usize = 160;
 const ROUNDING_SHARE: usize = 8;
 /// One value must not push out more than this share of the cache.
 const LARGEST_SHARE: u64 = 32;
-/// Pinned filters may take one part in this many of the cache's own share.
-const PINNED_SHARE: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Caching {
@@ -131,12 +129,17 @@ impl BlockCache {
     }
 
     fn resize(&self, borrowed_bytes: &usize) {
-        let pinned_bytes = self.pinned_bytes.load(Relaxed).min(self.own_bytes / PINNED_SHARE);
+        let pinned_bytes = self.pinned_bytes.load(Relaxed).min(self.most_pinned_bytes());
         self.items.set_capacity((self.own_bytes + borrowed_bytes - pinned_bytes) as u64);
     }
 
+    /// No byte of the cache spares as many reads as one of a filter.
+    fn most_pinned_bytes(&self) -> usize {
+        self.own_bytes / 4 * 3
+    }
+
     pub(super) fn has_room_to_pin(&self) -> bool {
-        self.pinned_bytes.load(Relaxed) < self.own_bytes / PINNED_SHARE
+        self.pinned_bytes.load(Relaxed) < self.most_pinned_bytes()
     }
 
     pub(super) fn pin(&self, filter: &[u8]) -> Pinned {
@@ -163,9 +166,9 @@ impl BlockCache {
 
     /// Notes that a version of that `age` has `value` for `key`.
     pub(super) fn keep_entry(&self, key: &[u8], hash: KeyHash, age: u32, value: &[u8]) {
-        let key_and_value = Arc::from([key, value].concat());
         let latest_age = self.latest_age.read();
         if *latest_age <= age {
+            let key_and_value = Arc::from([key, value].concat());
             self.has_entries.store(true, Relaxed);
             let entry = Item::Entry { key_and_value, key_bytes: key.len() as u32, age };
             self.items.insert(Name::Entry(hash.0), entry);

@@ -13,8 +13,9 @@ use super::version::Version;
 use super::writer::RunWriter;
 use crate::Result;
 
-/// Of the small values, one in this many is looked up to estimate how much they all replace.
-const SAMPLE: u64 = 8;
+/// Of the small values, one in so many is looked up to estimate how much they all replace.
+const DENSEST_SAMPLE: u64 = 8;
+const SPARSEST_SAMPLE: u64 = 128;
 /// About what a tombstone takes, once its key is compressed.
 const TOMBSTONE_BYTES: u64 = 8;
 
@@ -23,6 +24,8 @@ pub(crate) struct Flush<'a> {
     output: Output<'a>,
     older: Arc<Version>,
     age: u32,
+    /// It grows while keys turn out to be new, since each lookup may load a filter of every older run.
+    sample: u64,
     /// The run being written, and the place of its partition.
     open: Option<(RunWriter, usize)>,
     finished: Vec<Run>,
@@ -37,6 +40,7 @@ impl<'a> Flush<'a> {
             output: Output::new(runs, permission)?,
             older,
             age,
+            sample: DENSEST_SAMPLE,
             open: None,
             finished: Vec::new(),
         })
@@ -46,6 +50,9 @@ impl<'a> Flush<'a> {
     pub(crate) fn add(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         let hash = KeyHash::of(key);
         self.output.runs.cache.forget_entry(hash);
+        if self.open.as_ref().is_some_and(|(writer, _)| writer.is_new_zone(key)) {
+            self.sample = DENSEST_SAMPLE;
+        }
         // An older run that cannot be read is no reason to fail, but it may hold the key.
         let weigh = || self.older.weigh(key).unwrap_or(Some(0));
         let dead_bytes = match value {
@@ -55,8 +62,11 @@ impl<'a> Flush<'a> {
                 None => return Ok(()),
             },
             Some(value) if value.len() > LARGEST_INLINE_BYTES => weigh().unwrap_or(0),
-            Some(_) if (hash.0 ^ u64::from(self.age)).is_multiple_of(SAMPLE) => {
-                weigh().unwrap_or(0) * SAMPLE
+            Some(_) if (hash.0 ^ u64::from(self.age)).is_multiple_of(self.sample) => {
+                let (weight, sample) = (weigh(), self.sample);
+                let next = if weight.is_some() { sample / 2 } else { sample + sample / 8 };
+                self.sample = next.clamp(DENSEST_SAMPLE, SPARSEST_SAMPLE);
+                weight.unwrap_or(0) * sample
             }
             Some(_) => 0,
         };

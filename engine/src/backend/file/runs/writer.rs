@@ -12,6 +12,8 @@ use crate::{Result, catalog, key};
 
 /// A block is made as large as will compress into about one piece, which is what a lookup must read anyway.
 const LARGEST_BLOCK_BYTES: usize = 4 * PAYLOAD_BYTES;
+/// Each block costs a scan several misses of the processor's cache, so one grows further until it has this many entries.
+const LEAST_BLOCK_ENTRIES: usize = 12;
 /// A section ends once its filter or its index fills about a piece.
 const SECTION_HASHES: usize = 2400;
 const SECTION_INDEX_BYTES: usize = 3600;
@@ -77,8 +79,9 @@ impl RunWriter {
     ) -> Result<()> {
         let large_value = value.filter(|value| value.len() > LARGEST_INLINE_BYTES);
         let is_new_zone = self.is_new_zone(key);
-        let is_full =
-            self.entries.size_bytes() + key.len() + value.map_or(0, <[u8]>::len) > self.block_bytes;
+        let has_few = self.entries.count() < LEAST_BLOCK_ENTRIES;
+        let is_full = self.entries.size_bytes() + key.len() + value.map_or(0, <[u8]>::len)
+            > if has_few { LARGEST_BLOCK_BYTES } else { self.block_bytes };
         // Small zones share blocks. The catalog keeps to itself, since its blocks are written twice.
         let is_worth_ending = self.entries.size_bytes() > PAYLOAD_BYTES / 4 || self.holds_catalog;
         if is_full || is_new_zone && is_worth_ending {

@@ -78,11 +78,7 @@ impl History {
     }
 
     pub(super) fn range_changed_since(&self, range: &KeyRange, snapshot: u64) -> bool {
-        let enters = |keys: &[SharedKey]| {
-            let first = keys.partition_point(|key| **key < *range.start());
-            keys.get(first).is_some_and(|key| range.contains(key))
-        };
-        self.recent_since(snapshot).any(enters)
+        self.recent_since(snapshot).any(|keys| range.contains_any(keys, |key| key))
             || self
                 .last_change
                 .range::<[u8], _>(range.bounds())

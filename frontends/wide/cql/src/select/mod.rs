@@ -45,10 +45,7 @@ pub(crate) struct Query {
     /// For `SELECT JSON`, the columns inside the one that is returned.
     json: Option<Vec<Spec>>,
     outputs: Vec<Expr>,
-    /// Whether the outputs are all the columns, in order.
-    selects_all: bool,
-    /// Their positions, if they are columns and none comes twice. Their values are then moved, and not copied.
-    picked: Option<Vec<usize>>,
+    projection: Projection,
     /// Its table, if it reads just one row, by its key.
     pub point: Option<Table>,
     aggregates: Vec<(Aggregate, Expr)>,
@@ -59,6 +56,15 @@ pub(crate) struct Query {
     merge_depth: Option<usize>,
     per_partition_limit: Option<Expr>,
     limit: Option<Expr>,
+}
+
+/// How the outputs come from a row.
+enum Projection {
+    /// They are all the columns, in order.
+    All,
+    /// They are the columns at these positions, and none comes twice. So their values are moved, and not copied.
+    Picked(Vec<usize>),
+    Computed,
 }
 
 /// Rows form a group while this many key columns, and the value of a function of the next, stay the same.
@@ -83,13 +89,13 @@ impl Query {
     /// The result for a row, or for the group that it begins.
     fn project(&self, run: &Run, row: Option<Row>, aggregates: &[Option<Value>]) -> Result<Values> {
         let schema = self.source.schema();
-        let values = match row {
-            Some(row) if self.selects_all => row.into_values(schema),
-            Some(row) if self.picked.is_some() => {
+        let values = match (row, &self.projection) {
+            (Some(row), Projection::All) => row.into_values(schema),
+            (Some(row), Projection::Picked(positions)) => {
                 let mut all = row.into_values(schema);
-                self.picked.iter().flatten().map(|&position| all[position].take()).collect()
+                positions.iter().map(|&position| all[position].take()).collect()
             }
-            row => {
+            (row, _) => {
                 let env = Env { run, row: row.as_ref().map(|row| (schema, row)), aggregates };
                 self.outputs.iter().map(|output| output.eval(&env)).collect::<Result<_>>()?
             }
@@ -187,8 +193,11 @@ impl Query {
             (columns, None)
         };
         let query = Query {
-            selects_all: select.selectors.is_empty(),
-            picked: picked_columns(&outputs, schema),
+            projection: match select.selectors.is_empty() {
+                true => Projection::All,
+                false => picked_columns(&outputs, schema)
+                    .map_or(Projection::Computed, Projection::Picked),
+            },
             point: None,
             per_partition_limit: limit(&select.per_partition_limit, "[per_partition_limit]")?,
             limit: limit(&select.limit, "[limit]")?,

@@ -10,6 +10,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::courtesy::Courtesy;
 use crate::{
     Direction, Durability, Engine, Error, Family, Job, Key, KeyRange, Next, ObjectId, Result,
     Timestamp, Transaction, TransactionOptions, catalog, key,
@@ -74,6 +75,7 @@ pub(crate) struct Sweeper {
     pass_again: bool,
     /// The record of each object that last failed, until that record is reclaimed.
     failing: BTreeMap<ObjectId, Vec<u8>>,
+    courtesy: Courtesy,
 }
 
 impl Job for Sweeper {
@@ -93,6 +95,7 @@ impl Job for Sweeper {
             let mut attempt = self.clone();
             attempt.sweep_batch(tx).map(|next| (attempt, next))
         })?;
+        self.courtesy.give_way();
         Ok(next.by_the_clock(engine))
     }
 }

@@ -46,6 +46,7 @@ pub mod backup;
 pub mod catalog;
 pub mod check;
 mod clock;
+mod courtesy;
 mod engine;
 mod error;
 pub mod expiry;

@@ -58,7 +58,6 @@ enum Message {
 pub(super) struct Mailbox {
     message: Mutex<Option<Message>>,
     arrived: Condvar,
-    awaits_sync: bool,
 }
 
 impl Mailbox {
@@ -68,10 +67,6 @@ impl Mailbox {
     }
 
     fn receive(&self) -> Message {
-        // Without a sync the answer comes sooner than a thread can sleep and be woken.
-        if !self.awaits_sync {
-            std::thread::yield_now();
-        }
         let mut slot = self.message.lock();
         loop {
             match slot.take() {
@@ -85,12 +80,12 @@ impl Mailbox {
 impl CommitQueue {
     /// Never blocks. The caller must go on to `finish`.
     pub(super) fn join(&self, commit: Accepted) -> Place {
-        let (mut waiting, awaits_sync) = (self.0.lock(), commit.synced);
+        let mut waiting = self.0.lock();
         waiting.commits.push(Arc::new(commit));
         if !std::mem::replace(&mut waiting.has_leader, true) {
             return Place::Leader;
         }
-        let mailbox = Arc::new(Mailbox { awaits_sync, ..Mailbox::default() });
+        let mailbox = Arc::<Mailbox>::default();
         waiting.followers.push(Arc::clone(&mailbox));
         Place::Follower(mailbox)
     }

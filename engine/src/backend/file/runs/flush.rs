@@ -48,6 +48,7 @@ impl<'a> Flush<'a> {
 
     /// No value deletes the key.
     pub(crate) fn add(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        self.output.courtesy.note_entry();
         let hash = KeyHash::of(key);
         self.output.runs.cache.forget_entry(hash);
         if self.open.as_ref().is_some_and(|(writer, _)| writer.is_new_zone(key)) {

@@ -108,6 +108,7 @@ pub(super) fn rewrite(
                 if value.is_some() || merge.newest.is_some() {
                     splitter.add(output, key, value)?;
                 }
+                output.courtesy.note_entry();
                 count = count.wrapping_add(1);
                 if count.is_multiple_of(ENTRIES_BETWEEN_QUESTIONS) {
                     permission()?;

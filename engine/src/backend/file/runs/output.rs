@@ -11,6 +11,7 @@ use super::manifest::Manifest;
 use crate::backend::file::pages::layout::PAGE_BYTES;
 use crate::backend::file::piece::{Piece, StreamId, Trailer};
 use crate::backend::file::tree::Update;
+use crate::courtesy::Courtesy;
 use crate::{Error, Result};
 
 /// Asked before each commit whether the work may go on.
@@ -19,6 +20,7 @@ pub(crate) type Permission<'a> = &'a dyn Fn() -> Result<()>;
 pub(super) struct Output<'a> {
     pub(super) runs: &'a Runs,
     pub(super) compressor: Compressor,
+    pub(super) courtesy: Courtesy,
     permission: Permission<'a>,
     pieces: Vec<Piece>,
     /// No limit applies while the manifest is added, since that must go into the commit that names it.
@@ -34,6 +36,7 @@ impl<'a> Output<'a> {
         Ok(Self {
             runs,
             compressor,
+            courtesy: Courtesy::default(),
             permission,
             pieces: Vec::new(),
             most_pieces,

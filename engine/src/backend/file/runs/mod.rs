@@ -30,6 +30,7 @@ mod filter;
 mod flush;
 #[cfg(any(test, feature = "testing"))]
 pub(crate) mod fuzzing;
+mod heads;
 mod load;
 mod manifest;
 mod merge;

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::block::{Block, Slot, compare};
 use super::cache::{BlockCache, Caching, Pinned};
 use super::filter::{Line, PASSES_ALL, PASSES_NONE, Probe};
+use super::heads::Heads;
 use super::stream::{Kind, malformed};
 use crate::backend::file::pages::layout::PAGE_BYTES;
 use crate::backend::file::piece::StreamId;
@@ -47,15 +48,20 @@ pub(crate) struct Run {
 #[derive(Debug)]
 pub(super) struct Sections {
     pub(super) list: Arc<Block>,
+    heads: Heads,
     /// For each section, its filter if that is pinned.
     filters: Box<[OnceLock<Pinned>]>,
 }
 
 impl Sections {
-    /// The one that would hold `key`, unless it lies past them all.
+    /// The filter of the one that would hold `key`, if that is pinned. The run must span the key.
     #[inline]
-    fn place_of(&self, key: &[u8]) -> usize {
-        if self.filters.len() == 1 { 0 } else { self.list.position(key) }
+    fn pinned_filter(&self, key: &[u8]) -> Option<&Pinned> {
+        let place = match self.filters.len() {
+            1 => 0,
+            _ => self.heads.position(key).unwrap_or_else(|| self.list.position(key)),
+        };
+        self.filters.get(place)?.get()
     }
 }
 
@@ -76,7 +82,9 @@ impl Run {
         }
         let list = cache.get(self.id, self.sections, Kind::Index, Caching::Bypass)?;
         let filters = (0..list.len()).map(|_| OnceLock::new()).collect();
-        Ok(self.loaded.get_or_init(|| Sections { list, filters }))
+        let last_keys = (0..list.len()).map(|section| list.key(section));
+        let heads = Heads::new(&self.first_key, &self.last_key, last_keys);
+        Ok(self.loaded.get_or_init(|| Sections { list, heads, filters }))
     }
 
     fn spans(&self, key: &[u8]) -> bool {
@@ -90,7 +98,7 @@ impl Run {
         if !self.spans(key) {
             return PASSES_NONE;
         }
-        let pinned = self.loaded.get().and_then(|it| it.filters.get(it.place_of(key))?.get());
+        let pinned = self.loaded.get().and_then(|sections| sections.pinned_filter(key));
         pinned.map_or(PASSES_ALL, |filter| probe.line_in(filter))
     }
 
@@ -102,21 +110,21 @@ impl Run {
         key: &[u8],
         probe: &Probe,
     ) -> Result<Option<u64>> {
-        let sections @ Sections { list, filters } = self.sections(cache)?;
-        let section = sections.place_of(key);
+        let Sections { list, filters, .. } = self.sections(cache)?;
+        let section = list.position(key);
         let passes = match filters.get(section).map(OnceLock::get) {
             None => false,
             Some(Some(pinned)) => probe.passes(pinned),
             Some(None) => self.consult_unpinned(cache, section, probe)?,
         };
-        if !passes || compare(list.key(section), key).is_lt() {
+        if !passes {
             return Ok(None);
         }
         Ok(Some(list.numbers(section)?[0]))
     }
 
     fn consult_unpinned(&self, cache: &BlockCache, section: usize, probe: &Probe) -> Result<bool> {
-        let Sections { list, filters } = self.sections(cache)?;
+        let Sections { list, filters, .. } = self.sections(cache)?;
         let is_pinned = filters.len() == 1 || cache.has_room_to_pin();
         let caching = if is_pinned { Caching::Bypass } else { Caching::Keep };
         let filter = cache.get(self.id, list.numbers(section)?[1], Kind::Filter, caching)?;

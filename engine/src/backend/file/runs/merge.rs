@@ -100,7 +100,7 @@ pub(super) fn rewrite(
         let everything = KeyRange::unbounded();
         let range = version.clip(&everything, place).unwrap_or(everything);
         let course = version.course(&range, Direction::Ascending, Caching::Bypass);
-        let mut merged = Merged::default();
+        let (mut merged, is_late) = (Merged::default(), merge.is_late(partition));
         let outcome = (|| {
             merge.inputs(partition).iter().try_for_each(|run| merged.add(run, &course))?;
             while merged.advance(&course)? {
@@ -108,7 +108,10 @@ pub(super) fn rewrite(
                 if value.is_some() || merge.newest.is_some() {
                     splitter.add(output, key, value)?;
                 }
-                output.courtesy.note_entry();
+                // Each run that stays costs every lookup more than a late merge costs a few.
+                if !is_late {
+                    output.courtesy.note_entry();
+                }
                 count = count.wrapping_add(1);
                 if count.is_multiple_of(ENTRIES_BETWEEN_QUESTIONS) {
                     permission()?;

@@ -73,6 +73,11 @@ impl Merge {
         &partition.runs[..self.newest.unwrap_or(partition.runs.len())]
     }
 
+    /// Whether its partition has stacked up more runs than merges that kept pace would have left it.
+    pub(super) fn is_late(&self, partition: &Partition) -> bool {
+        self.inputs(partition).len() > RUNS_IN_A_TIER
+    }
+
     /// About how much it will write.
     pub(super) fn output_bytes(&self, version: &Version) -> u64 {
         let of = |partition: &Partition| match self.newest {

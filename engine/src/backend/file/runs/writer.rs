@@ -79,9 +79,7 @@ impl RunWriter {
     ) -> Result<()> {
         let large_value = value.filter(|value| value.len() > LARGEST_INLINE_BYTES);
         let is_new_zone = self.is_new_zone(key);
-        let has_few = self.entries.count() < LEAST_BLOCK_ENTRIES;
-        let is_full = self.entries.size_bytes() + key.len() + value.map_or(0, <[u8]>::len)
-            > if has_few { LARGEST_BLOCK_BYTES } else { self.block_bytes };
+        let is_full = !self.has_room_for(key.len() + value.map_or(0, <[u8]>::len));
         // Small zones share blocks. The catalog keeps to itself, since its blocks are written twice.
         let is_worth_ending = self.entries.size_bytes() > PAYLOAD_BYTES / 4 || self.holds_catalog;
         if is_full || is_new_zone && is_worth_ending {
@@ -101,6 +99,15 @@ impl RunWriter {
         self.add_to_filter(key);
         // Alone in its block, a large value has its true weight in the index.
         if large_value.is_some() { self.end_block(output) } else { Ok(()) }
+    }
+
+    /// Whether the block being filled can take another entry. One of a piece or more keeps to itself, so that its
+    /// neighbours are neither read nor lost with it.
+    fn has_room_for(&self, entry_bytes: usize) -> bool {
+        let (count, bytes) = (self.entries.count(), self.entries.size_bytes());
+        let are_small = entry_bytes < PAYLOAD_BYTES && bytes < count * PAYLOAD_BYTES;
+        let may_grow = are_small && count < LEAST_BLOCK_ENTRIES;
+        bytes + entry_bytes <= if may_grow { LARGEST_BLOCK_BYTES } else { self.block_bytes }
     }
 
     /// With the stems in it, a filter also serves scans of one partition of rows, or of one indexed value.

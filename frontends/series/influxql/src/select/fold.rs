@@ -46,6 +46,17 @@ pub(super) fn fold<'a>(
 }
 
 impl Plan {
+    /// Empty results for each call. The plan must read its series in turn.
+    pub(super) fn begin_calls(&self) -> Result<Vec<Windows<'_>>> {
+        let mut begun = Vec::with_capacity(self.calls.len());
+        for call in &self.calls {
+            let Some(aggregate) = call.folds_with() else { continue };
+            let range = self.extended(self.range, call.windows_before());
+            begun.push(Windows::new(self, aggregate, call.field(), range)?);
+        }
+        Ok(begun)
+    }
+
     /// The window of `time`, ended early where it overlaps the next, as it may at a change of the clock.
     #[inline]
     fn own_part_of_window(&self, time: i64) -> TimeRange {
@@ -83,6 +94,10 @@ impl<'a> Windows<'a> {
 
     pub(super) fn held_bytes(&self) -> usize {
         self.held.bytes()
+    }
+
+    pub(super) fn into_partials(self) -> impl Iterator<Item = Partial> + use<> {
+        self.partials.into_sorted()
     }
 
     /// Returns how many points that took in.
@@ -128,6 +143,12 @@ impl<'a> Windows<'a> {
         if self.aggregate == Aggregate::Mean {
             partial.value = Some((partial.number() * partial.count as f64).into());
         }
+        self.combine(partial)
+    }
+
+    /// `partial` is as [`Self::into_partials`] gives it.
+    #[inline]
+    pub(super) fn combine(&mut self, partial: Partial) -> Result<()> {
         match self.partials.find(partial.start) {
             Some(known) => known.absorb(self.aggregate, partial),
             None => {

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use trefoil_engine::Request;
-use trefoil_series::{FieldValue, Held, TimeRange};
+use trefoil_engine::{Error as EngineError, Request};
+use trefoil_series::{Error as SeriesError, FieldValue, Held, TimeRange};
 
 use super::calls::Call;
 use super::fold::Windows;
@@ -14,9 +14,9 @@ use super::plan::Plan;
 use super::rows::{Row, Rows, has_value};
 use super::schema::Variable;
 use super::stored::{StoredSeries, StoredSource};
-use crate::Result;
 use crate::syntax::Cast;
 use crate::term::{Value, cast};
+use crate::{Error, Result};
 
 /// Roughly what the handles to a series and to each of its columns take.
 const SERIES_BYTES: usize = 200;
@@ -28,6 +28,7 @@ const WINDOWS_FOR_A_MEMBER: u64 = 4;
 const SHORT_SERIES_POINTS: u64 = 2048;
 
 /// What becomes one series of the result.
+#[derive(Default)]
 pub(super) struct Group<'p> {
     pub(super) measurement: String,
     /// The value of each of the plan's dimensions.
@@ -39,6 +40,8 @@ pub(super) struct Group<'p> {
     pub(super) unlisted: Vec<&'p StoredSource>,
 }
 
+pub(super) type Groups<'p> = Box<dyn Iterator<Item = Result<Group<'p>>> + 'p>;
+
 pub(super) enum Member<'p> {
     Stored(StoredSeries<'p>),
     Subquery(&'p Plan, Group<'p>),
@@ -46,8 +49,22 @@ pub(super) enum Member<'p> {
 
 impl Plan {
     /// The groups in the order of the result. Their rows may be asked for only in the plan's own range.
-    pub(super) fn groups(&self, request: &Request) -> Result<Vec<Group<'_>>> {
-        self.groups_within(TimeRange::ALL, self.most_listed(), request)
+    pub(super) fn groups(&self, request: &Request) -> Result<Groups<'_>> {
+        let can_spill = self.subqueries.is_empty() && self.reads_series_in_turn();
+        match self.groups_within(TimeRange::ALL, self.most_listed(), request) {
+            Err(Error::Series(SeriesError::Engine(
+                EngineError::MemoryLimit { .. } | EngineError::MemoryBusy,
+            ))) if can_spill => {
+                Ok(Box::new(self.spilled_groups(self.scanned_range(TimeRange::ALL), request)?))
+            }
+            groups => Ok(Box::new(groups?.into_iter().map(Ok))),
+        }
+    }
+
+    /// The part of its range within `outer`, with the earlier windows that its calls need.
+    fn scanned_range(&self, outer: TimeRange) -> TimeRange {
+        let windows_before = self.calls.iter().map(Call::windows_before).max().unwrap_or(0);
+        self.extended(self.range.intersect(outer), windows_before)
     }
 
     /// How many short series a group lists before it aggregates them as they come.
@@ -74,8 +91,7 @@ impl Plan {
         most_listed: usize,
         request: &Request,
     ) -> Result<Vec<Group<'_>>> {
-        let windows_before = self.calls.iter().map(Call::windows_before).max().unwrap_or(0);
-        let range = self.extended(self.range.intersect(outer), windows_before);
+        let range = self.scanned_range(outer);
         let mut sorted = Sorted::new(self, request);
         if !sorted.list_stored(range, most_listed)? {
             sorted = Sorted::new(self, request);
@@ -187,8 +203,7 @@ impl<'p, 'b> Sorted<'p, 'b> {
         self.of_groups.grow(GROUP_BYTES + 2 * tag_bytes.sum::<usize>())?;
         let (measurement, tags) = (measurement.to_owned(), self.tags.clone());
         self.places.entry(measurement.clone()).or_default().insert(tags.clone(), self.groups.len());
-        let (begun, members, unlisted) = Default::default();
-        self.groups.push(Group { measurement, tags, begun, members, unlisted });
+        self.groups.push(Group { measurement, tags, ..Group::default() });
         Ok(self.groups.len() - 1)
     }
 
@@ -224,12 +239,7 @@ impl<'p> Group<'p> {
     ) -> Result<()> {
         let before_bytes = self.begun_bytes();
         if self.begun.is_empty() {
-            self.begun.reserve_exact(plan.calls.len());
-            for call in &plan.calls {
-                let Some(aggregate) = call.folds_with() else { continue };
-                let range = plan.extended(plan.range, call.windows_before());
-                self.begun.push(Windows::new(plan, aggregate, call.field(), range)?);
-            }
+            self.begun = plan.begin_calls()?;
         }
         for windows in &mut self.begun {
             read.points += windows.add_member(member, request)?;
@@ -247,7 +257,7 @@ impl<'p> Group<'p> {
 }
 
 impl Member<'_> {
-    fn tag(&self, key: &str) -> Option<&str> {
+    pub(super) fn tag(&self, key: &str) -> Option<&str> {
         match self {
             Self::Stored(stored) => stored.series.key.tag(key),
             Self::Subquery(plan, group) => plan

@@ -24,6 +24,7 @@ pub(crate) fn write_into(
     let plan = Plan::new(context, select, within)?;
     let (mut batch, mut written) = (Batch::new(), 0);
     for group in plan.groups(request)? {
+        let group = group?;
         let measurement =
             if let Name::Exactly(name) = &target.name { name } else { &group.measurement };
         let series = plan

@@ -25,6 +25,7 @@ mod reading;
 mod reduce;
 mod rows;
 mod schema;
+mod spill;
 mod stored;
 mod transform;
 
@@ -72,16 +73,14 @@ impl Plan {
         request: &Request,
         mut visit: impl FnMut(&Group, Option<Vec<Row>>) -> Result<()>,
     ) -> Result<()> {
-        let groups = self.groups(request)?;
+        let mut groups = self.groups(request)?;
         if !self.reads_series_in_turn() {
-            return groups.iter().try_for_each(|group| visit(group, None));
+            return groups.try_for_each(|group| visit(&group?, None));
         }
-        let compute = |group: &&Group, ahead: &mut Ahead| {
+        let compute = |group: &Group, ahead: &mut Ahead| {
             ahead.collect(self.rows(group, self.range, ahead.request), Row::size_bytes)
         };
-        parallel::in_order(request, groups.iter().map(Ok), compute, |group, rows| {
-            visit(group, rows)
-        })
+        parallel::in_order(request, groups, compute, |group, rows| visit(group, rows))
     }
 }
 

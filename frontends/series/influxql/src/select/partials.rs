@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use trefoil_series::{Aggregate, FieldValue};
 
 use super::rows::{self, Row};
@@ -9,16 +10,16 @@ use crate::syntax::Operator;
 use crate::term::{Value, binary, compare};
 
 /// The result over some points of one window.
-#[derive(Clone)]
-pub(super) struct Partial {
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Partial<V = Value> {
     /// That of the window, or of the range read if that is later.
     pub(super) start: i64,
     pub(super) count: u64,
     pub(super) time: i64,
     /// For a mean, their sum.
-    pub(super) value: Value,
+    pub(super) value: V,
     /// What is selected beside the call.
-    pub(super) beside: Vec<Value>,
+    pub(super) beside: Vec<V>,
 }
 
 /// One for each window. The series of a group mostly bring the same windows, each in rising order.
@@ -61,6 +62,14 @@ impl Partials {
         rising.extend(late.into_values());
         rising.sort_unstable_by_key(|partial| partial.start);
         rising.into_iter()
+    }
+}
+
+impl<V> Partial<V> {
+    pub(super) fn map<W>(self, convert: fn(V) -> W) -> Partial<W> {
+        let Self { start, count, time, value, beside } = self;
+        let beside = beside.into_iter().map(convert).collect();
+        Partial { start, count, time, value: convert(value), beside }
     }
 }
 

@@ -193,6 +193,10 @@ pub(crate) struct Page {
 }
 
 impl Page {
+    pub(crate) fn holds(self, position: usize) -> bool {
+        position.checked_sub(self.offset).is_some_and(|it| self.limit == 0 || it < self.limit)
+    }
+
     /// An error is never skipped.
     pub(crate) fn of<T>(
         self,

@@ -83,6 +83,31 @@ fn aggregates_and_counts_of_many_series_hold_one_at_a_time() {
 }
 
 #[test]
+fn aggregates_by_more_groups_than_memory_holds_give_the_same_answers() {
+    let line = |number: usize| {
+        let (measurement, device, port) = (["a", "ab"][number % 2], number % 1499, number / 3000);
+        format!(
+            "{measurement},port={port},unit=é{device} v={number}i,f={device}.5,s=\"{port}\" {}\n",
+            number % 7
+        )
+    };
+    let lines = (0..6000).map(line).collect::<String>() + "a,port=0 v=-1i 2";
+    let (roomy, tight) = (with_memory(64 << 20, &lines), with_memory(256 << 10, &lines));
+    let both = "FROM a, ab WHERE time >= 1s AND time < 8s";
+    for statement in [
+        format!("SELECT last(v), mean(f), count(s) {both} GROUP BY unit"),
+        format!("SELECT max(v), s, port {both} AND v % 3 = 1 GROUP BY unit ORDER BY time DESC"),
+        format!("SELECT difference(sum(v)) {both} GROUP BY time(2s), unit SLIMIT 9 SOFFSET 700"),
+        format!("SELECT first(s) {both} GROUP BY * ORDER BY time DESC SLIMIT 3 SOFFSET 1"),
+    ] {
+        let [expected, found] = [&roomy, &tight].map(|db| db.run(&statement, &Parameters::new()));
+        let expected = expected.unwrap();
+        assert!(expected.len() > 2 && found.unwrap() == expected, "{statement}");
+    }
+    assert!(tight.error("SELECT median(v) FROM a, ab GROUP BY unit").contains("memory limit"));
+}
+
+#[test]
 fn long_work_meets_the_time_limit() {
     let mut db = holding(&many_points());
     db.store = db.store.within(Duration::ZERO);

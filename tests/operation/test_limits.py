@@ -186,11 +186,17 @@ def test_a_client_that_reads_nothing_is_closed_and_its_snapshot_let_go(serve):
     with serve(":memory:", "--client-timeout", "1", "--bucket", "b") as server:
         large = "x" * 60_000
         post(server, "/write?db=b", "\n".join(f'm v="{large}" {number}' for number in range(300)))
-        with connect(server.mongo_port) as mongo, connect(server.influx_port) as influx, cql(server) as cassandra:
-            mongo.sendall(mongo_message(aggregate=1, pipeline=[{"$documents": [{"v": large * 200}]}], cursor={}))
-            influx.sendall(b"GET /query?db=b&q=SELECT+v+FROM+m HTTP/1.1\r\n\r\n")
-            cassandra.sendall(query(f"SELECT (text) '{large * 200}' FROM system.local"))
-            for client in (mongo, influx, cassandra):
+        aggregate = mongo_message(aggregate=1, pipeline=[{"$documents": [{"v": large * 200}]}], cursor={})
+        requests = [
+            (lambda: connect(server.mongo_port), aggregate),
+            (lambda: connect(server.influx_port), b"GET /query?db=b&q=SELECT+v+FROM+m HTTP/1.1\r\n\r\n"),
+            (lambda: cql(server), query(f"SELECT (text) '{large * 200}' FROM system.local")),
+        ]
+        with contextlib.ExitStack() as clients:
+            # Each connects only when its turn comes, since a silent client is closed too.
+            for open_client, request in requests:
+                client = clients.enter_context(open_client())
+                client.sendall(request)
                 receive(client, 1)
             for protocol, own in [("mongo", 0), ("cql", 0), ("influx", 1)]:
                 eventually(lambda it=protocol, own=own: metric(server, f'connections{{protocol="{it}"}}') == own)

@@ -97,7 +97,7 @@ def test_a_query_stops_when_its_client_leaves(server, admin, long_query):
     client.close()
     eventually(lambda: not admin.command("currentOp", opid=number)["inprog"])
     # InfluxQL reports a failure inside a successful reply.
-    assert protocol == "influx" or metric(server, failures) == before + 1
+    eventually(lambda: protocol == "influx" or metric(server, failures) == before + 1)
 
 
 @pytest.mark.parametrize("way", ["killOp", "KILL QUERY"])

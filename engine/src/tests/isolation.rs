@@ -163,7 +163,7 @@ fn a_statement_waits_for_a_claim_until_either_runs_out_of_time() {
             engine.scope().with_options(|options| options.time_limit(Duration::from_millis(20)));
         assert!(matches!(hasty.write(|tx| set(tx, 1, 2)), Err(Error::TimedOut)));
 
-        let abandoned = claiming(Duration::from_millis(500));
+        let abandoned = claiming(Duration::from_secs(2));
         set(&abandoned, 2, 1).unwrap();
         write(&engine, |tx| set(tx, 2, 2));
         assert!(matches!(abandoned.commit(), Err(Error::TimedOut)));

@@ -181,11 +181,9 @@ fn the_size_limit_refuses_new_data_until_deletes_make_room() {
     let engine = open();
     let refused = (0..1000).find(|&batch| add(&engine, batch).is_err()).unwrap();
     assert!(matches!(add(&engine, refused), Err(Error::Full { limit_bytes: LIMIT })));
-    let statistics = engine.statistics();
-    assert!(
-        statistics.is_full && (LIMIT..LIMIT * 5 / 4).contains(&statistics.file_bytes),
-        "{statistics:?}"
-    );
+    assert!(engine.statistics().is_full);
+    // A merge may be under way.
+    eventually(|| (LIMIT..LIMIT * 5 / 4).contains(&engine.statistics().file_bytes));
     assert_eq!(count(&begin(&engine), &all_keys()) as i64, refused * 20);
     write(&engine, |tx| tx.delete(&key(-1)));
     engine.close().unwrap();
@@ -195,7 +193,7 @@ fn the_size_limit_refuses_new_data_until_deletes_make_room() {
     assert!(matches!(add(&engine, refused), Err(Error::Full { .. })));
     write(&engine, |tx| (0..refused * 10).try_for_each(|number| tx.delete(&key(number))));
     (0..refused / 4).for_each(|batch| add(&engine, batch).unwrap());
-    assert!(engine.statistics().file_bytes < LIMIT * 5 / 4);
+    eventually(|| engine.statistics().file_bytes < LIMIT * 5 / 4);
 }
 
 #[test]

@@ -38,6 +38,22 @@ fn a_few_deletes_of_large_values_shrink_the_open_file() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn large_values_that_shrink_give_their_space_back_alone_or_amid_new_keys() {
+    for (value_bytes, step) in [(1_000_000, 1), (1_000_000, 1000), (6000, 10)] {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, end) = (directory.path().join("db"), 6_000_000 / value_bytes as i64 * step);
+        let engine = Engine::open(&path, options().memory_budget(256 << 20)).unwrap();
+        put_noise(&engine, (0..end).step_by(step as usize), value_bytes);
+        engine.scope().compact().unwrap();
+        assert!(engine.statistics().file_bytes > 6_000_000);
+        write(&engine, |tx| (0..end).try_for_each(|number| set(tx, number, 0)));
+        eventually(|| engine.statistics().file_bytes < 900_000);
+        assert_eq!(count(&begin(&engine), &all_keys()) as i64, end);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn an_open_cursor_keeps_only_what_it_can_read() {
     let directory = tempfile::tempdir().unwrap();
     let engine = Engine::open(directory.path().join("db"), options()).unwrap();

@@ -28,7 +28,7 @@ impl Store {
     pub(super) fn step(&self, step: Step) {
         let keep_up = |pressure| {
             self.may_keep_up()?;
-            self.flush_heavy_deletes(pressure)?;
+            self.flush_if_it_frees_much(pressure)?;
             self.keep_up(pressure).map(drop)
         };
         let outcome = match step {

@@ -55,7 +55,7 @@ impl Store {
                 let has_just_paused = [1, IDLE_AFTER_LOOKS].contains(&quiet_looks);
                 if has_just_paused || deletes_weighed.elapsed() >= WEIGH_DELETES_EVERY && !is_idle {
                     deletes_weighed = Instant::now();
-                    self.flush_heavy_deletes(pressure)?;
+                    self.flush_if_it_frees_much(pressure)?;
                 }
                 if is_idle {
                     self.empty_logs()?;
@@ -166,16 +166,21 @@ impl Store {
         Ok(())
     }
 
-    /// Tombstones are small, so those of any amount of data may lie in an overlay that never fills.
-    pub(super) fn flush_heavy_deletes(&self, pressure: Pressure) -> Result<()> {
-        // Those that were too light while it was busy may be heavy enough now.
-        if !self.has_new_deletes.swap(false, Relaxed) && pressure == Pressure::Busy {
+    /// A tombstone or a short value is small, so those that replace any amount of data may lie in an overlay that never fills.
+    pub(super) fn flush_if_it_frees_much(&self, pressure: Pressure) -> Result<()> {
+        let (overlay, version) = (self.layers.active(), self.runs.version());
+        // While writes come in, only the keys that are likely to count are looked up.
+        let weighs_all = pressure != Pressure::Busy;
+        if !(self.has_new_deletes.swap(false, Relaxed) || weighs_all || version.has_heavy_entries())
+        {
             return Ok(());
         }
-        let (overlay, version) = (self.layers.active(), self.runs.version());
-        let deleted = overlay.latest().filter(|(_, value)| value.is_none());
-        let freed_bytes: u64 =
-            deleted.filter_map(|(key, _)| version.weigh(&key).unwrap_or(None)).sum();
+        let freed = overlay.latest().filter_map(|(key, value)| {
+            let is_weighed = weighs_all || value.is_none() || version.may_be_heavy(&key);
+            let old_bytes = if is_weighed { version.weigh(&key).ok()?? } else { 0 };
+            old_bytes.checked_sub(value.map_or(0, |value| value.len() as u64))
+        });
+        let freed_bytes: u64 = freed.sum();
         if freed_bytes >= WORTHWHILE_BYTES.max(version.live_bytes() / pressure.tolerance()) {
             self.has_new_deletes.fetch_or(self.throttle.is_checkpointing(), Relaxed);
             self.begin_checkpoint(&self.intake.lock())?;
@@ -206,8 +211,9 @@ impl Store {
     }
 
     fn is_worth_punching(&self, pressure: Pressure) -> Result<bool> {
-        let worthwhile_bytes =
-            WORTHWHILE_BYTES.max(self.runs.tree.used_bytes() / pressure.tolerance());
+        let least_bytes =
+            if pressure == Pressure::Short { WORTHWHILE_BYTES / 8 } else { WORTHWHILE_BYTES };
+        let worthwhile_bytes = least_bytes.max(self.runs.tree.used_bytes() / pressure.tolerance());
         Ok(self.freed_since(&self.free_after_punching)? >= worthwhile_bytes)
     }
 

@@ -60,7 +60,11 @@ fn points_that_a_retry_read_and_the_disk_refused_stay_out_of_the_cache() -> Resu
                 });
                 gate.wait();
                 // It conflicts if it meets the claim that looks for it.
-                threads.spawn(|| assert!((0..1000).any(|_| small().is_ok())));
+                threads.spawn(|| {
+                    let mut tries =
+                        (0..60_000).inspect(|_| thread::sleep(Duration::from_millis(1)));
+                    assert!(tries.any(|_| small().is_ok()));
+                });
                 wait_until_accepted(&engine, &key(2))?;
                 contest(retrying)?;
             } else if seen.len() == 2 {

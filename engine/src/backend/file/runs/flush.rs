@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Runs;
-use super::block::LARGEST_INLINE_BYTES;
 use super::filter::KeyHash;
 use super::manifest::Progress;
 use super::output::{Output, Permission};
@@ -13,7 +12,7 @@ use super::version::Version;
 use super::writer::RunWriter;
 use crate::Result;
 
-/// Of the small values, one in so many is looked up to estimate how much they all replace.
+/// Of the keys that cannot be heavy, one in so many is looked up to estimate how much they all replace.
 const DENSEST_SAMPLE: u64 = 8;
 const SPARSEST_SAMPLE: u64 = 128;
 /// About what a tombstone takes, once its key is compressed.
@@ -24,6 +23,7 @@ pub(crate) struct Flush<'a> {
     output: Output<'a>,
     older: Arc<Version>,
     age: u32,
+    meets_heavy_entries: bool,
     /// It grows while keys turn out to be new, since each lookup may load a filter of every older run.
     sample: u64,
     /// The run being written, and the place of its partition.
@@ -38,6 +38,7 @@ impl<'a> Flush<'a> {
         runs.cache.begin_flush(age);
         Ok(Self {
             output: Output::new(runs, permission)?,
+            meets_heavy_entries: older.has_heavy_entries(),
             older,
             age,
             sample: DENSEST_SAMPLE,
@@ -62,7 +63,9 @@ impl<'a> Flush<'a> {
                 // Like most entries of a queue, it came and went between two flushes.
                 None => return Ok(()),
             },
-            Some(value) if value.len() > LARGEST_INLINE_BYTES => weigh().unwrap_or(0),
+            Some(_) if self.meets_heavy_entries && self.older.may_be_heavy(key) => {
+                weigh().unwrap_or(0)
+            }
             Some(_) if (hash.0 ^ u64::from(self.age)).is_multiple_of(self.sample) => {
                 let (weight, sample) = (weigh(), self.sample);
                 let next = if weight.is_some() { sample / 2 } else { sample + sample / 8 };

@@ -36,6 +36,8 @@ pub(crate) struct Run {
     pub(super) sections: u64,
     /// About how much a merge with all older runs would free: what it hides in them, and its own tombstones.
     pub(super) dead_bytes: u64,
+    /// Whether an entry of it takes a piece or more. A few such can be most of the file, so no sample may miss them.
+    pub(super) has_heavy_entries: bool,
     pub(super) first_key: Bytes,
     pub(crate) last_key: Bytes,
     #[serde(skip)]
@@ -87,7 +89,7 @@ impl Run {
         Ok(self.loaded.get_or_init(|| Sections { list, heads, filters }))
     }
 
-    fn spans(&self, key: &[u8]) -> bool {
+    pub(super) fn spans(&self, key: &[u8]) -> bool {
         compare(&self.first_key, key).is_le() && compare(key, &self.last_key).is_le()
     }
 

@@ -75,6 +75,19 @@ impl Version {
         Ok(None)
     }
 
+    pub(crate) fn has_heavy_entries(&self) -> bool {
+        self.runs().any(|run| run.has_heavy_entries)
+    }
+
+    /// Whether `key` may be in a run with [heavy entries](Run::has_heavy_entries). It asks only the filters of those.
+    pub(crate) fn may_be_heavy(&self, key: &[u8]) -> bool {
+        let mut heavy = self.partition_of(key).runs.iter().filter(|run| run.has_heavy_entries);
+        heavy.any(|run| {
+            let probe = Probe::new(KeyHash::of(key));
+            run.spans(key) && matches!(run.consult_filter(&self.cache, key, &probe), Ok(Some(_)))
+        })
+    }
+
     #[inline]
     fn partition_of(&self, key: &[u8]) -> &Partition {
         &self.partitions[partition::place_of(&self.partitions, key)]

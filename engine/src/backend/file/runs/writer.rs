@@ -37,6 +37,7 @@ pub(super) struct RunWriter {
     /// The catalog's blocks, to be written again. Without them, salvage could name nothing that it finds.
     spares: Vec<Vec<u8>>,
     holds_catalog: bool,
+    has_heavy_entries: bool,
     pub(super) dead_bytes: u64,
 }
 
@@ -57,6 +58,7 @@ impl RunWriter {
             sections: BlockBuilder::default(),
             spares: Vec::new(),
             holds_catalog: false,
+            has_heavy_entries: false,
             dead_bytes: 0,
         })
     }
@@ -131,6 +133,7 @@ impl RunWriter {
         self.block_bytes = (PAYLOAD_BYTES * block.len() / (end - position) as usize)
             .clamp(PAYLOAD_BYTES, LARGEST_BLOCK_BYTES);
         let weight = (end - self.block_start).div_ceil(count);
+        self.has_heavy_entries |= weight >= PAYLOAD_BYTES as u64;
         add_numbers(&mut self.index, &self.last_key, [position, weight]);
         if std::mem::take(&mut self.holds_catalog) {
             self.spares.push(block);
@@ -170,6 +173,7 @@ impl RunWriter {
             pieces: self.stream.end_piece(output)?,
             sections,
             dead_bytes: self.dead_bytes,
+            has_heavy_entries: self.has_heavy_entries,
             first_key: self.first_key,
             last_key: self.last_key.into(),
             ..Run::default()

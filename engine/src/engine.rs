@@ -180,17 +180,36 @@ impl Engine {
         Transaction::open(self, options, self.core.request.clone())
     }
 
+    /// As [`Self::begin`], but waits no longer than `limit` for a shared store.
+    pub fn begin_within(
+        &self,
+        options: TransactionOptions,
+        limit: Duration,
+    ) -> Result<Transaction> {
+        let request = &self.core.request;
+        Ok(Transaction::open(self, options, request.within(limit))?.with_request(request.clone()))
+    }
+
     pub(crate) fn snapshot(
         &self,
         options: TransactionOptions,
         turn: Option<&Turn>,
         waits_until: Option<Instant>,
+        request: &Request,
     ) -> Result<Box<dyn Snapshot>> {
-        let backend = &self.core.backend;
-        match (turn, options.asked_at.zip(backend.peers())) {
-            (None, Some((moment, peers))) => peers.begin_after(moment, waits_until),
-            _ => backend.begin(turn, waits_until),
+        let snapshot = self.core.backend.begin_for(turn, waits_until, &options, request)?;
+        if options.presumed_catalog.is_some()
+            && options.presumed_catalog != snapshot.catalog_version()
+        {
+            return Err(Error::RightsOutdated);
         }
+        Ok(snapshot)
+    }
+
+    /// What the version of the catalog was when a shared store last answered, for
+    /// [`TransactionOptions::presuming_catalog`]. `None` if the database is not shared.
+    pub fn last_seen_catalog_version(&self) -> Option<u64> {
+        self.core.backend.last_seen_catalog_version()
     }
 
     /// A number that stays the same until a commit changes the catalog, and so until any definition, account or right

@@ -209,6 +209,10 @@ pub struct TransactionOptions {
     pub(crate) time_limit: Option<Duration>,
     /// When the request that it serves came in.
     pub(crate) asked_at: Option<Instant>,
+    /// Whether it may begin on a snapshot that is not known to be current, and conflict if that mattered.
+    pub(crate) is_optimistic: bool,
+    /// The version of the catalog by which its caller's rights were worked out, if that may have changed.
+    pub(crate) presumed_catalog: Option<u64>,
     /// Whether it takes the confirmed time for now, because it reclaims.
     pub(crate) at_confirmed_time: bool,
     /// Whether it is one statement on its own.
@@ -252,7 +256,15 @@ impl TransactionOptions {
     /// Says that the request being served had come in by `moment`. On a shared store its transactions
     /// can then share a snapshot taken since, where each would cost a round trip.
     pub fn asked_at(mut self, moment: Instant) -> Self {
-        self.asked_at = Some(moment);
+        (self.asked_at, self.presumed_catalog) = (Some(moment), None);
+        self
+    }
+
+    /// Says that the caller's rights were worked out for an earlier request, at this
+    /// [version](crate::Engine::last_seen_catalog_version) of the catalog. If that has changed, the transaction fails with
+    /// [`Error::RightsOutdated`](crate::Error::RightsOutdated). It is for a request that is a single transaction.
+    pub fn presuming_catalog(mut self, version: u64) -> Self {
+        (self.presumed_catalog, self.asked_at) = (Some(version), None);
         self
     }
 

@@ -25,9 +25,9 @@ def test_a_smoke_run_measures_every_contest_and_can_be_compared(binary, tmp_path
     assert "| 1.00 |" in compare("compare", tmp_path / "results.json", tmp_path / "results.json")
 
 
-def test_on_postgresql_a_point_read_takes_two_round_trips_and_an_update_at_most_four(binary, postgres):
+def test_on_postgresql_a_point_read_takes_one_round_trip_and_an_update_two(binary, postgres):
     command = [binary.with_name("trefoil-compare"), "postgres", postgres, "--size", "200", "--clients", "2"]
     output = subprocess.check_output([*command, "--seconds", "0.02", "--rounds", "1"], text=True, timeout=900)
     counts, rates = ([line.split(" | ") for line in table.splitlines()[2:]] for table in output.split("\n\n"))
     assert len(counts) == len(rates) == 5 and counts[0] == ["| plain SQL", "1", "1 |"]
-    assert all(int(read) <= 2 and int(update.strip(" |")) <= 4 for _, read, update in counts), output
+    assert all(int(read) <= 1 and int(update.strip(" |")) <= 2 for _, read, update in counts), output

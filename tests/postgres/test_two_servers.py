@@ -156,8 +156,8 @@ def test_a_driver_with_a_stored_login_and_retryable_writes_takes_few_round_trips
         with mongo(server, username="ann", password="hers") as ann:
             orders = ann.shop.orders
             orders.insert_one({"_id": 1})
-            assert round_trips(lambda: orders.find_one({"_id": 1})) <= 2
-            assert round_trips(lambda: orders.update_one({"_id": 1}, {"$inc": {"n": 1}})) <= 4
+            assert round_trips(lambda: orders.find_one({"_id": 1})) <= 1
+            assert round_trips(lambda: orders.update_one({"_id": 1}, {"$inc": {"n": 1}})) <= 3
 
 
 def test_writes_of_many_documents_in_the_order_of_their_ids_share_round_trips(serve, relay):

@@ -26,7 +26,10 @@ pub use self::peers::Instance;
 pub(crate) use self::peers::{Lease, Peers, Waker, new_instance};
 pub(crate) use self::shared_key::SharedKey;
 use crate::request::MemoryPool;
-use crate::{Direction, Durability, Error, KeyRange, Request, Result, Statistics, location};
+use crate::{
+    Direction, Durability, Error, KeyRange, Request, Result, Statistics, TransactionOptions,
+    location,
+};
 
 /// The largest value that any backend must store.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
@@ -52,6 +55,28 @@ pub(crate) trait Backend: Send + Sync {
     /// With a `turn`, first waits, in order of arrival, until the turn's keys are this snapshot's
     /// alone; they stay so until it is released. Waits end at `deadline` with `TimedOut`.
     fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>>;
+
+    /// The same for a transaction. A remote store saves a round trip where `options` allow, and waits no longer than
+    /// `request` does.
+    fn begin_for(
+        &self,
+        turn: Option<&Turn>,
+        deadline: Option<Instant>,
+        _options: &TransactionOptions,
+        _request: &Request,
+    ) -> Result<Box<dyn Snapshot>> {
+        self.begin(turn, deadline)
+    }
+
+    /// The version of the catalog when a shared store last answered. Another server may have changed it since.
+    fn last_seen_catalog_version(&self) -> Option<u64> {
+        None
+    }
+
+    /// Whether another server has sent a heartbeat in the last few seconds.
+    fn has_heard_from(&self, _instance: Instance) -> Result<bool> {
+        Ok(false)
+    }
 
     /// `None` if no other process can have the database open.
     fn peers(&self) -> Option<&dyn Peers> {
@@ -124,13 +149,26 @@ pub enum Step {
 pub(crate) trait Snapshot: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
 
-    /// Gets many keys in one round trip. So that the answer stays small, it may give `None` for a large value too.
-    fn get_many(&self, keys: &[SharedKey]) -> Result<Vec<Option<Bytes>>> {
-        keys.iter().map(|key| self.get(key)).collect()
+    /// As [`Self::get`], whose wait for a remote store ends with `request`.
+    fn get_for(&self, key: &[u8], _request: &Request) -> Result<Option<Bytes>> {
+        self.get(key)
     }
 
     /// The entries stay valid for as long as this snapshot lives.
     fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>>;
+
+    /// As [`Self::scan`], whose waits for a remote store end with `request`.
+    fn scan_for(
+        &self,
+        range: &KeyRange,
+        direction: Direction,
+        _request: &Request,
+    ) -> Result<Box<dyn Entries>> {
+        self.scan(range, direction)
+    }
+
+    /// Hears what is about to be read, so that a remote store can send it together.
+    fn expect(&self, _reads: Vec<ExpectedRead>, _request: &Request) {}
 
     /// Sums up the first `limit` entries of `range`. `None` if there are none, or if a remote store
     /// could not tell without sending them.
@@ -166,13 +204,21 @@ pub(crate) trait Snapshot: Send + Sync {
     }
 
     /// Takes the place of `commit` where nothing is written: waits for the commits that it has read
-    /// ahead, and conflicts if one has failed.
+    /// ahead, and conflicts if one has failed, or if it was taken optimistically and has proved stale.
     fn confirm(&self) -> Result<()> {
         Ok(())
     }
 
     /// Gives up claims and turns. Dropping the snapshot does so too.
     fn release(&self);
+}
+
+/// The first `limit` entries of a range.
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+pub(crate) struct ExpectedRead {
+    pub(crate) range: KeyRange,
+    pub(crate) direction: Direction,
+    pub(crate) limit: usize,
 }
 
 #[derive(PartialEq)]

@@ -1,9 +1,7 @@
 //! What a backend adds when several servers have one database open at once.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use super::Snapshot;
 use crate::{Clock, Error, Result, Timestamp};
 
 /// Names one opening of a database.
@@ -33,10 +31,6 @@ pub(crate) trait Peers {
 
     /// The clock that they all go by.
     fn clock(&self) -> Arc<dyn Clock>;
-
-    /// A snapshot that holds every commit acknowledged before `moment`, and those of this server since.
-    /// That can save a round trip.
-    fn begin_after(&self, moment: Instant, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>>;
 
     /// The lease, if this server held it when it last heard. From now on it takes it whenever it is free.
     fn lease(&self) -> Result<Option<Lease>>;

@@ -80,7 +80,7 @@ impl Error {
             Self::Closed => ErrorKind::Closed,
             Self::CommitUnknown { .. } => ErrorKind::CommitUnknown,
             Self::BadLocation { .. } | Self::FrontEnd(_) => ErrorKind::Invalid,
-            Self::Denied { .. } | Self::OpenedReadOnly => ErrorKind::Denied,
+            Self::Denied { .. } | Self::RightsOutdated | Self::OpenedReadOnly => ErrorKind::Denied,
             Self::NotFound { .. } => ErrorKind::NotFound,
             Self::AlreadyExists { .. } => ErrorKind::AlreadyExists,
             Self::Duplicate { .. } => ErrorKind::Duplicate,

@@ -50,6 +50,9 @@ pub enum Error {
     /// Nothing was done. Ask an administrator for the right.
     #[error("not authorized: {caller} lacks the {right} right on {what}")]
     Denied { caller: String, right: crate::rights::Right, what: String },
+    /// Nothing was done. Work out the caller's rights afresh, and run the request again.
+    #[error("the caller's rights may have changed")]
+    RightsOutdated,
     /// Choose another name.
     #[error("{kind} {name} already exists")]
     AlreadyExists { kind: &'static str, name: String },

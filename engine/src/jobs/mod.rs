@@ -1,5 +1,6 @@
 //! Background work. Each job has a thread, which sleeps until the job is due.
 
+mod assignment;
 mod failures;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+pub use self::assignment::Assignment;
 use self::failures::Failures;
 use crate::backend::Waker;
 use crate::clock::Times;
@@ -19,11 +21,16 @@ const LONGEST_SLEEP_ON_PROBATION: Duration = Duration::from_secs(60);
 
 /// Work that runs once when the database opens, and then when it asks to or is woken.
 ///
-/// On a shared store only the holder of [the lease](Engine::for_jobs) runs it. It is woken there whenever
-/// the lease changes hands or a server is found dead.
+/// On a shared store only the holder of [the lease](Engine::for_jobs) runs it, unless it
+/// [is spread](Self::is_spread). It is woken there whenever the lease changes hands or a server is found dead.
 pub trait Job: Send + 'static {
     /// What [`Engine::wake`] and [`Transaction::wake_on_commit`](crate::Transaction::wake_on_commit) call it.
     fn name(&self) -> &'static str;
+
+    /// Whether it also runs on each server that wakes it. It must then take an [`Assignment`] for what it works on.
+    fn is_spread(&self) -> bool {
+        false
+    }
 
     /// Does a bounded share of the work, since closing waits for it. A failure is logged and retried.
     fn run(&mut self, engine: &Engine) -> Result<Next>;
@@ -63,6 +70,7 @@ impl Next {
 
 struct Slot {
     name: &'static str,
+    is_spread: bool,
     job: Mutex<Box<dyn Job>>,
     alarm: Mutex<Alarm>,
     alarm_changed: Condvar,
@@ -107,6 +115,7 @@ impl Slot {
     fn serve(&self, engine: &Engine, longest_sleep: Duration) {
         while self.wait_until_due(engine, longest_sleep) {
             let run = || match engine.for_jobs()? {
+                _ if self.is_spread && engine.is_shared() => self.job.lock().run(engine),
                 Some(engine) => self.job.lock().run(&engine),
                 None => Ok(Next::WhenWoken),
             };
@@ -137,6 +146,7 @@ impl Scheduler {
     pub(crate) fn new(jobs: Vec<Box<dyn Job>>, longest_sleep: Duration) -> Self {
         let slot = |job: Box<dyn Job>| Slot {
             name: job.name(),
+            is_spread: job.is_spread(),
             job: Mutex::new(job),
             alarm: Mutex::new(Alarm { due: Timestamp::MIN, stopped: false }),
             alarm_changed: Condvar::new(),

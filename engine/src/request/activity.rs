@@ -30,6 +30,8 @@ struct State {
     running_since: Option<Instant>,
     waiter: Waiter,
     next_question: Duration,
+    /// The answer to the last question.
+    has_left: bool,
 }
 
 #[derive(Clone)]
@@ -52,6 +54,7 @@ impl Activity {
             running_since: Some(Instant::now()),
             waiter: has_left.map_or(Waiter::Nobody, Waiter::Client),
             next_question: TIME_BETWEEN_QUESTIONS,
+            has_left: false,
         };
         let (steps, is_stopped, reserved_bytes) = Default::default();
         Arc::new(Self { steps, is_stopped, reserved_bytes, state: Mutex::new(state) })
@@ -69,18 +72,28 @@ impl Activity {
         steps.is_multiple_of(STEPS_BETWEEN_CHECKS)
     }
 
-    pub(super) fn check(&self, running_time: Duration) -> Result<()> {
+    pub(super) fn check(&self, running_time: Duration, may_ask: bool) -> Result<()> {
         if self.is_stopped.load(Relaxed) {
             return Err(Error::Stopped);
         }
         let state = self.state.lock();
         let (waiter, is_due) = (state.waiter.clone(), running_time >= state.next_question);
+        let had_left = state.has_left;
         // The question may itself run a query.
         drop(state);
         match waiter {
-            Waiter::Driver(driver) => driver.check(),
+            Waiter::Driver(driver) => driver.check_asking(may_ask),
+            Waiter::Client(_) if !may_ask => {
+                if had_left {
+                    Err(Error::Abandoned)
+                } else {
+                    Ok(())
+                }
+            }
             Waiter::Client(has_left) if is_due => {
-                if has_left() {
+                let has_left = has_left();
+                self.state.lock().has_left = has_left;
+                if has_left {
                     return Err(Error::Abandoned);
                 }
                 self.state.lock().next_question = running_time + TIME_BETWEEN_QUESTIONS;

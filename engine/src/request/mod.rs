@@ -124,11 +124,16 @@ impl Request {
 
     /// Fails if its time is up, its client has left, or it has been stopped.
     pub fn check(&self) -> Result<()> {
+        self.check_asking(true)
+    }
+
+    /// A thread that must not ask whether the client has left goes by what was last heard.
+    pub(crate) fn check_asking(&self, may_ask: bool) -> Result<()> {
         let Some(activity) = &self.0.activity else { return Ok(()) };
         let running_time = activity.running_time();
         match self.0.deadline {
             Some(Deadline { limit, due }) if running_time >= due => Err(Error::TimeLimit { limit }),
-            _ => activity.check(running_time),
+            _ => activity.check(running_time, may_ask),
         }
     }
 

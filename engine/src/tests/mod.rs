@@ -19,6 +19,8 @@ mod panics;
 mod power_cuts;
 mod requests;
 #[cfg(feature = "postgres")]
+mod round_trips;
+#[cfg(feature = "postgres")]
 mod servers;
 mod space;
 

@@ -7,16 +7,16 @@ use std::time::Duration;
 use super::notes::{self, Notes};
 use super::*;
 use crate::backend::postgres::Postgres;
-use crate::{Isolation, TransactionOptions, catalog, check, queue};
+use crate::{Assignment, Isolation, TransactionOptions, catalog, check, queue};
 
-struct Store(String);
+pub(super) struct Store(String);
 
 impl Store {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(postgres_url().expect("run these tests under tests/postgres/cluster.py"))
     }
 
-    fn servers<const N: usize>(&self) -> [Engine; N] {
+    pub(super) fn servers<const N: usize>(&self) -> [Engine; N] {
         [(); N].map(|()| self.open(small().background_jobs(false)))
     }
 
@@ -260,6 +260,34 @@ fn a_process_without_background_jobs_does_not_keep_them_from_the_others() {
     eventually(|| server.for_jobs().unwrap().is_some());
     assert!(matches!(stand_in.scope().write(|tx| set(tx, 1, 1)), Err(Error::LeaseLost)));
     eventually(|| by_hand.for_jobs().unwrap().is_none());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_assignment_is_one_servers_until_it_is_given_up_or_taken_over() {
+    let [a, b, c] = Store::new().servers();
+    let [one, other] = [1, 2].map(|id| Assignment::new("job", ObjectId(id)));
+    let work = |engine: &Engine, assignment: Assignment| {
+        let step = |tx: &Transaction| assignment.check(tx).and_then(|()| set(tx, 1, 1));
+        assignment.run(engine, || engine.scope().write(step))
+    };
+    // On a machine so slow that `a` misses its heartbeats, `b` may rightly take over.
+    eventually(|| {
+        let is_kept_out = one
+            .run(&a, || work(&b, other).map(|()| matches!(work(&b, one), Err(Error::LeaseLost))));
+        is_kept_out.unwrap()
+    });
+    assert!(matches!(a.scope().write(|tx| one.check(tx)), Err(Error::LeaseLost)));
+    work(&b, one).unwrap();
+
+    // A server that has left cannot give its assignment up, and a step that is under way loses to the next holder.
+    let _ = one.run(&c, || c.close());
+    let late = one.run(&a, || {
+        let late = begin(&a);
+        one.check(&late).and_then(|()| set(&late, 1, 2)).map(|()| late)
+    });
+    work(&b, one).unwrap();
+    assert!(matches!(late.unwrap().commit(), Err(Error::Conflict)));
 }
 
 #[test]

@@ -25,6 +25,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::buffer::Buffer;
 pub use self::cursor::Cursor;
+pub use self::prefetch::{Lookahead, PREFETCH_ITEMS, Reads};
 pub use self::scope::Scope;
 use crate::backend::{Change, Commit, Entries, SharedKey, Snapshot, layered};
 use crate::clock::{Times, timekeeper};
@@ -56,7 +57,6 @@ struct Inner {
 #[derive(Default)]
 struct State {
     buffer: Buffer,
-    prefetched: prefetch::Prefetched,
     guarded_keys: BTreeSet<SharedKey>,
     guarded_ranges: BTreeSet<KeyRange>,
     jobs_to_wake: Vec<(&'static str, Timestamp)>,
@@ -81,7 +81,8 @@ impl Transaction {
         request: Request,
     ) -> Result<Self> {
         let deadline = options.deadline();
-        Ok(Self::new(engine, engine.snapshot(options, None, deadline)?, options, request, deadline))
+        let snapshot = engine.snapshot(options, None, deadline, &request)?;
+        Ok(Self::new(engine, snapshot, options, request, deadline))
     }
 
     fn new(
@@ -193,13 +194,8 @@ impl Transaction {
         if self.is_serializable() {
             state.guard(key);
         }
-        if !state.prefetched.is_empty()
-            && let Some(value) = state.prefetched.remove(key)
-        {
-            return Ok(Some(value));
-        }
         drop(state);
-        self.0.snapshot.get(key)
+        self.0.snapshot.get_for(key, &self.1)
     }
 
     /// Reads a range as it is now: writes made while the cursor is open do not show in it.
@@ -213,7 +209,12 @@ impl Transaction {
             self.guard_range(range);
         }
         let buffer = self.open_state()?.buffer.copy();
-        layered::over(buffer, self.0.snapshot.scan(range, direction)?, range, direction)
+        layered::over(
+            buffer,
+            self.0.snapshot.scan_for(range, direction, &self.1)?,
+            range,
+            direction,
+        )
     }
 
     /// Sets a key's value.

@@ -1,74 +1,126 @@
-//! Where each read is a round trip, a scan of an index fetches the records of its next entries together.
+//! Saves round trips where the store is remote: a front end announces what it is about to read.
 //!
-//! They are kept beneath the write buffer, as part of the snapshot, so fetching early changes no answer.
+//! An announcement fetches nothing. When one of the announced keys or ranges is then read, the store sends those that
+//! were announced after it too. They are kept beneath the write buffer, as part of the snapshot, so an announcement
+//! that is wrong, or missing, changes no answer. On a file nothing is announced, and no list is made.
 
-use std::collections::{BTreeMap, VecDeque};
-
-use bytes::Bytes;
+use std::collections::VecDeque;
 
 use super::{Cursor, Transaction};
-use crate::backend::{Entries, SharedKey};
+use crate::backend::{Entries, ExpectedRead, SharedKey};
 use crate::index::Entry;
 use crate::{Direction, KeyRange, Result};
 
-/// Batches start at one entry, for queries that want no more, and grow by this factor.
+/// How many items are worth announcing at once.
+pub const PREFETCH_ITEMS: usize = 1024;
+/// A lookahead starts small, for queries that want no more, and grows by this factor.
 const GROWTH: usize = 8;
-const LARGEST_BATCH: usize = 128;
 
-/// Records that have been fetched, and not read yet.
-pub(super) type Prefetched = BTreeMap<SharedKey, Bytes>;
+/// What a transaction is about to read, in the order in which it will.
+#[derive(Default)]
+pub struct Reads(Vec<ExpectedRead>);
+
+impl Reads {
+    /// Announces a [`Transaction::get`].
+    pub fn key(&mut self, key: &[u8]) {
+        // A range that fills its limit is not known to have ended.
+        self.range(KeyRange::new(key, [key, &[0]].concat()), Direction::Ascending, 2);
+    }
+
+    /// Announces a [`Transaction::scan`] within `range` that will take fewer than `limit` entries.
+    pub fn range(&mut self, range: KeyRange, direction: Direction, limit: usize) {
+        if !range.is_empty() {
+            self.0.push(ExpectedRead { range, direction, limit: limit.max(1) });
+        }
+    }
+}
 
 impl Transaction {
+    /// Lets `announce` say what will be read next, if that saves anything. Otherwise it is not called.
+    #[inline]
+    pub fn prefetch(&self, announce: impl FnOnce(&mut Reads)) {
+        if self.engine().is_shared() {
+            let mut reads = Reads::default();
+            announce(&mut reads);
+            if reads.0.len() > 1 {
+                self.0.snapshot.expect(reads.0, &self.1);
+            }
+        }
+    }
+
     /// As [`Self::scan`], for a range of an [index](crate::index) whose records will be [read](Self::get).
     pub fn scan_index(&self, range: &KeyRange, direction: Direction) -> Result<Cursor> {
         let mut entries = self.entries(range, direction)?;
         if self.engine().is_shared() {
-            let (batch, batch_size) = (VecDeque::new(), 1);
-            entries =
-                Box::new(Prefetching { entries, transaction: self.clone(), batch, batch_size });
+            let (transaction, ahead) = (self.clone(), Lookahead::new(self));
+            entries = Box::new(IndexScan { entries, transaction, ahead, current: None });
         }
         Ok(Cursor::new(entries, self.clone()))
     }
-
-    fn prefetch(&self, records: Vec<SharedKey>) -> Result<()> {
-        let values = self.0.snapshot.get_many(&records)?;
-        let prefetched = &mut self.open_state()?.prefetched;
-        // Scans that ended early have left theirs. One batch may belong to an outer scan.
-        if prefetched.len() > LARGEST_BATCH {
-            prefetched.clear();
-        }
-        prefetched.extend(records.into_iter().zip(values).filter_map(|(key, it)| Some((key, it?))));
-        Ok(())
-    }
 }
 
-struct Prefetching {
-    entries: Box<dyn Entries>,
-    transaction: Transaction,
-    /// Its first entry is the one being lent.
-    batch: VecDeque<(SharedKey, Vec<u8>)>,
+/// Takes items from a source ahead of their turn, in growing batches, so as to announce the reads that each leads to.
+pub struct Lookahead<T> {
+    waiting: VecDeque<T>,
+    /// Zero where announcing saves nothing.
     batch_size: usize,
 }
 
-impl Entries for Prefetching {
-    fn advance(&mut self) -> Result<bool> {
-        self.batch.pop_front();
-        if self.batch.is_empty() {
-            let mut records = Vec::new();
-            while self.batch.len() < self.batch_size && self.entries.advance()? {
-                let (key, value) = self.entries.entry();
-                records.push(Entry::decode(key, value)?.record.into());
-                self.batch.push_back((key.into(), value.to_vec()));
-            }
-            self.batch_size = LARGEST_BATCH.min(self.batch_size * GROWTH);
-            if records.len() > 1 {
-                self.transaction.prefetch(records)?;
-            }
+impl<T> Lookahead<T> {
+    /// For reads in `tx`.
+    pub fn new(tx: &Transaction) -> Self {
+        let batch_size = if tx.engine().is_shared() { GROWTH } else { 0 };
+        Self { waiting: VecDeque::new(), batch_size }
+    }
+
+    /// The next item of `source`, which may be asked again after its end.
+    #[inline]
+    pub fn next<E>(
+        &mut self,
+        tx: &Transaction,
+        mut source: impl FnMut() -> Result<Option<T>, E>,
+        mut announce: impl FnMut(&T, &mut Reads),
+    ) -> Result<Option<T>, E> {
+        if self.batch_size == 0 {
+            return source();
         }
-        Ok(!self.batch.is_empty())
+        if self.waiting.is_empty() {
+            while self.waiting.len() < self.batch_size
+                && let Some(item) = source()?
+            {
+                self.waiting.push_back(item);
+            }
+            self.batch_size = PREFETCH_ITEMS.min(self.batch_size * GROWTH);
+            tx.prefetch(|reads| self.waiting.iter().for_each(|item| announce(item, reads)));
+        }
+        Ok(self.waiting.pop_front())
+    }
+}
+
+struct IndexScan {
+    entries: Box<dyn Entries>,
+    transaction: Transaction,
+    ahead: Lookahead<(SharedKey, Vec<u8>)>,
+    current: Option<(SharedKey, Vec<u8>)>,
+}
+
+impl Entries for IndexScan {
+    fn advance(&mut self) -> Result<bool> {
+        let entries = &mut self.entries;
+        let next_entry = || -> Result<_> {
+            let entry = entries.advance()?.then(|| entries.entry());
+            Ok(entry.map(|(key, value)| (key.into(), value.to_vec())))
+        };
+        self.current = self.ahead.next(&self.transaction, next_entry, |(key, value), reads| {
+            // The reader reports an entry that is damaged.
+            if let Ok(entry) = Entry::decode(key, value) {
+                reads.key(entry.record);
+            }
+        })?;
+        Ok(self.current.is_some())
     }
 
     fn entry(&self) -> (&[u8], &[u8]) {
-        self.batch.front().map_or((&[], &[]), |(key, value)| (key, value))
+        self.current.as_ref().map_or((&[], &[]), |(key, value)| (key, value))
     }
 }

@@ -109,6 +109,11 @@ impl Scope {
         }
     }
 
+    /// Whether its caller's rights are only [presumed](TransactionOptions::presuming_catalog).
+    pub fn presumes_rights(&self) -> bool {
+        matches!(&self.0, Place::Standalone(_, options, _) if options.presumed_catalog.is_some())
+    }
+
     /// Changes how durably statements on their own commit.
     #[must_use]
     pub fn with_durability(&self, durability: Durability) -> Self {
@@ -123,6 +128,54 @@ impl Scope {
                 Transaction::open(engine, options, request.clone())
             }
             Place::Inside(transaction) => Ok(transaction.clone()),
+        }
+    }
+
+    /// Gives what `query` makes of a transaction to read from. It is for a query of a few keys, and on a shared store it
+    /// saves the snapshot's round trip. `query` may run twice, and must finish its reading before it returns.
+    pub fn read_briefly<T, E: From<Error>>(
+        &self,
+        query: impl Fn(Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let Some((engine, options, request)) = self.optimistic() else {
+            return query(self.read()?);
+        };
+        let options = TransactionOptions { only_reads: true, ..options };
+        let first = Transaction::open(engine, options, request.clone())?;
+        let answer = query(first.clone());
+        match first.0.snapshot.confirm() {
+            Err(Error::Conflict) => {
+                let options = TransactionOptions { is_optimistic: false, ..options };
+                query(Transaction::open(engine, options, request.clone())?)
+            }
+            confirmed => confirmed.map_err(E::from).and(answer),
+        }
+    }
+
+    /// As [`Self::write`], for a statement on a few keys. On a shared store it saves the snapshot's round trip, and a run
+    /// that is then repeated may have missed another server's latest commits.
+    pub fn write_briefly<T, E: From<Error>>(
+        &self,
+        statement: impl FnMut(&Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        match self.optimistic() {
+            Some((engine, options, request)) => retry(engine, options, request, statement),
+            None => self.write(statement),
+        }
+    }
+
+    /// How a statement that comes now would begin optimistically, if that saves anything.
+    fn optimistic(&self) -> Option<(&Engine, TransactionOptions, &Request)> {
+        match &self.0 {
+            Place::Standalone(engine, options, request) if engine.is_shared() => {
+                let asked_at = Some(options.asked_at.unwrap_or_else(Instant::now));
+                Some((
+                    engine,
+                    TransactionOptions { is_optimistic: true, asked_at, ..*options },
+                    request,
+                ))
+            }
+            _ => None,
         }
     }
 
@@ -161,7 +214,8 @@ fn retry<T, E: From<Error>>(
     };
     let mut turn: Option<Turn> = None;
     loop {
-        let snapshot = engine.snapshot(options, turn.as_ref(), waits_until).map_err(explained)?;
+        let snapshot =
+            engine.snapshot(options, turn.as_ref(), waits_until, request).map_err(explained)?;
         let attempt =
             Attempt(Transaction::new(engine, snapshot, options, request.clone(), deadline));
         if turn.is_some() {

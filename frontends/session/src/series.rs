@@ -51,7 +51,12 @@ impl Session {
 
     /// The store for a query that starts now.
     fn series_for_query(&self) -> Store {
-        self.series().within(self.series.timeout.unwrap_or(QUERY_TIME_LIMIT))
+        self.series().within(self.series_timeout())
+    }
+
+    /// How long one Flux or InfluxQL query may run.
+    pub fn series_timeout(&self) -> Duration {
+        self.series.timeout.unwrap_or(QUERY_TIME_LIMIT)
     }
 
     /// The same session with another limit on how long one Flux or InfluxQL query may run.

@@ -31,12 +31,17 @@ impl Announced {
         self.shapes.insert(id, Arc::downgrade(shape));
     }
 
+    /// What the client was told of a statement.
+    pub(crate) fn shape(&self, id: &StatementId) -> Option<Arc<Shape>> {
+        self.shapes.get(id).and_then(Weak::upgrade)
+    }
+
     /// Gives a call of a prepared statement the shape that its client believes in.
     pub(crate) fn recall(&mut self, session: &Session, call: &mut Call) -> Result<()> {
         let Statement::Prepared(given) = &call.statement else { return Ok(()) };
         let unprepared = || Error::Unprepared(given.clone());
         let id: StatementId = given[..].try_into().map_err(|_| unprepared())?;
-        call.request.shape = self.shapes.get(&id).and_then(Weak::upgrade);
+        call.request.shape = self.shape(&id);
         if call.request.shape.is_none() {
             let (prepared, latest) = session.find_cql(&id)?.ok_or_else(unprepared)?;
             // After a `USE`, preparing the text again would give another statement.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use trefoil_engine::ErrorKind;
+use trefoil_engine::{Error as EngineError, ErrorKind};
 use trefoil_net::{Conversation, Input, Protocol, Redacted, Rights, Socket, Underway};
 use trefoil_session::Session;
 use trefoil_session::access::Identity;
@@ -20,7 +20,7 @@ use crate::error::{Error, Result, violation};
 use crate::events::Listener;
 use crate::frame::{self, Header};
 use crate::outbox::Outbox;
-use crate::request::{Call, Message};
+use crate::request::{Call, Message, Statement};
 use crate::response::{self, Response};
 use crate::statements::{self, Bound};
 use crate::writes::{Write, Writes};
@@ -139,13 +139,65 @@ impl Connection {
         self.server.host.settings.cql_address.unwrap_or(self.socket.local)
     }
 
-    fn admitted(&mut self) -> Result<Option<Arc<Session>>> {
-        Ok(self.rights.now(&self.server.host, Protocol::Cql, &self.session, &self.identity)?)
+    fn admitted(&mut self, limit: Option<Duration>) -> Result<Option<Arc<Session>>> {
+        Ok(self.rights.now(
+            &self.server.host,
+            Protocol::Cql,
+            &self.session,
+            &self.identity,
+            limit,
+        )?)
     }
 
     /// A session that works for `underway`, with the rights that the connection has now.
     fn session_for(&mut self, underway: &Underway) -> Result<Session> {
-        Ok(underway.carry(&*self.admitted()?.ok_or(Error::LoggedOut)?))
+        Ok(underway.carry(&*self.admitted(None)?.ok_or(Error::LoggedOut)?))
+    }
+
+    /// The same for a query on a shared store, whose time limit covers every wait for that. With `may_presume`, its rights
+    /// are the [presumed](Rights::presumed) ones if there are any.
+    fn session_for_query(&mut self, underway: &Underway, may_presume: bool) -> Result<Session> {
+        let limit = self.server.host.settings.cql_timeout;
+        let request = underway.request().within(limit);
+        let session = match self.rights.presumed(&self.identity).filter(|_| may_presume) {
+            Some(presumed) => Arc::new(presumed),
+            None => self.admitted(Some(limit))?.ok_or(Error::LoggedOut)?,
+        };
+        Ok(session.with_request(request.for_caller(session.scope().caller().cloned())))
+    }
+
+    /// The session for a call whose statement has not been parsed yet.
+    fn session_for_call(&mut self, call: &Call, underway: &Underway) -> Result<Session> {
+        if !self.session.scope().engine().is_shared() {
+            return self.session_for(underway);
+        }
+        let id = match &call.statement {
+            Statement::Prepared(id) => id[..].try_into().ok(),
+            Statement::Text(text) => {
+                let is_query =
+                    text.trim_start().get(..6).is_some_and(|it| it.eq_ignore_ascii_case("select"));
+                return if is_query {
+                    self.session_for_query(underway, false)
+                } else {
+                    self.session_for(underway)
+                };
+            }
+        };
+        let found = id.map(|id| self.session.find_cql(&id)).transpose()?.flatten();
+        let Some((prepared, _)) = found else { return self.session_for(underway) };
+        // With a known shape, nothing is read before the statement runs.
+        let shape = id.and_then(|id| self.announced.shape(&id));
+        if prepared.is_query() {
+            return self.session_for_query(underway, shape.is_some_and(|shape| shape.is_brief));
+        }
+        if prepared.is_write()
+            && shape.is_some()
+            && self.writes.is_idle()
+            && let Some(presumed) = self.rights.presumed(&self.identity)
+        {
+            return Ok(underway.carry(&presumed));
+        }
+        self.session_for(underway)
     }
 
     /// Gives the response, unless another thread will send it.
@@ -205,7 +257,7 @@ impl Connection {
         }
         self.outbox.compresses.store(option("COMPRESSION").is_some(), Ordering::Relaxed);
         let response;
-        (self.stage, response) = if self.admitted()?.is_none() {
+        (self.stage, response) = if self.admitted(None)?.is_none() {
             (Stage::Login, response::authenticate())
         } else {
             (Stage::Ready, response::ready())
@@ -236,7 +288,7 @@ impl Connection {
         mut call: Call,
         mut underway: Underway,
     ) -> Result<Option<Response>> {
-        let mut session = self.session_for(&underway)?;
+        let mut session = self.session_for_call(&call, &underway)?;
         let recalled = self.announced.recall(&session, &mut call);
         let bound = recalled.and_then(|()| Bound::new(&session, call, self.address()));
         let bound = bound.inspect_err(|_| {
@@ -265,7 +317,13 @@ impl Connection {
             return Ok(None);
         }
         underway.list(&session, Arc::new(Redacted(text)));
-        let response = bound.run(&session).and_then(|outcome| {
+        let outcome = match bound.run(&session) {
+            Err(Error::Statement(CqlError::Engine(EngineError::RightsOutdated))) => {
+                self.session_for_query(&underway, false).and_then(|session| bound.run(&session))
+            }
+            outcome => outcome,
+        };
+        let response = outcome.and_then(|outcome| {
             if let Outcome::Keyspace(name) = &outcome {
                 self.session.use_keyspace(name);
                 self.rights = Rights::default();

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 use trefoil_engine::Error as EngineError;
-use trefoil_net::{Host, Underway};
+use trefoil_net::{Host, Protocol, Underway};
 use trefoil_session::Session;
 use trefoil_session::wide::{Error as CqlError, Outcome};
 
@@ -27,7 +27,7 @@ const QUEUED_AFTER_OVERLAP: usize = 1000;
 pub(crate) struct Write {
     pub stream: i16,
     pub bound: Bound,
-    /// With the rights of the moment when the write came.
+    /// With the rights of the moment when the write came. Those of one that found the queue idle may be presumed.
     pub session: Session,
     pub underway: Underway,
 }
@@ -53,6 +53,11 @@ impl Writes {
         state.to_queue == 0 && !state.has_worker
     }
 
+    /// Whether a write that is added now will be the first of its group.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.state.lock().waiting.is_empty()
+    }
+
     /// Notes that the client has sent a request without waiting for the answer to a write.
     pub(crate) fn note_overlap(&self) {
         self.state.lock().to_queue = QUEUED_AFTER_OVERLAP;
@@ -63,7 +68,7 @@ impl Writes {
         self.has_room.wait_while(&mut self.state.lock(), |state| state.has_worker);
     }
 
-    pub(crate) fn add(self: &Arc<Self>, write: Write, host: &Host, outbox: &Arc<Outbox>) {
+    pub(crate) fn add(self: &Arc<Self>, write: Write, host: &Arc<Host>, outbox: &Arc<Outbox>) {
         let mut state = self.state.lock();
         self.has_room.wait_while(&mut state, |state| state.waiting.len() >= MAX_WAITING);
         state.waiting.push(write);
@@ -72,10 +77,10 @@ impl Writes {
             return;
         }
         drop(state);
-        let (writes, outbox) = (self.clone(), outbox.clone());
+        let (writes, outbox, own_host) = (self.clone(), outbox.clone(), host.clone());
         host.spawn(move || {
             while let Some(mut group) = writes.take() {
-                outbox.close_on_panic(|| answer(&mut group, &outbox));
+                outbox.close_on_panic(|| answer(&mut group, &own_host, &outbox));
             }
         });
     }
@@ -94,14 +99,35 @@ impl Writes {
     }
 }
 
-fn answer(group: &mut [Write], outbox: &Outbox) {
+impl Write {
+    /// Replaces presumed rights with the present ones.
+    fn admit_again(&mut self, host: &Host) -> Result<()> {
+        let admitted = host.admit(Protocol::Cql, &self.session, self.session.identity())?;
+        self.session = admitted.ok_or(Error::LoggedOut)?;
+        Ok(())
+    }
+
+    fn run_alone(&mut self, host: &Host) -> Result<Outcome> {
+        match self.bound.run(&self.session) {
+            Err(Error::Statement(CqlError::Engine(EngineError::RightsOutdated))) => {
+                self.admit_again(host).and_then(|()| self.bound.run(&self.session))
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+fn answer(group: &mut [Write], host: &Host, outbox: &Outbox) {
     let hold = |write: &mut Write, outcome: Result<Outcome>| {
         let Write { stream, bound, session, underway } = write;
         let response = outcome.and_then(|outcome| bound.respond(outcome));
         underway.finish(session.identity(), response.is_ok(), bound.prepared.opening());
         outbox.hold(*stream, &response.unwrap_or_else(|error| response::error(&error)));
     };
-    match (group.len() > 1).then(|| run_together(group)) {
+    // Only a transaction of its own can confirm presumed rights.
+    let may_share = group.len() > 1
+        && (!group[0].session.scope().presumes_rights() || group[0].admit_again(host).is_ok());
+    match may_share.then(|| run_together(group)) {
         Some(Ok(outcomes)) => {
             group.iter_mut().zip(outcomes).for_each(|(write, it)| hold(write, it))
         }
@@ -112,7 +138,7 @@ fn answer(group: &mut [Write], outbox: &Outbox) {
         // Nothing was committed, and the cause, such as a limit on size, may not apply to each alone.
         _ => {
             for write in group {
-                let outcome = write.bound.run(&write.session);
+                let outcome = write.run_alone(host);
                 hold(write, outcome);
             }
         }

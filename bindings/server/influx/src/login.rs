@@ -1,13 +1,14 @@
 //! Who a request comes from.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
 use http::uri::Authority;
 use trefoil_net::Protocol;
 use trefoil_session::Session;
-use trefoil_session::access::{Gate, Identity, Kind};
+use trefoil_session::access::{Gate, Identity, Kind, Model};
 
 use crate::error::{ApiError, Result};
 use crate::request::Request;
@@ -47,11 +48,11 @@ impl Offer {
         self.name.is_some()
     }
 
-    fn identity(&self, gate: &Gate) -> Result<Option<Identity>> {
-        let as_token = gate.check_token(&self.secret)?;
+    fn identity(&self, gate: &Gate, limit: Option<Duration>) -> Result<Option<Identity>> {
+        let as_token = gate.check_token(&self.secret, limit)?;
         let (None, Some(name)) = (&as_token, &self.name) else { return Ok(as_token) };
         // What looked like a name may be the start of a token with a colon in it.
-        Ok(match gate.check_token(&format!("{name}:{}", self.secret))? {
+        Ok(match gate.check_token(&format!("{name}:{}", self.secret), limit)? {
             None => gate.check_password(name, &self.secret)?,
             found => found,
         })
@@ -62,13 +63,18 @@ impl Request {
     /// Gives the request's session the rights of its sender, or refuses it.
     pub(crate) fn log_in(&mut self, offer: Option<Offer>) -> Result<()> {
         let host = &self.host;
-        let admit = |identity: &Identity| host.admit(Protocol::Influx, &self.session, identity);
+        // A query's time limit covers this wait for a shared store too.
+        let limit = (!self.is_write()).then(|| self.session.series_timeout());
+        let admit = |identity: &Identity| {
+            host.gate.admit_within(&self.session, identity, Model::Series, limit)
+        };
         // Version 1's clients send a default password with each request, which must not cost a hash.
         let is_moot = self.is_v1()
             && offer.as_ref().is_some_and(Offer::has_name)
             && admit(&Identity::Anonymous)?.is_some();
         let offer = offer.filter(|_| !is_moot);
-        let known = offer.as_ref().map(|offer| offer.identity(&host.gate)).transpose()?.flatten();
+        let known =
+            offer.as_ref().map(|offer| offer.identity(&host.gate, limit)).transpose()?.flatten();
         // A person who types a wrong login must hear of it, even where none is needed.
         let is_mistyped = self.is_console() && offer.is_some() && known.is_none();
         let identity = known.unwrap_or(Identity::Anonymous);

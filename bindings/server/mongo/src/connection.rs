@@ -13,7 +13,7 @@ use trefoil_session::access::Identity;
 use crate::expansion::PEAK_PER_BYTE;
 use crate::login::{self, Login};
 use crate::wire::{Header, MAX_MESSAGE_BYTES, Message};
-use crate::{Shared, operations, snapshots, stable_api, status};
+use crate::{Shared, brief, operations, snapshots, stable_api, status};
 
 /// All that a client may send before it has logged in.
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
@@ -107,6 +107,12 @@ impl Conversation for Connection {
     }
 }
 
+/// A command's `maxTimeMS`. That of `getMore` is no limit, but how long to wait for more.
+pub(crate) fn time_limit(name: &str, body: &Doc) -> Option<Duration> {
+    let millis = Options::new(name, body).count("maxTimeMS").ok()??;
+    (millis > 0 && name != "getMore").then(|| Duration::from_millis(millis))
+}
+
 fn has_waited(reply: &Doc) -> bool {
     let cursor = reply.get("cursor");
     let is_stream = !cursor.get("postBatchResumeToken").is_missing();
@@ -161,9 +167,13 @@ impl Connection {
 
     /// A session with the rights that the connection has now.
     fn admit(&mut self) -> Result<Option<Arc<Session>>> {
+        self.admit_within(None)
+    }
+
+    fn admit_within(&mut self, limit: Option<Duration>) -> Result<Option<Arc<Session>>> {
         let host = &self.server.host;
         let session =
-            self.rights.now(host, Protocol::Mongo, &host.session, &self.login.identity)?;
+            self.rights.now(host, Protocol::Mongo, &host.session, &self.login.identity, limit)?;
         self.is_in = session.is_some();
         Ok(session)
     }
@@ -179,13 +189,33 @@ impl Connection {
             .next()
             .ok_or_else(|| error!(code::COMMAND_NOT_FOUND, "the command is empty"))?;
         let database = &Options::new(name, body).required("$db", Options::text)?;
-        let session = match self.admit() {
+        if let Some(session) = self.rights.presumed(&self.login.identity)
+            && brief::is_brief(name, body)
+        {
+            match self.answer_in(Some(session.into()), (name, database, body), underway) {
+                Err(error) if error.code() == code::UNAUTHORIZED => {}
+                outcome => return outcome,
+            }
+        }
+        let is_shared = self.server.host.session.scope().engine().is_shared();
+        let limit = if is_shared { time_limit(name, body) } else { None };
+        let session = match self.admit_within(limit) {
             Err(cause) if name == "getMore" => {
                 let command = Command { name, database, body, sender: &self.login.identity };
                 return self.server.cursors.get_nothing_more(command, cause);
             }
             admitted => admitted?,
         };
+        self.answer_in(session, (name, database, body), underway)
+    }
+
+    /// `session` is nothing for a sender who must log in.
+    fn answer_in(
+        &mut self,
+        session: Option<Arc<Session>>,
+        (name, database, body): (&str, &Text, &Doc),
+        underway: &mut Underway,
+    ) -> Result<Doc> {
         let host = &self.server.host;
         let sender = session.as_deref().map_or(&Identity::Anonymous, Session::identity);
         let command = Command { name, database, body, sender };

@@ -6,6 +6,7 @@
 
 #![cfg(feature = "documents")]
 
+mod brief;
 mod connection;
 mod cursors;
 mod expansion;

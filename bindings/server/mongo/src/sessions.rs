@@ -18,7 +18,7 @@ use trefoil_session::Session;
 use trefoil_session::access::has_lost_rights;
 use trefoil_session::documents::ACROSS_COMMANDS;
 
-use crate::connection::Command;
+use crate::connection::{Command, time_limit};
 
 pub(crate) const SESSION_MINUTES: u64 = 30;
 const MAX_SESSIONS: usize = 100_000;
@@ -132,10 +132,14 @@ impl Sessions {
                 "txnNumber {number} has been used already"
             );
             let lifetime = Duration::from_secs(self.lifetime_seconds.load(Relaxed));
+            let terms = TransactionOptions::new().claim_writes(true).time_limit(lifetime);
             let tx = session
                 .scope()
                 .engine()
-                .begin(TransactionOptions::new().claim_writes(true).time_limit(lifetime))?
+                .begin_within(
+                    terms,
+                    time_limit(command.name, command.body).unwrap_or(Duration::MAX),
+                )?
                 .for_caller(session.scope().caller().cloned());
             slot.phase = Phase::Open(tx, Instant::now() + lifetime);
         }
@@ -219,6 +223,8 @@ fn step(
             let concern = WriteConcern::of(command.body)?;
             match phase {
                 Phase::Open(tx, _) => {
+                    let limit = time_limit(command.name, command.body).unwrap_or(Duration::MAX);
+                    let tx = &tx.clone().with_request(tx.request().within(limit));
                     if tx.size_bytes() > 0 {
                         receipt.record_commit(tx)?;
                     }

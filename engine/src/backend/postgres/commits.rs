@@ -6,13 +6,15 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
+use crossbeam::channel;
 use parking_lot::{Condvar, MutexGuard};
 use tokio_postgres::Row;
 
 use super::Store;
+use super::limits::Limits;
 use super::locks::{Locks, Mode};
 use super::pool::{Failure, Parameters, Pool, column};
 use super::readings::{READ_LANES, Reading};
@@ -47,6 +49,8 @@ const LEASE_LOST: i32 = 3;
 const GROUP_BYTES: usize = 4 << 20;
 /// PostgreSQL takes no message or array of a gigabyte.
 const MAX_COMMIT_BYTES: usize = 512 << 20;
+/// A commit that has been sent is awaited this much past its limits, since its outcome would otherwise be unknown.
+const GRACE: Duration = Duration::from_millis(500);
 
 /// Decides among the transactions of this server.
 #[derive(Default)]
@@ -67,16 +71,25 @@ impl AsMut<Claims> for Referee {
 
 pub(super) fn wait_for_those_under_way(
     referee: &mut MutexGuard<'_, Referee>,
+    mut wait: Wait<'_>,
     is_awaited: impl Fn(&Commit) -> bool,
-) {
+) -> Result<()> {
+    const CHECK_EVERY: Duration = Duration::from_millis(50);
     let signal = Arc::clone(&referee.one_has_ended);
-    signal.wait_while(referee, |referee| referee.under_way.values().any(|it| is_awaited(it)));
+    let is_busy = |referee: &mut Referee| referee.under_way.values().any(|it| is_awaited(it));
+    while is_busy(referee) {
+        let pause = MutexGuard::unlocked(referee, || wait.next_pause(CHECK_EVERY))?;
+        signal.wait_while_for(referee, &is_busy, pause);
+    }
+    Ok(())
 }
 
 pub(super) struct Request {
     commit: Arc<Commit>,
     bytes: usize,
     reading: Arc<Reading>,
+    /// Set by whichever comes first: the task that sends it, or its caller who gives up.
+    is_taken: Arc<AtomicBool>,
     /// `None` if another server's statement runs alone where it writes.
     reply: Reply<Option<()>>,
 }
@@ -95,11 +108,12 @@ impl Store {
         let commit = Arc::new(commit);
         self.admit(place, &commit)?;
         let outcome = turns::poll(Wait::new(commit.request.as_ref(), place.deadline), || {
-            let (commit, reading) = (Arc::clone(&commit), Arc::clone(reading));
-            // Once it is sent, only the store's answer can tell what became of it.
-            self.runtime.ask(None, |reply| {
-                self.wanted_commits.add(Request { commit, bytes, reading, reply })
-            })
+            self.submit(
+                &commit,
+                bytes,
+                reading,
+                Limits::new(commit.request.as_ref(), place.deadline),
+            )
         })
         .map_err(|error| match error {
             Error::Closed => Error::CommitUnknown { cause: Arc::new(error) },
@@ -112,6 +126,27 @@ impl Store {
         referee.under_way.remove(&place.owner);
         referee.one_has_ended.notify_all();
         outcome
+    }
+
+    /// Gives up at its `limits`. Then a commit that is still waiting to be sent never will be.
+    fn submit(
+        &self,
+        commit: &Arc<Commit>,
+        bytes: usize,
+        reading: &Arc<Reading>,
+        limits: Limits<'_>,
+    ) -> Result<Option<()>> {
+        let ((reply, answer), is_taken) = (channel::bounded(1), Arc::new(AtomicBool::new(false)));
+        let (commit, reading) = (Arc::clone(commit), Arc::clone(reading));
+        let request = Request { commit, bytes, reading, is_taken: Arc::clone(&is_taken), reply };
+        self.wanted_commits.add(request);
+        limits.wait(|pause| self.runtime.receive(&answer, pause)).unwrap_or_else(|cause| {
+            if !is_taken.swap(true, Relaxed) {
+                return Err(cause);
+            }
+            let unknown = || Err(Error::CommitUnknown { cause: Arc::new(cause) });
+            self.runtime.receive(&answer, GRACE).unwrap_or_else(unknown)
+        })
     }
 
     fn admit(&self, place: &Place, commit: &Arc<Commit>) -> Result<()> {
@@ -136,7 +171,8 @@ impl Store {
     pub(super) fn refuse_commits(&self) -> bool {
         let mut referee = self.referee.lock();
         let was_open = !std::mem::replace(&mut referee.closed, true);
-        wait_for_those_under_way(&mut referee, |_| true);
+        // Without limits the wait cannot fail.
+        let _ = wait_for_those_under_way(&mut referee, Wait::new(None, None), |_| true);
         was_open
     }
 
@@ -145,7 +181,11 @@ impl Store {
         loop {
             let inbox = &self.wanted_commits;
             waiting.extend(if waiting.is_empty() { inbox.take().await } else { inbox.take_now() });
-            let group: Vec<Request> = waiting.drain(..group_size(&waiting)).collect();
+            let group = waiting.drain(..group_size(&waiting));
+            let group = Vec::from_iter(group.filter(|it| !it.is_taken.swap(true, Relaxed)));
+            if group.is_empty() {
+                continue;
+            }
             let outcomes = self.send(&pool, &group).await;
             for (place, request) in group.iter().enumerate() {
                 let _ = request.reply.send(match outcomes.as_ref().map(|all| all.get(place)) {
@@ -173,10 +213,9 @@ impl Store {
             &call.range_members, &call.range_starts, &call.range_ends,
             &call.members, &call.keys, &tails, &call.values, &call.are_locks,
         ];
-        let has_company = group.len() > 1 || self.open_snapshots.load(Relaxed) > 1;
         let mut patience = pool.patience();
         loop {
-            match self.try_send(pool, parameters, has_company).await {
+            match self.try_send(pool, parameters).await {
                 Ok(rows) => return outcomes(rows?.first()),
                 Err(failure) => patience.wait_after(failure).await?,
             }
@@ -188,7 +227,6 @@ impl Store {
         &self,
         pool: &Pool,
         parameters: Parameters<'_>,
-        has_company: bool,
     ) -> Result<Result<Vec<Row>>, Failure> {
         let mut connection = pool.take().await?;
         let (commit, read) = (
@@ -196,11 +234,10 @@ impl Store {
             connection.prepare(READ_LANES, 0).await?,
         );
         let asked = Instant::now();
-        // Those who lose to this group retry from a reading that holds it, taken in the same round trip.
-        let lanes =
-            async { if has_company { connection.run(&read, &[]).await.ok() } else { None } };
+        // Retries and provisional snapshots start from a reading that holds this group, taken in the same round trip.
+        let lanes = connection.run(&read, &[]);
         let (outcomes, lanes) = tokio::join!(biased; connection.run(&commit, parameters), lanes);
-        if lanes.is_none_or(|rows| self.readings.note(&rows, asked).is_err()) {
+        if !lanes.is_ok_and(|rows| self.readings.note(&rows, asked).is_ok()) {
             self.readings.note_unread_commit();
         }
         match outcomes {

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use tokio_postgres::Row;
 
 use super::Store;
+use super::limits::Limits;
 use super::pool::{column, value};
 use super::readings::{READ_LANES, Reading, read_lanes};
 use super::runtime::Reply;
@@ -22,10 +23,9 @@ const GET: &str = concat!(
     read_lanes!(),
     ")
     SELECT present.*, later.stamp IS NOT NULL,
-        CASE WHEN later.stamp IS NULL THEN (SELECT value FROM keys WHERE key = wanted.key AND octet_length(value) <= most_bytes)
-            WHEN octet_length(later.before) <= most_bytes THEN later.before END,
+        CASE WHEN later.stamp IS NULL THEN (SELECT value FROM keys WHERE key = wanted.key) ELSE later.before END,
         (SELECT rank FROM trimmed)
-    FROM present, unnest($1::bytea[], $3::int[]) WITH ORDINALITY AS wanted (key, most_bytes, place)
+    FROM present, unnest($1::bytea[]) WITH ORDINALITY AS wanted (key, place)
     LEFT JOIN LATERAL (
         SELECT stamp, before FROM history WHERE key = wanted.key AND NOT is_lock AND stamp > coalesce((
             SELECT stamp FROM history WHERE key = wanted.key AND stamp <= ($2::bigint[])[(place - 1) * 16 + lane]
@@ -37,25 +37,21 @@ const GET: &str = concat!(
 
 pub(super) enum Request {
     Reading(Reply<Arc<Reading>>),
-    Values(Lookup, Reply<Vec<Found>>),
+    Value(Lookup, Reply<Found>),
 }
 
 pub(super) struct Lookup {
-    pub(super) keys: Vec<SharedKey>,
+    pub(super) key: SharedKey,
     pub(super) reading: Arc<Reading>,
-    /// A longer value is left out.
-    pub(super) most_bytes: i32,
 }
 
 impl Request {
-    /// A request for values takes the next of `rows` for each.
+    /// A request for a value takes the next of `rows`.
     fn answer(&self, present: &Arc<Reading>, rows: &mut slice::Iter<'_, Row>) {
         match self {
             Self::Reading(reply) => drop(reply.send(Ok(Arc::clone(present)))),
-            Self::Values(Lookup { keys, reading, .. }, reply) => {
-                // Every row is taken, even after an error, since the next request's follow.
-                let found = Vec::from_iter(keys.iter().map(|_| Found::read(rows.next(), reading)));
-                drop(reply.send(found.into_iter().collect()));
+            Self::Value(lookup, reply) => {
+                drop(reply.send(Found::read(rows.next(), &lookup.reading)))
             }
         }
     }
@@ -63,7 +59,7 @@ impl Request {
     fn fail(&self, error: &Error) {
         match self {
             Self::Reading(reply) => drop(reply.send(Err(error.clone()))),
-            Self::Values(_, reply) => drop(reply.send(Err(error.clone()))),
+            Self::Value(_, reply) => drop(reply.send(Err(error.clone()))),
         }
     }
 }
@@ -72,6 +68,8 @@ pub(super) struct Found {
     pub(super) value: Option<Bytes>,
     /// Whether it has been written since the snapshot.
     pub(super) is_outdated: bool,
+    /// The store's, not the snapshot's.
+    pub(super) catalog_version: i64,
 }
 
 impl Found {
@@ -79,18 +77,21 @@ impl Found {
         if column::<i64>(row, 5)? > reading.rank {
             return Err(Error::SnapshotExpired);
         }
-        Ok(Self { value: value(row, 4)?, is_outdated: column(row, 3)? })
+        Ok(Self {
+            value: value(row, 4)?,
+            is_outdated: column(row, 3)?,
+            catalog_version: column(row, 1)?,
+        })
     }
 }
 
 impl Store {
-    pub(super) fn read_lanes(&self, deadline: Option<Instant>) -> Result<Arc<Reading>> {
-        self.runtime.ask(deadline, |reply| self.wanted_lookups.add(Request::Reading(reply)))
+    pub(super) fn read_lanes(&self, limits: Limits<'_>) -> Result<Arc<Reading>> {
+        self.runtime.ask(limits, |reply| self.wanted_lookups.add(Request::Reading(reply)))
     }
 
-    /// Finds something for each key.
-    pub(super) fn get(&self, lookup: Lookup, deadline: Option<Instant>) -> Result<Vec<Found>> {
-        self.runtime.ask(deadline, |reply| self.wanted_lookups.add(Request::Values(lookup, reply)))
+    pub(super) fn get(&self, lookup: Lookup, limits: Limits<'_>) -> Result<Found> {
+        self.runtime.ask(limits, |reply| self.wanted_lookups.add(Request::Value(lookup, reply)))
     }
 
     /// One statement at a time: a second beside it would only halve the batches.
@@ -109,19 +110,16 @@ impl Store {
 
     async fn look_up(&self, requests: &[Request]) -> Result<(Arc<Reading>, Vec<Row>)> {
         let (mut keys, mut stamps) = (Vec::<&[u8]>::new(), Vec::<i64>::new());
-        let mut most_bytes = Vec::<i32>::new();
         for request in requests {
-            let Request::Values(lookup, _) = request else { continue };
-            for key in &lookup.keys {
-                keys.push(key);
+            if let Request::Value(lookup, _) = request {
+                keys.push(&lookup.key);
                 stamps.extend(&lookup.reading.stamps);
-                most_bytes.push(lookup.most_bytes);
             }
         }
         let asked = Instant::now();
         let rows = match keys.is_empty() {
             true => self.pool.query(READ_LANES, &[]).await?,
-            false => self.pool.query(GET, &[&keys, &stamps, &most_bytes]).await?,
+            false => self.pool.query(GET, &[&keys, &stamps]).await?,
         };
         Ok((self.readings.note(&rows, asked)?, rows))
     }

@@ -18,12 +18,16 @@ mod address;
 mod commits;
 mod environment;
 mod hosts;
+mod limits;
 mod locks;
 mod lookups;
 mod membership;
 mod pages;
 mod pool;
 mod pooler;
+mod prefetched;
+mod provisional;
+mod ranges;
 mod read_ahead;
 mod readings;
 mod runtime;
@@ -40,19 +44,23 @@ use parking_lot::Mutex;
 use self::address::Address;
 use self::commits::Referee;
 use self::environment::Environment;
+use self::limits::Limits;
 use self::locks::LockSpace;
 use self::membership::Membership;
 use self::pool::Pool;
+use self::provisional::Provisional;
 use self::readings::{Readings, StoreClock};
 use self::runtime::{Inbox, Runtime};
 use self::snapshot::StoreSnapshot;
 use super::{Backend, Instance, Lease, Peers, Snapshot, Turn, Waker};
-use crate::{Clock, Error, Result, Statistics, Timestamp};
+use crate::{Clock, Error, Request, Result, Statistics, Timestamp, TransactionOptions};
 
 /// As in `schema.sql`.
 const LANES: usize = 16;
 /// Beside these, one connection commits and one sends heartbeats.
 const READING_CONNECTIONS: usize = 6;
+/// After this silence, in microseconds, a server's assignments pass to others, as its lease does.
+const SILENT_AFTER: i64 = 5_000_000;
 /// How long closing waits to say goodbye. Without that, the others soon notice the silence.
 const LEAVING_TIME: Duration = Duration::from_secs(3);
 /// How long it waits in all, for a store that has stalled.
@@ -120,18 +128,68 @@ impl Store {
         deadline: Option<Instant>,
         work: impl FnOnce(Arc<Self>) -> F,
     ) -> Result<T> {
-        self.runtime.call(deadline, work(Arc::clone(self)))
+        self.call_within(Limits::new(None, deadline), work)
+    }
+
+    /// The same, for a request. When the wait ends, the work goes on unheard.
+    fn call_within<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        self: &Arc<Self>,
+        limits: Limits<'_>,
+        work: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<T> {
+        self.runtime.call(limits, work(Arc::clone(self)))
+    }
+
+    fn begin(
+        self: &Arc<Self>,
+        turn: Option<&Turn>,
+        options: &TransactionOptions,
+        limits: Limits<'_>,
+    ) -> Result<Box<dyn Snapshot>> {
+        let place = turns::Place::take(self, turn, limits.deadline)?;
+        let known = match turn {
+            Some(turn) if turns::is_stored(turn) => None,
+            // The reading that came back with the winner's commit, or with the conflict, will do for a retry.
+            Some(_) if !options.is_optimistic => self.readings.latest(),
+            _ => options.asked_at.and_then(|moment| self.readings.taken_after(moment)),
+        };
+        if known.is_none()
+            && turn.is_none()
+            && options.is_optimistic
+            && let Some((request, reading)) = limits.request.zip(self.readings.recent())
+        {
+            let provisional = Provisional::new(&reading, request);
+            return Ok(Box::new(StoreSnapshot::new(place, reading, Some(provisional))));
+        }
+        let reading = known.map_or_else(|| self.read_lanes(limits), Ok)?;
+        Ok(Box::new(StoreSnapshot::new(place, reading, None)))
     }
 }
 
 impl Backend for Postgres {
     fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>> {
-        let place = turns::Place::take(&self.0, turn, deadline)?;
-        // The reading that came back with the winner's commit, or with the conflict, will do for a retry.
-        let known =
-            turn.filter(|turn| !turns::is_stored(turn)).and_then(|_| self.0.readings.latest());
-        let reading = known.map_or_else(|| self.0.read_lanes(deadline), Ok)?;
-        Ok(Box::new(StoreSnapshot::new(place, reading)))
+        self.0.begin(turn, &TransactionOptions::new(), Limits::new(None, deadline))
+    }
+
+    fn begin_for(
+        &self,
+        turn: Option<&Turn>,
+        deadline: Option<Instant>,
+        options: &TransactionOptions,
+        request: &Request,
+    ) -> Result<Box<dyn Snapshot>> {
+        self.0.begin(turn, options, Limits::new(Some(request), deadline))
+    }
+
+    fn last_seen_catalog_version(&self) -> Option<u64> {
+        self.0.readings.last_seen_catalog_version().map(i64::cast_unsigned)
+    }
+
+    fn has_heard_from(&self, instance: Instance) -> Result<bool> {
+        const HEARD: &str = "SELECT FROM servers WHERE id = $1 AND seen > micros() - $2";
+        self.0.call(None, |store| async move {
+            Ok(!store.pool.query(HEARD, &[&&instance[..], &SILENT_AFTER]).await?.is_empty())
+        })
     }
 
     fn peers(&self) -> Option<&dyn Peers> {
@@ -173,13 +231,6 @@ impl Peers for Postgres {
 
     fn clock(&self) -> Arc<dyn Clock> {
         Arc::<StoreClock>::clone(&self.0.readings.clock)
-    }
-
-    fn begin_after(&self, moment: Instant, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>> {
-        let Some(reading) = self.0.readings.taken_after(moment) else {
-            return self.begin(None, deadline);
-        };
-        Ok(Box::new(StoreSnapshot::new(turns::Place::take(&self.0, None, deadline)?, reading)))
     }
 
     fn lease(&self) -> Result<Option<Lease>> {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use tokio_postgres::Row;
 
 use super::Store;
+use super::limits::Limits;
 use super::pool::{column, value};
 use super::readings::Reading;
 use crate::backend::{Digest, SharedKey};
@@ -46,6 +46,7 @@ const DIGEST: &str = "
         SELECT true FROM history WHERE key >= $1 AND key <= last.key AND stamp > ($4::bigint[])[lane] LIMIT 1
     ) IS NULL";
 
+#[derive(Clone, PartialEq)]
 pub(super) struct PageRequest {
     pub(super) range: KeyRange,
     pub(super) is_descending: bool,
@@ -66,17 +67,14 @@ impl Store {
         self: &Arc<Self>,
         reading: &Arc<Reading>,
         request: &PageRequest,
-        deadline: Option<Instant>,
+        limits: Limits<'_>,
     ) -> Result<Page> {
         let sql = if request.is_descending {
             page!("DESC", ">=", "$1")
         } else {
             page!("ASC", "<=", "$2")
         };
-        Page::read(
-            &self.query_range(sql, reading, &request.range, request.limit, deadline)?,
-            request,
-        )
+        Page::read(&self.query_range(sql, reading, &request.range, request.limit, limits)?, request)
     }
 
     pub(super) fn digest(
@@ -85,7 +83,7 @@ impl Store {
         range: &KeyRange,
         limit: usize,
     ) -> Result<Option<Digest>> {
-        let rows = self.query_range(DIGEST, reading, range, limit, None)?;
+        let rows = self.query_range(DIGEST, reading, range, limit, Limits::default())?;
         let read = |row| Ok(Digest { last_key: column(row, 0)?, hash: column(row, 1)? });
         rows.first().map(read).transpose()
     }
@@ -96,10 +94,10 @@ impl Store {
         reading: &Arc<Reading>,
         range: &KeyRange,
         limit: usize,
-        deadline: Option<Instant>,
+        limits: Limits<'_>,
     ) -> Result<Vec<Row>> {
         let (reading, range, limit) = (Arc::clone(reading), range.clone(), limit as i64);
-        self.call(deadline, |store| async move {
+        self.call_within(limits, |store| async move {
             let Reading { stamps, rank, .. } = &*reading;
             store.pool.query(sql, &[&range.start(), &range.end(), &limit, stamps, rank]).await
         })
@@ -114,7 +112,22 @@ impl Page {
         fitting.min(request.limit * 4).clamp(FIRST_PAGE, LARGEST_PAGE)
     }
 
-    fn read(rows: &[Row], request: &PageRequest) -> Result<Self> {
+    /// What it holds for a key in its range, if its entries rise. `None` for a value that was left out.
+    pub(super) fn get(&self, key: &[u8]) -> Option<Option<Bytes>> {
+        match self.entries.binary_search_by(|(held, _)| (**held).cmp(key)) {
+            Ok(place) => self.entries[place].1.clone().map(Some),
+            Err(_) => Some(None),
+        }
+    }
+
+    pub(super) fn has_all_values(&self) -> bool {
+        self.entries.iter().all(|(_, value)| value.is_some())
+    }
+
+    pub(super) fn read<'a>(
+        rows: impl IntoIterator<Item = &'a Row>,
+        request: &PageRequest,
+    ) -> Result<Self> {
         let (mut current, mut earlier) = (BTreeMap::new(), BTreeMap::new());
         for row in rows {
             let key = column::<Option<&[u8]>>(row, 0)?.ok_or(Error::SnapshotExpired)?;

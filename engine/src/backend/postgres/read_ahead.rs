@@ -1,9 +1,7 @@
 //! Answers a run of reads of rising keys from a page, in place of a round trip for each.
 //!
-//! Bulk inserts look for each new key, and updates of many records read each again. A page tells of
+//! It serves reads that nobody has [announced](super::prefetched), as of ids that are made one by one. A page tells of
 //! the keys that are absent from its range too, and a snapshot never changes, so it stays true.
-
-use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -31,7 +29,7 @@ struct Run {
 
 struct Window {
     request: PageRequest,
-    page: Arc<Page>,
+    page: Page,
     reads: usize,
 }
 
@@ -40,7 +38,7 @@ impl ReadAhead {
     pub(super) fn get(
         &mut self,
         key: &[u8],
-        fetch: impl FnOnce(&PageRequest) -> Result<Arc<Page>>,
+        fetch: impl FnOnce(&PageRequest) -> Result<Page>,
     ) -> Result<Option<Option<Bytes>>> {
         let Some(zone) = key::zone(key) else { return Ok(None) };
         let Some(run) = self.0.iter_mut().find(|run| run.last.starts_with(zone)) else {
@@ -89,9 +87,6 @@ impl Window {
     /// `None` for a value that was too large for the page.
     fn get(&mut self, key: &[u8]) -> Option<Option<Bytes>> {
         self.reads += 1;
-        match self.page.entries.binary_search_by(|(held, _)| (**held).cmp(key)) {
-            Ok(place) => self.page.entries[place].1.clone().map(Some),
-            Err(_) => Some(None),
-        }
+        self.page.get(key)
     }
 }

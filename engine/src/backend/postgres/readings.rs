@@ -24,6 +24,8 @@ pub(super) const READ_LANES: &str = read_lanes!();
 
 /// A request that has run for longer than this reads the lanes afresh.
 const LONGEST_REUSE: Duration = Duration::from_millis(100);
+/// The heartbeat reads the lanes more often than this, unless the store is away.
+const LONGEST_PROVISIONAL_USE: Duration = Duration::from_secs(5);
 /// For this long, a sighting of the store's clock is kept if later ones were slower on their way.
 const SIGHTING_LASTS: Duration = Duration::from_secs(1);
 
@@ -96,6 +98,15 @@ impl Readings {
     /// The same, if it also holds what any server acknowledged before `moment`.
     pub(super) fn taken_after(&self, moment: Instant) -> Option<Arc<Reading>> {
         self.latest_if_asked_after(Some(moment)).filter(|_| moment.elapsed() < LONGEST_REUSE)
+    }
+
+    /// The same as [`Self::latest`], if it is likely to be current.
+    pub(super) fn recent(&self) -> Option<Arc<Reading>> {
+        self.latest_if_asked_after(Instant::now().checked_sub(LONGEST_PROVISIONAL_USE))
+    }
+
+    pub(super) fn last_seen_catalog_version(&self) -> Option<i64> {
+        self.state.lock().latest.as_ref().map(|latest| latest.reading.catalog_version)
     }
 
     fn latest_if_asked_after(&self, moment: Option<Instant>) -> Option<Arc<Reading>> {

@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
+use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::Notify;
 
+use super::limits::Limits;
 use crate::{Error, Result};
 
 pub(super) type Reply<T> = Sender<Result<T>>;
@@ -44,27 +45,30 @@ impl Runtime {
 
     pub(super) fn call<T: Send + 'static>(
         &self,
-        deadline: Option<Instant>,
+        limits: Limits<'_>,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        self.ask(deadline, |reply| self.spawn(async move { drop(reply.send(work.await)) }))
+        self.ask(limits, |reply| self.spawn(async move { drop(reply.send(work.await)) }))
     }
 
     /// Waits for the answer to what `send` sends.
-    pub(super) fn ask<T>(
-        &self,
-        deadline: Option<Instant>,
-        send: impl FnOnce(Reply<T>),
-    ) -> Result<T> {
+    pub(super) fn ask<T>(&self, limits: Limits<'_>, send: impl FnOnce(Reply<T>)) -> Result<T> {
         let (reply, answer) = channel::bounded(1);
         send(reply);
-        let timeout = deadline.map_or_else(channel::never, channel::at);
-        let answer = channel::select_biased! {
-            recv(answer) -> answer => answer.map_err(RecvTimeoutError::from),
-            recv(self.ended) -> _ => Err(RecvTimeoutError::Disconnected),
-            recv(timeout) -> _ => Err(RecvTimeoutError::Timeout),
-        };
-        answer.map_err(|cause| if cause.is_timeout() { Error::TimedOut } else { Error::Closed })?
+        limits.wait(|pause| self.receive(&answer, pause))?
+    }
+
+    /// The answer, if it comes within `pause`.
+    pub(super) fn receive<T>(
+        &self,
+        answer: &Receiver<Result<T>>,
+        pause: Duration,
+    ) -> Option<Result<T>> {
+        channel::select_biased! {
+            recv(answer) -> answer => Some(answer.unwrap_or(Err(Error::Closed))),
+            recv(self.ended) -> _ => Some(Err(Error::Closed)),
+            default(pause) => None,
+        }
     }
 
     /// Whoever still waits for an answer then gets [`Error::Closed`].

@@ -3,23 +3,26 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Store;
+use super::limits::Limits;
 use super::lookups::Lookup;
 use super::pages::{FIRST_PAGE, Page, PageRequest};
+use super::prefetched::Prefetched;
+use super::provisional::Provisional;
 use super::read_ahead::ReadAhead;
 use super::readings::Reading;
 use super::turns::Place;
-use crate::backend::{Commit, Digest, Entries, SharedKey, Snapshot};
-use crate::{Direction, Error, KeyRange, Result, catalog};
+use crate::backend::{Commit, Digest, Entries, ExpectedRead, SharedKey, Snapshot};
+use crate::{Direction, Error, KeyRange, Request, Result, catalog};
 
 /// Keys beyond these are found to conflict only at the commit.
 const MOST_OUTDATED: usize = 1024;
-const LARGEST_OF_MANY_BYTES: i32 = 16 << 10;
 
 pub(super) struct StoreSnapshot {
     place: Place,
@@ -29,50 +32,120 @@ pub(super) struct StoreSnapshot {
 struct View {
     store: Arc<Store>,
     reading: Arc<Reading>,
+    provisional: Option<Provisional>,
     deadline: Option<Instant>,
-    read_ahead: Mutex<ReadAhead>,
+    began_on: ThreadId,
+    /// Held while it is being filled, so that threads which share a query do not fetch the same keys.
+    cache: Mutex<Cache>,
     /// Keys that were read and had been written since, so that a claim can fail without asking.
     outdated: Mutex<HashSet<SharedKey>>,
     /// A statement may take a failed read for a fault in its data, and must not commit on that.
     failure: OnceLock<Error>,
 }
 
+#[derive(Default)]
+struct Cache {
+    prefetched: Prefetched,
+    read_ahead: ReadAhead,
+}
+
 impl StoreSnapshot {
-    pub(super) fn new(place: Place, reading: Arc<Reading>) -> Self {
+    pub(super) fn new(
+        place: Place,
+        reading: Arc<Reading>,
+        provisional: Option<Provisional>,
+    ) -> Self {
         place.store.open_snapshots.fetch_add(1, Relaxed);
         let view = View {
             store: Arc::clone(&place.store),
             reading,
+            provisional,
             deadline: place.deadline,
-            read_ahead: Mutex::default(),
+            began_on: thread::current().id(),
+            cache: Mutex::default(),
             outdated: Mutex::default(),
             failure: OnceLock::new(),
         };
         Self { place, view: Arc::new(view) }
     }
+
+    fn open_scan(
+        &self,
+        range: &KeyRange,
+        direction: Direction,
+        request: Option<&Request>,
+    ) -> Box<dyn Entries> {
+        let is_descending = direction == Direction::Descending;
+        let first = PageRequest { range: range.clone(), is_descending, limit: FIRST_PAGE };
+        Box::new(Scan {
+            view: Arc::clone(&self.view),
+            request: request.cloned(),
+            next_page: Some(first).filter(|_| !range.is_empty()),
+            page: None,
+            next_entry: 0,
+            current: ((&[][..]).into(), Bytes::new()),
+        })
+    }
 }
 
 impl View {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        Ok(self.get_many(&[key.into()], i32::MAX)?.pop().flatten())
+    fn limits<'a>(&self, request: Option<&'a Request>) -> Limits<'a> {
+        let is_helper = thread::current().id() != self.began_on;
+        Limits { request, deadline: self.deadline, is_helper }
     }
 
-    fn get_many(&self, keys: &[SharedKey], most_bytes: i32) -> Result<Vec<Option<Bytes>>> {
-        let lookup = Lookup { keys: keys.to_vec(), reading: Arc::clone(&self.reading), most_bytes };
-        let found = self.noting_failure(self.store.get(lookup, self.deadline))?;
-        let outdated = keys.iter().zip(&found).filter(|(_, found)| found.is_outdated);
-        self.note_outdated(outdated.map(|(key, _)| key.clone()));
-        Ok(found.into_iter().map(|found| found.value).collect())
+    fn cache(&self, limits: Limits<'_>) -> Result<MutexGuard<'_, Cache>> {
+        let wait = || self.noting_failure(limits.wait(|pause| self.cache.try_lock_for(pause)));
+        self.cache.try_lock().map_or_else(wait, Ok)
     }
 
-    fn page(&self, request: &PageRequest) -> Result<Arc<Page>> {
-        let mut page =
-            self.noting_failure(self.store.page(&self.reading, request, self.deadline))?;
+    fn get(&self, key: &[u8], limits: Limits<'_>) -> Result<Option<Bytes>> {
+        if !catalog::holds(key) {
+            let Cache { prefetched, read_ahead } = &mut *self.cache(limits)?;
+            if let Some(known) = prefetched.get(key, |it: &_| self.fetch_ranges(it, limits))? {
+                return Ok(known);
+            }
+            if let Some(known) = read_ahead.get(key, |request| self.fetch_page(request, limits))? {
+                return Ok(known);
+            }
+        }
+        self.fetch_value(key, limits)
+    }
+
+    fn fetch_value(&self, key: &[u8], limits: Limits<'_>) -> Result<Option<Bytes>> {
+        let lookup = Lookup { key: key.into(), reading: Arc::clone(&self.reading) };
+        let found = self.noting_failure(self.store.get(lookup, limits))?;
+        self.provisional.iter().for_each(|it| it.note_catalog(found.catalog_version));
+        if found.is_outdated {
+            self.note_outdated(vec![key.into()]);
+        }
+        Ok(found.value)
+    }
+
+    fn fetch_page(&self, request: &PageRequest, limits: Limits<'_>) -> Result<Page> {
+        let mut page = self.noting_failure(self.store.page(&self.reading, request, limits))?;
         self.note_outdated(std::mem::take(&mut page.outdated));
-        Ok(Arc::new(page))
+        Ok(page)
     }
 
-    fn note_outdated(&self, keys: impl IntoIterator<Item = SharedKey>) {
+    fn fetch_ranges(
+        &self,
+        requests: &Arc<[PageRequest]>,
+        limits: Limits<'_>,
+    ) -> Result<Vec<Option<Page>>> {
+        let mut found = self.noting_failure(self.store.ranges(&self.reading, requests, limits))?;
+        self.provisional.iter().for_each(|it| it.note_catalog(found.catalog_version));
+        for page in found.pages.iter_mut().flatten() {
+            self.note_outdated(std::mem::take(&mut page.outdated));
+        }
+        Ok(found.pages)
+    }
+
+    fn note_outdated(&self, keys: Vec<SharedKey>) {
+        if keys.is_empty() {
+            return;
+        }
+        self.provisional.iter().for_each(Provisional::note_outdated_key);
         let mut outdated = self.outdated.lock();
         let room = MOST_OUTDATED - outdated.len();
         outdated.extend(keys.into_iter().take(room));
@@ -80,6 +153,10 @@ impl View {
 
     fn noting_failure<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.inspect_err(|error| drop(self.failure.set(error.clone())))
+    }
+
+    fn check_reads(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |failure| Err(failure.clone()))
     }
 }
 
@@ -91,27 +168,36 @@ impl Drop for View {
 
 impl Snapshot for StoreSnapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        if catalog::holds(key) {
-            return self.view.get(key);
-        }
-        let known = self.view.read_ahead.lock().get(key, |request| self.view.page(request))?;
-        known.map_or_else(|| self.view.get(key), Ok)
+        self.view.get(key, self.view.limits(None))
     }
 
-    fn get_many(&self, keys: &[SharedKey]) -> Result<Vec<Option<Bytes>>> {
-        self.view.get_many(keys, LARGEST_OF_MANY_BYTES)
+    fn get_for(&self, key: &[u8], request: &Request) -> Result<Option<Bytes>> {
+        self.view.get(key, self.view.limits(Some(request)))
     }
 
     fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        let is_descending = direction == Direction::Descending;
-        let first = PageRequest { range: range.clone(), is_descending, limit: FIRST_PAGE };
-        Ok(Box::new(Scan {
-            view: Arc::clone(&self.view),
-            next_page: Some(first).filter(|_| !range.is_empty()),
-            page: None,
-            next_entry: 0,
-            current: ((&[][..]).into(), Bytes::new()),
-        }))
+        Ok(self.open_scan(range, direction, None))
+    }
+
+    fn scan_for(
+        &self,
+        range: &KeyRange,
+        direction: Direction,
+        request: &Request,
+    ) -> Result<Box<dyn Entries>> {
+        Ok(self.open_scan(range, direction, Some(request)))
+    }
+
+    fn expect(&self, reads: Vec<ExpectedRead>, request: &Request) {
+        let page_request = |ExpectedRead { range, direction, limit }| PageRequest {
+            range,
+            is_descending: direction == Direction::Descending,
+            limit,
+        };
+        // The next read reports a request that has ended.
+        if let Ok(mut cache) = self.view.cache(self.view.limits(Some(request))) {
+            cache.prefetched.expect(reads.into_iter().map(page_request));
+        }
     }
 
     fn digest(&self, range: &KeyRange, limit: usize) -> Result<Option<Digest>> {
@@ -128,10 +214,18 @@ impl Snapshot for StoreSnapshot {
     }
 
     fn commit(&self, commit: Commit) -> Result<()> {
-        match self.view.failure.get() {
-            Some(failure) => Err(failure.clone()),
-            None => self.view.store.commit(&self.place, &self.view.reading, commit),
-        }
+        self.view.check_reads()?;
+        self.confirm()?;
+        self.view.store.commit(&self.place, &self.view.reading, commit)
+    }
+
+    fn confirm(&self) -> Result<()> {
+        let view = &self.view;
+        let Some(provisional) = &view.provisional else { return Ok(()) };
+        view.check_reads()?;
+        provisional.confirm(|request| {
+            Ok(view.store.read_lanes(view.limits(Some(request)))?.catalog_version)
+        })
     }
 
     fn release(&self) {
@@ -141,25 +235,31 @@ impl Snapshot for StoreSnapshot {
 
 struct Scan {
     view: Arc<View>,
+    request: Option<Request>,
     next_page: Option<PageRequest>,
-    page: Option<Arc<Page>>,
+    page: Option<Page>,
     next_entry: usize,
     current: (SharedKey, Bytes),
 }
 
 impl Entries for Scan {
     fn advance(&mut self) -> Result<bool> {
+        let (view, limits) = (&self.view, || self.view.limits(self.request.as_ref()));
         loop {
             if let Some((key, value)) =
                 self.page.as_ref().and_then(|it| it.entries.get(self.next_entry))
             {
-                let value = value.clone().map_or_else(|| self.view.get(key), |it| Ok(Some(it)))?;
+                let value = value
+                    .clone()
+                    .map_or_else(|| view.fetch_value(key, limits()), |it| Ok(Some(it)))?;
                 let value = value.ok_or_else(|| Error::damaged("a key has left a snapshot"))?;
                 (self.current, self.next_entry) = ((key.clone(), value), self.next_entry + 1);
                 return Ok(true);
             }
             let Some(request) = &self.next_page else { return Ok(false) };
-            let page = self.view.page(request)?;
+            let fetch = |requests: &_| view.fetch_ranges(requests, limits());
+            let prefetched = view.cache(limits())?.prefetched.page(request, fetch)?;
+            let page = prefetched.map_or_else(|| view.fetch_page(request, limits()), Ok)?;
             let (limit, is_descending) = (page.next_limit(request), request.is_descending);
             self.next_page =
                 page.rest.clone().map(|range| PageRequest { range, is_descending, limit });

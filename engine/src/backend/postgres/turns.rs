@@ -21,6 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Store;
+use super::limits::Limits;
 use super::locks::{Locks, Mode};
 use super::pool::column;
 use crate::backend::claims::{self, Owner};
@@ -67,9 +68,10 @@ impl Place {
         let mut referee = store.referee.lock();
         claims::wait_for_turn(&mut referee, place.owner, turn, deadline)?;
         if turn.alone {
-            super::commits::wait_for_those_under_way(&mut referee, |commit| {
+            let wait = Wait::new(turn.request.as_ref(), deadline);
+            super::commits::wait_for_those_under_way(&mut referee, wait, |commit| {
                 commit.enters(&turn.territory)
-            });
+            })?;
         }
         drop(referee);
         if is_stored(turn) {
@@ -99,14 +101,17 @@ impl Place {
         let doubling = 2_u32.saturating_pow(turn.losses - LOSSES_BEFORE_STORING);
         let lasts = SHORTEST_TURN.saturating_mul(doubling).min(LONGEST_TURN).as_micros() as i64;
         let ticket = self.owner.0.cast_signed();
-        self.store.call(self.deadline, |store| async move {
-            let me = &store.instance[..];
-            let rows = store
-                .pool
-                .query(TAKE, &[&me, &ticket, &keys, &lasts, &numbers, &are_shared])
-                .await?;
-            column(rows.first(), 0)
-        })
+        self.store.call_within(
+            Limits::new(turn.request.as_ref(), self.deadline),
+            |store| async move {
+                let me = &store.instance[..];
+                let rows = store
+                    .pool
+                    .query(TAKE, &[&me, &ticket, &keys, &lasts, &numbers, &are_shared])
+                    .await?;
+                column(rows.first(), 0)
+            },
+        )
     }
 
     fn territory_rows(&self, territory: &BTreeSet<KeyRange>) -> BTreeSet<Vec<u8>> {

@@ -62,6 +62,17 @@ impl Error {
     }
 }
 
+/// The code for a commit that its request stopped waiting for.
+fn interruption(error: &EngineError) -> Option<i32> {
+    use trefoil_engine::ErrorKind as Kind;
+    let EngineError::CommitUnknown { cause } = error else { return None };
+    match cause.kind() {
+        Kind::TimedOut | Kind::TimeLimit => Some(code::MAX_TIME_MS_EXPIRED),
+        Kind::Cancelled => Some(code::INTERRUPTED),
+        _ => None,
+    }
+}
+
 /// One error type serves the whole document model.
 impl From<EngineError> for Error {
     fn from(cause: EngineError) -> Self {
@@ -71,6 +82,8 @@ impl From<EngineError> for Error {
             Kind::SnapshotTooOld => code::SNAPSHOT_TOO_OLD,
             Kind::TimedOut | Kind::TimeLimit => code::MAX_TIME_MS_EXPIRED,
             Kind::Busy => code::TEMPORARILY_UNAVAILABLE,
+            // As in MongoDB, a write that is interrupted may have been applied.
+            Kind::CommitUnknown if let Some(code) = interruption(&cause) => code,
             // Drivers send a write again for this, and its receipt tells whether it had committed.
             Kind::CommitUnknown if cause.is_outage() => code::HOST_UNREACHABLE,
             Kind::Unreachable => code::HOST_UNREACHABLE,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bson::oid::ObjectId;
-use trefoil_engine::{Cursor, Direction, Scope, Timestamp, Transaction, expiry};
+use trefoil_engine::{Cursor, Direction, Reads, Scope, Timestamp, Transaction, expiry};
 
 use crate::collection::{self, Collection};
 use crate::index::{self, ID_INDEX};
@@ -107,6 +107,16 @@ impl Iterator for Records {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.advance().transpose()
+    }
+}
+
+/// Announces what [`insert`] will read, to see that a document's `_id` and unique values are free.
+pub fn announce_insert(collection: &Collection, doc: &Doc, reads: &mut Reads) {
+    if let Some(id) = doc.get("_id").present().filter(|_| collection.definition.is_keyed_by_id()) {
+        reads.key(&layout::record(collection, &id));
+    }
+    for index in collection.indexes.iter().filter(|index| index.unique) {
+        index::likely_entries(index, doc).iter().for_each(|entry| reads.key(entry));
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use trefoil_engine::index::Entry;
-use trefoil_engine::{Cursor, Direction, Error as EngineError, KeyRange, Transaction, key};
+use trefoil_engine::{
+    Cursor, Direction, Error as EngineError, KeyRange, PREFETCH_ITEMS, Transaction, key,
+};
 
 use crate::collection::{self, Collection};
 use crate::pipeline::{self, Row, Rows, rows_of};
@@ -60,6 +62,7 @@ impl Source {
             candidates,
             slices,
             open: None,
+            announced: Announced::default(),
             run: None,
             seen,
             matcher,
@@ -89,12 +92,53 @@ struct Scan {
     /// They give more candidates, once those have been read.
     slices: Option<Slices>,
     open: Option<(KeyRange, Cursor)>,
+    announced: Announced,
     /// Long values that share a prefix lie in hash order, and are sorted before the scan goes on.
     run: Option<Rows>,
     /// The records met so far, if one can be met twice.
     seen: Option<Seen>,
     matcher: Option<Box<Matcher>>,
     order: Option<SortOrder>,
+}
+
+/// Has the ranges of a query such as `$in` fetched together from a shared store, in growing batches.
+#[derive(Default)]
+struct Announced {
+    /// How many of the candidate's next ranges have been announced.
+    left: usize,
+    batch_size: usize,
+}
+
+impl Announced {
+    /// A range with more entries than this is worth round trips of its own.
+    const ENTRIES: usize = 8;
+
+    fn before_range(&mut self, tx: &Transaction, candidate: &Candidate) -> Result<()> {
+        if self.left == 0 && tx.engine().is_shared() {
+            self.batch_size = (self.batch_size * 8).clamp(8, PREFETCH_ITEMS / 2);
+            let (ranges, direction) =
+                (candidate.ranges.iter().rev().take(self.batch_size), candidate.direction);
+            self.left = ranges.len();
+            tx.prefetch(|reads| {
+                ranges
+                    .clone()
+                    .for_each(|range| reads.range(range.clone(), direction, Self::ENTRIES))
+            });
+            let mut records = Vec::new();
+            for range in ranges.filter(|_| candidate.index.is_some()) {
+                let (mut entries, most) =
+                    (tx.scan(range, direction)?, records.len() + Self::ENTRIES);
+                while records.len() < most
+                    && let Some((key, value)) = entries.next()?
+                {
+                    records.push(Entry::decode(key, value)?.record.to_vec());
+                }
+            }
+            tx.prefetch(|reads| records.iter().for_each(|record| reads.key(record)));
+        }
+        self.left = self.left.saturating_sub(1);
+        Ok(())
+    }
 }
 
 /// The document under a record's key.
@@ -140,6 +184,9 @@ impl Scan {
             }
             let Some(candidate) = self.candidates.last_mut() else { return self.next_deferred() };
             let Some((range, cursor)) = &mut self.open else {
+                if candidate.ranges.len() > 1 {
+                    self.announced.before_range(&self.source.tx, candidate)?;
+                }
                 match candidate.ranges.pop() {
                     Some(range) => {
                         let cursor = match candidate.index {
@@ -148,7 +195,10 @@ impl Scan {
                         };
                         self.open = Some((range, cursor));
                     }
-                    None => _ = self.candidates.pop(),
+                    None => {
+                        self.candidates.pop();
+                        self.announced.left = 0;
+                    }
                 }
                 continue;
             };
@@ -229,6 +279,7 @@ impl Scan {
             candidates: vec![run],
             slices: None,
             open: None,
+            announced: Announced::default(),
             run: None,
             seen: None,
             matcher: None,

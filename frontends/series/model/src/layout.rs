@@ -228,6 +228,11 @@ pub(crate) struct ColumnRecord {
 }
 
 impl SeriesRecord {
+    /// Where a column is, or else where it belongs.
+    pub(crate) fn position_of(&self, field: &str, field_type: FieldType) -> Result<usize, usize> {
+        self.columns.binary_search_by(|it| (&*it.field, it.field_type).cmp(&(field, field_type)))
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = vec![FORMAT];
         out.put_bytes(self.key.as_str().as_bytes());

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::fmt;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use trefoil_engine::rights::Right;
 use trefoil_engine::{Direction, KeyRange, Transaction, queue};
 
@@ -112,6 +112,14 @@ pub(crate) fn stage(
         known: HashMap::default(),
         lists: HashMap::default(),
     };
+    snapshot.tx.prefetch(|reads| {
+        let mut met = HashSet::default();
+        for Shape { measurement, fields, .. } in &batch.shapes {
+            for (field, _) in fields.iter().filter(|(field, _)| met.insert((measurement, field))) {
+                reads.key(&bucket.keys().field(measurement, field));
+            }
+        }
+    });
     let mut verdicts: Vec<Option<Option<RejectionCause>>> = vec![None; batch.shapes.len()];
     let (mut rows, mut rejection) = (Vec::with_capacity(batch.len()), None);
     for &row in &batch.rows {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
@@ -114,16 +114,30 @@ impl Gate {
         identity: &Identity,
         model: Model,
     ) -> Result<Option<Session>> {
+        self.admit_within(session, identity, model, None)
+    }
+
+    /// As [`Self::admit`], for a request that waits no longer than `limit` for a shared store.
+    pub fn admit_within(
+        &self,
+        session: &Session,
+        identity: &Identity,
+        model: Model,
+        limit: Option<Duration>,
+    ) -> Result<Option<Session>> {
         let asked_at = Instant::now();
         let scope = session.scope.with_options(|options| options.asked_at(asked_at));
         let caller = match identity {
             Identity::Owner | Identity::Configured(_) => None,
-            Identity::Anonymous if self.is_open_to(model) && !self.has_stored_logins()? => {
+            Identity::Anonymous
+                if self.is_open_to(model)
+                    && !Latch::Logins.is_set(&self.read_within(limit)?)? =>
+            {
                 self.anonymous()
             }
             Identity::Anonymous => return Ok(None),
             Identity::Stored(id, _) => {
-                let tx = self.read()?;
+                let tx = self.read_within(limit)?;
                 let Some(entry) = Entry::by_id(&tx, *id)?.filter(|entry| entry.enabled) else {
                     return Ok(None);
                 };
@@ -135,13 +149,13 @@ impl Gate {
         Ok(Some(session))
     }
 
-    /// Whose token this is.
-    pub fn check_token(&self, secret: &str) -> Result<Option<Identity>> {
+    /// Whose token this is. It waits no longer than `limit` for a shared store.
+    pub fn check_token(&self, secret: &str, limit: Option<Duration>) -> Result<Option<Identity>> {
         if self.token_hash.as_ref().is_some_and(|own| own.ct_eq(&sha256(secret.as_bytes())).into())
         {
             return Ok(Some(Identity::Configured("--token".into())));
         }
-        Ok(Entry::token(&self.read()?, secret)?.as_ref().and_then(identity))
+        Ok(Entry::token(&self.read_within(limit)?, secret)?.as_ref().and_then(identity))
     }
 
     /// Who has this name and password. It is slow unless they were right before.
@@ -186,7 +200,14 @@ impl Gate {
     }
 
     fn read(&self) -> Result<Transaction> {
-        Ok(self.engine.scope().read()?)
+        self.read_within(None)
+    }
+
+    fn read_within(&self, limit: Option<Duration>) -> Result<Transaction> {
+        let scope = self.engine.scope();
+        let request =
+            limit.map_or_else(|| scope.request().clone(), |it| scope.request().within(it));
+        Ok(scope.with_request(request).read()?)
     }
 
     fn is_open_to(&self, model: Model) -> bool {

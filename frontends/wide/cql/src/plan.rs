@@ -104,6 +104,11 @@ pub fn stored_table(tx: &Transaction, keyspace: &str, name: &str) -> Result<Tabl
 }
 
 impl Plan {
+    /// Whether it is a query that names one row by its whole key.
+    pub(crate) fn is_point_read(&self) -> bool {
+        matches!(&self.work, Work::Query(query) if query.point.is_some())
+    }
+
     pub(crate) fn new(
         tx: &Transaction,
         statement: &Statement,

@@ -143,6 +143,11 @@ impl Prepared {
         })
     }
 
+    /// Whether it named one row when it was last planned.
+    pub(crate) fn was_point_read(&self) -> bool {
+        self.plan.lock().as_ref().is_some_and(|plan| plan.is_point_read())
+    }
+
     pub(crate) fn plan(&self, tx: &Transaction) -> Result<Arc<Plan>> {
         if tx.caller().is_some() {
             self.check_rights(tx)?;

@@ -126,8 +126,11 @@ impl Cql {
             "the statement has no bind markers, but got values"
         );
         match &prepared.statement {
-            Statement::Select(_) => self.run_plan(&scope.read()?, prepared, request),
-            Statement::Modify(_) | Statement::Batch(_) => scope.write(|tx| {
+            Statement::Select(_) => match self.read_point(scope, prepared, request)? {
+                Some(outcome) => Ok(outcome),
+                None => self.run_plan(&scope.read()?, prepared, request),
+            },
+            Statement::Modify(_) | Statement::Batch(_) => scope.write_briefly(|tx| {
                 if scope.transaction().is_none() && prepared.only_deletes() {
                     tx.makes_room();
                 }
@@ -160,6 +163,25 @@ impl Cql {
                  so over the network use a BATCH, which is atomic and isolated"
             )),
         }
+    }
+
+    /// Saves a shared store a round trip, unless the query turns out to need a cursor.
+    fn read_point(
+        &self,
+        scope: &Scope,
+        prepared: &Prepared,
+        request: &Request,
+    ) -> Result<Option<Outcome>> {
+        if !scope.engine().is_shared()
+            || request.paging_state.is_some()
+            || !prepared.was_point_read()
+        {
+            return Ok(None);
+        }
+        scope.read_briefly(|tx| {
+            let is_point_read = prepared.plan(&tx)?.is_point_read();
+            is_point_read.then(|| self.run_plan(&tx, prepared, request)).transpose()
+        })
     }
 
     fn run_plan(

@@ -50,6 +50,12 @@ pub fn entries(
     }
 }
 
+/// The entries that a document would have in an ordered index, whether or not that covers it. It changes nothing.
+pub(crate) fn likely_entries(index: &Index, doc: &Doc) -> Vec<Key> {
+    let tuples = tuples::extract(doc, index.definition.fields.iter().map(|field| &field.path));
+    tuples.iter().flat_map(|tuples| &tuples.rows).map(|row| ordered_entry(index, row)).collect()
+}
+
 fn ordered_entry(index: &Index, values: &[Value]) -> Key {
     let parts = index.definition.fields.iter().zip(values).map(|(field, value)| {
         let key = key::encode(

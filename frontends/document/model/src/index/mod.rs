@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use trefoil_engine::{Direction, Timestamp, Transaction, catalog};
 
-pub(crate) use self::entries::duplicate_key;
+pub(crate) use self::entries::{duplicate_key, likely_entries};
 pub use self::entries::{entries, explain_duplicate, hashed};
 pub use self::partial::{Compile, PartialFilter, Predicate};
 use crate::collection::{Collection, stored_collation};

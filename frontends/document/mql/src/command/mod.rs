@@ -95,7 +95,13 @@ pub fn execute(request: Request<'_>) -> Result<Reply> {
 
 fn run(request: Request<'_>) -> Result<Reply> {
     let call = Call::new(request)?;
-    (call.command()?.run)(&call)
+    let run = call.command()?.run;
+    // A wait for a shared store ends with `maxTimeMS`. Queries see to that themselves, since some have no end.
+    if request.scope.engine().is_shared() && !matches!(&*call.name, "find" | "aggregate") {
+        let scope = &request.scope.clone().with_request(call.context.request.clone());
+        return run(&Call { request: Request { scope, ..request }, ..call });
+    }
+    run(&call)
 }
 
 impl<'a> Call<'a> {

@@ -70,11 +70,16 @@ impl Plan {
     /// The first case, which needs no parsed filter: the key of the one record that `filter` matches, if
     /// that is nothing but an `_id` which can be no operator or pattern.
     pub(crate) fn for_bare_id(collection: &Collection, filter: &Doc, hints: &Hints) -> Option<Key> {
+        let id = Self::bare_id(filter, hints).filter(|_| collection.definition.is_keyed_by_id())?;
+        Some(layout::record(collection, &id))
+    }
+
+    /// The `_id` that is the whole of `filter`, if no hint is in the way.
+    pub(crate) fn bare_id(filter: &Doc, hints: &Hints) -> Option<Value> {
         let (name, id) = filter.only()?;
         let is_plain = !matches!(id, Value::Doc(_) | Value::Regex(_) | Value::Undefined);
         let is_free = hints.index.is_none() && !hints.has_bounds();
-        (name == "_id" && is_plain && is_free && collection.definition.is_keyed_by_id())
-            .then(|| layout::record(collection, &id))
+        (name == "_id" && is_plain && is_free).then_some(id)
     }
 
     /// Every other case.

@@ -1,7 +1,10 @@
 //! The calls that read.
 
+use std::borrow::Cow;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
+
+use trefoil_engine::{Scope, Transaction};
 
 use trefoil_engine::rights::Right;
 
@@ -9,7 +12,7 @@ use super::{CollectionRef, NO_COLLECTION};
 use crate::collection::Collection;
 use crate::namespace::{Namespace, check_right};
 use crate::pipeline::{Pipeline, Rows, Stage, rows_of};
-use crate::plan::Hints;
+use crate::plan::{Hints, Plan};
 use crate::read::{Reader, explain};
 use crate::value::{MAX_DOCUMENT_BYTES, key};
 use crate::write::{Change, Settings, output};
@@ -69,7 +72,18 @@ pub(crate) struct Opened {
 
 impl CollectionRef<'_> {
     pub(crate) fn open(&self) -> Result<Opened> {
-        let mut tx = self.scope.read()?;
+        self.open_in(self.limited_scope().read()?)
+    }
+
+    /// On a shared store even the snapshot takes a wait, which must end with the command's time.
+    fn limited_scope(&self) -> Cow<'_, Scope> {
+        match self.context.as_ref().filter(|_| self.scope.engine().is_shared()) {
+            Some(context) => Cow::Owned(self.scope.clone().with_request(context.request.clone())),
+            None => Cow::Borrowed(self.scope),
+        }
+    }
+
+    fn open_in(&self, mut tx: Transaction) -> Result<Opened> {
         if let Some(context) = &self.context {
             tx = tx.with_request(context.request.clone());
         }
@@ -88,7 +102,31 @@ impl CollectionRef<'_> {
 
     /// The results of a query, read from one snapshot as they are taken.
     pub fn find(&self, query: &Query) -> Result<Rows> {
+        if self.scope.engine().is_shared()
+            && self.trace.is_none()
+            && let Some(rows) = self.find_by_id(query)?
+        {
+            return Ok(rows);
+        }
         self.find_in(self.open()?, query)
+    }
+
+    /// Saves a shared store a round trip, if the query names one document by its `_id`.
+    fn find_by_id(&self, query: &Query) -> Result<Option<Rows>> {
+        if Plan::bare_id(&query.filter, &query.hints).is_none()
+            || !query.sort.is_empty()
+            || !query.collation.is_empty()
+        {
+            return Ok(None);
+        }
+        self.limited_scope().read_briefly(|tx| {
+            let opened = self.open_in(tx)?;
+            if opened.collection.as_ref().is_some_and(|it| !it.definition.is_keyed_by_id()) {
+                return Ok(None);
+            }
+            let rows = self.find_in(opened, query)?.collect::<Result<Vec<_>>>()?;
+            Ok(Some(Box::new(rows.into_iter().map(Ok)) as Rows))
+        })
     }
 
     /// The first document that matches.

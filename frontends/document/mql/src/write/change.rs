@@ -13,7 +13,7 @@ use crate::pipeline::{Pipeline, Rows, Stage};
 use crate::plan::Hints;
 use crate::read::Reader;
 use crate::{
-    Context, Doc, Filter, Projection, Result, SortOrder, Update, Value, bail, code, ensure,
+    Context, Doc, Filter, Projection, Result, SortOrder, Update, Value, bail, code, ensure, layout,
 };
 
 /// An update or a delete. Its parts are parsed only once the collection's collation is known.
@@ -180,6 +180,9 @@ impl Parsed<'_> {
         ids: &[Value],
     ) -> Result<(usize, Outcome)> {
         let (tx, mut total) = (writer.tx, Outcome::default());
+        tx.prefetch(|reads| {
+            ids.iter().for_each(|id| reads.key(&layout::record(&writer.collection, id)))
+        });
         let size_limit = tx.size_bytes() + BATCH_BYTES;
         for (done, id) in ids.iter().enumerate() {
             if tx.size_bytes() >= size_limit {

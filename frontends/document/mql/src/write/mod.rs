@@ -120,7 +120,7 @@ pub(crate) fn run(
             outcomes.push(Outcome::catch(next.run_on_many(scope, settings))?);
         } else {
             let first = outcomes.len();
-            outcomes.extend(scope.write(|tx| {
+            let group = |tx: &Transaction| {
                 if makes_room {
                     tx.makes_room();
                 }
@@ -132,7 +132,13 @@ pub(crate) fn run(
                     }
                     None => run_group(tx, &statements[first..], settings),
                 }
-            })?);
+            };
+            let is_alone = statements.len() == 1;
+            outcomes.extend(if is_alone {
+                scope.write_briefly(group)
+            } else {
+                scope.write(group)
+            }?);
         }
         if settings.ordered && outcomes.last().is_some_and(|outcome| outcome.error.is_some()) {
             break;
@@ -149,9 +155,9 @@ fn run_group(
     let size_limit = tx.size_bytes() + BATCH_BYTES;
     let mut outcomes = Vec::new();
     let mut inserter: Option<Writer<'_>> = None;
-    for statement in
-        statements.iter().take(BATCH_ITEMS).take_while(|statement| !statement.is_multi())
-    {
+    let group = statements.iter().take(BATCH_ITEMS).take_while(|statement| !statement.is_multi());
+    tx.prefetch(|reads| Statement::announce(group.clone(), tx, reads));
+    for statement in group {
         let savepoint = tx.savepoint();
         let outcome = Outcome::catch(statement.run_on_one(tx, settings, &mut inserter))?;
         let failed = outcome.error.is_some();

@@ -1,11 +1,12 @@
 //! One insert, update or delete, and the transactions that it runs in.
 
-use trefoil_engine::{Scope, Transaction};
+use trefoil_engine::{Reads, Scope, Transaction};
 
 use super::change::Change;
 use super::writer::Writer;
 use super::{BATCH_ITEMS, Outcome, store};
 use crate::namespace::Namespace;
+use crate::plan::Plan;
 use crate::read::Reader;
 use crate::{Context, Doc, Result, collection, index};
 
@@ -43,6 +44,31 @@ impl Statement {
 
     pub(super) fn is_delete(&self) -> bool {
         matches!(&self.action, Action::Change(change) if change.update.is_none())
+    }
+
+    /// Announces the keys that `statements` name. What cannot be looked up is left for them to report.
+    pub(super) fn announce<'a>(
+        statements: impl Iterator<Item = &'a Self>,
+        tx: &Transaction,
+        reads: &mut Reads,
+    ) {
+        let mut last = None;
+        for Self { namespace, action } in statements {
+            last.take_if(|(name, _)| *name != namespace.parts());
+            let (_, collection) = last.get_or_insert_with(|| {
+                (namespace.parts(), namespace.find_stored(tx).ok().flatten())
+            });
+            match (action, collection) {
+                (Action::Insert(doc), Some(collection)) => {
+                    store::announce_insert(collection, doc, reads)
+                }
+                (Action::Change(change), Some(collection)) => {
+                    let key = Plan::for_bare_id(collection, &change.filter, &change.hints);
+                    key.iter().for_each(|key| reads.key(key));
+                }
+                (_, None) => {}
+            }
+        }
     }
 
     /// `inserter` is kept from one statement to the next, to save looking up the same collection.

@@ -21,7 +21,7 @@ struct Queue {
     bytes: usize,
     /// Why and when the last round failed, if it did.
     failure: Option<(Error, Timestamp)>,
-    /// Held for a round. With the engine's lease, it makes for only ever one writer of the bucket's chunks.
+    /// Held for a round. With the bucket's assignment, it makes for only ever one writer of the bucket's chunks.
     folding: Arc<Mutex<()>>,
 }
 

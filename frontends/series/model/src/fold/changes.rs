@@ -5,13 +5,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashSet;
-use trefoil_engine::Transaction;
+use foldhash::{HashMap, HashSet};
+use trefoil_engine::{PREFETCH_ITEMS, Transaction};
 
 use super::groups::size_bytes;
 use super::{STEP_BYTES, chunks, in_steps, is_full};
 use crate::layout::{ColumnRecord, SeriesRecord, encode_number};
-use crate::read::record_by_id;
+use crate::read::{record_by_id, records_by_ids};
 use crate::recent::Columns;
 use crate::staged::Field;
 use crate::time::HOUR;
@@ -102,8 +102,13 @@ impl<'a> Changes<'a> {
             return Ok(());
         }
         in_steps(self.store, self.bucket, Progress::default(), |tx, bucket, &(mut next)| {
-            let mut step = Step { tx, bucket, partitions: BTreeMap::new() };
+            let mut step =
+                Step { tx, bucket, partitions: BTreeMap::new(), records: HashMap::default() };
+            let mut announced = if tx.engine().is_shared() { next.change } else { changes.len() };
             while let Some(change) = changes.get(next.change).filter(|_| !is_full(tx)) {
+                if next.change == announced {
+                    announced += step.announce(&changes[announced..])?;
+                }
                 next = step.make(change, next)?;
             }
             Ok((next.change < changes.len()).then_some(next))
@@ -116,9 +121,57 @@ struct Step<'a> {
     bucket: &'a Bucket,
     /// The partitions met so far, by start.
     partitions: BTreeMap<i64, TimeRange>,
+    /// Those that have been read for the cuts to come, by id.
+    records: HashMap<u64, SeriesRecord>,
 }
 
 impl Step<'_> {
+    /// Reads the records of the first cuts together, and announces their chunks. Returns how many changes that covers.
+    fn announce(&mut self, changes: &[Change]) -> Result<usize> {
+        /// Points that take this much unencoded mostly fill a step.
+        const MOST_BYTES: usize = 8 * STEP_BYTES;
+        let (mut cuts, mut covered, mut column_count, mut bytes) = (Vec::new(), 0, 0, 0);
+        while let Some(change) = changes.get(covered)
+            && column_count < PREFETCH_ITEMS
+            && bytes < MOST_BYTES
+        {
+            if let Change::Cut { series, columns } = change {
+                cuts.push((*series, columns));
+                (column_count, bytes) = (column_count + columns.len(), bytes + size_bytes(columns));
+            }
+            covered += 1;
+        }
+        let blocks = cuts.iter().flat_map(|(_, columns)| columns.iter());
+        let Some(extent) = blocks.filter_map(|(_, block)| block.extent()).reduce(TimeRange::hull)
+        else {
+            return Ok(covered);
+        };
+        let keys = self.bucket.keys();
+        let partitions = keys.read_partitions(self.tx, extent)?;
+        let records = records_by_ids(self.tx, keys, &Vec::from_iter(cuts.iter().map(|cut| cut.0)))?;
+        self.tx.prefetch(|reads| {
+            for (record, (_, columns)) in records.iter().zip(&cuts) {
+                for ((field, field_type), block) in columns.iter() {
+                    let Ok(place) = record.position_of(field, *field_type) else { continue };
+                    let column = &record.columns[place];
+                    for &partition in partitions.iter().filter(|it| it.overlaps(column.extent)) {
+                        if let Some(&time) = block.times[block.positions(partition)].first() {
+                            let prefix = keys.chunks(partition, record.id, column.number);
+                            chunks::announce(
+                                &prefix,
+                                time,
+                                column.extent.intersect(partition),
+                                reads,
+                            );
+                        }
+                    }
+                }
+            }
+        });
+        self.records = records.into_iter().map(|record| (record.id, record)).collect();
+        Ok(covered)
+    }
+
     /// Makes a change from `next` on, until it ends or the transaction is full, and says what is next then.
     fn make(&mut self, change: &Change, mut next: Progress) -> Result<Progress> {
         let keys = self.bucket.keys();
@@ -143,7 +196,8 @@ impl Step<'_> {
 
     fn cut(&mut self, series: u64, columns: &Columns, mut next: Progress) -> Result<Progress> {
         let keys = self.bucket.keys();
-        let mut record = record_by_id(self.tx, keys, series)?;
+        let mut record =
+            self.records.remove(&series).map_or_else(|| record_by_id(self.tx, keys, series), Ok)?;
         let mut next_number =
             record.columns.iter().map(|column| column.number + 1).max().unwrap_or(0);
         while let Some((field, block)) = columns.get(next.column) {
@@ -173,9 +227,7 @@ impl Step<'_> {
         let partition = self.partition(time)?;
         let end = block.positions(partition).end.min(first + PIECE_POINTS);
         let points = block.slice(block.up_to_text(first..end, STEP_BYTES));
-        let found = record
-            .columns
-            .binary_search_by(|it| (&it.field, it.field_type).cmp(&(field, *field_type)));
+        let found = record.position_of(field, *field_type);
         let place = found.unwrap_or_else(|place| {
             let (field, extent) = (field.clone(), TimeRange::inclusive(time, time));
             let column =

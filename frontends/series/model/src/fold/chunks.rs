@@ -11,7 +11,7 @@
 //! few times on the way, and a full chunk is touched again only by a late point inside it. The last
 //! points of a partition absorb all the short chunks before them, since no more will come to do it.
 
-use trefoil_engine::{Cursor, Direction, Key, Transaction};
+use trefoil_engine::{Cursor, Direction, Key, Reads, Transaction};
 
 use super::{STEP_BYTES, is_full};
 use crate::chunk::{self, Chunk, FOLDED_POINTS, MAX_TEXT_BYTES};
@@ -20,6 +20,16 @@ use crate::{Block, Result, TimeRange};
 
 /// A chunk of fewer points is not worth its key, and is always absorbed.
 pub(super) const TINY_POINTS: usize = 32;
+
+/// Announces what [`insert`] reads first, for points from `time` on.
+pub(super) fn announce(prefix: &Key, time: i64, occupied: TimeRange, reads: &mut Reads) {
+    /// The carries of most rounds end within so many chunks.
+    const NEIGHBOURS: usize = 5;
+    if time < occupied.stop {
+        reads.range(times_from(prefix, time), Direction::Ascending, NEIGHBOURS);
+    }
+    reads.range(times_before(prefix, time), Direction::Descending, NEIGHBOURS);
+}
 
 /// Returns how many of `points` it stored before the transaction filled up. `occupied` bounds the
 /// points that are stored already, if there are any. `are_last` says that the column goes on in a later partition.

@@ -2,6 +2,7 @@
 //!
 //! A fleet's round has many of the bucket's series, and walking their records in order is several times quicker than
 //! looking each one up. Where the round's series turn out to lie far apart, it looks them up after all.
+//! On a shared store it always does, many in one round trip.
 
 use trefoil_engine::{Cursor, Direction, KeyRange, Transaction};
 
@@ -26,6 +27,11 @@ impl Ids {
         Self { tx, keys, walk: None, lookups: 0 }
     }
 
+    /// Announces the series whose ids are asked for next.
+    pub(super) fn announce<'a>(&self, series: impl Iterator<Item = &'a str>) {
+        self.tx.prefetch(|reads| series.for_each(|name| reads.key(&self.keys.record(name))));
+    }
+
     /// `None` for a series that has no record. It is quickest if the names rise.
     pub(super) fn of(&mut self, series: &str) -> Result<Option<u64>> {
         if let Some(id) = self.walk_to(series)? {
@@ -34,7 +40,10 @@ impl Ids {
         // Long names are shortened in keys, and sort otherwise there, so a walk never proves that one is absent.
         let key = self.keys.record(series);
         self.lookups += 1;
-        if self.walk.is_none() && self.lookups >= LOOKUPS_BETWEEN_WALKS {
+        if self.walk.is_none()
+            && self.lookups >= LOOKUPS_BETWEEN_WALKS
+            && !self.tx.engine().is_shared()
+        {
             let later = KeyRange::new(key.to_vec(), KeyRange::prefix(&self.keys.records()).end());
             let mut walk = self.tx.scan(&later, Direction::Ascending)?;
             self.walk = walk.next()?.is_some().then_some(walk);

@@ -7,6 +7,9 @@
 //!
 //! A step ends when it has written [`STEP_BYTES`], even inside a column, so whatever was staged can be
 //! folded. Buckets are folded apart: one that fails is reported and tried again, and the others go on.
+//!
+//! On a shared store each server folds the buckets that it has written to, and the one with the lease looks at all. A
+//! round takes the bucket's [`Assignment`] first.
 
 mod backlog;
 mod changes;
@@ -23,7 +26,8 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use trefoil_engine::{
-    Direction, Durability, Engine, Error as EngineError, Job, Next, Scope, Transaction, queue,
+    Assignment, Direction, Durability, Engine, Error as EngineError, Job, Next, Scope, Transaction,
+    queue,
 };
 
 pub(crate) use self::backlog::Backlog;
@@ -64,6 +68,15 @@ fn backlog(engine: &Engine) -> &Backlog {
     &TimeSeries::of(engine).backlog
 }
 
+fn assignment(bucket: Id) -> Assignment {
+    Assignment::new(JOB, bucket.0)
+}
+
+/// A handle to fold with. A standby has none.
+fn folder(engine: &Engine) -> Result<Option<Engine>> {
+    Ok(if engine.is_shared() { Some(engine.clone()) } else { engine.for_jobs()? })
+}
+
 fn relaxed(engine: &Engine) -> Store {
     Store::new(engine.scope().with_durability(Durability::Relaxed))
 }
@@ -99,7 +112,7 @@ pub(crate) fn keep_up_with(scope: &Scope, bucket: Id) -> Result<()> {
                 return Ok(false);
             }
             backlog(engine).check(bucket, engine.now())?;
-            round(&engine.for_jobs()?.ok_or(EngineError::LeaseLost)?, bucket)
+            round(&folder(engine)?.ok_or(EngineError::LeaseLost)?, bucket)
         });
         match folded {
             Err(Error::Engine(EngineError::LeaseLost)) => return wait_for_folder(engine, bucket),
@@ -137,26 +150,34 @@ impl Job for FoldJob {
         JOB
     }
 
+    fn is_spread(&self) -> bool {
+        true
+    }
+
     fn run(&mut self, engine: &Engine) -> trefoil_engine::Result<Next> {
         let pass = round_of_each_bucket(engine).map_err(Error::into_engine)?;
         Ok(match pass {
             Pass { more: true, .. } => Next::Now,
-            Pass { failure: Some(_), .. } => Next::At(engine.now().plus(RETRY_AFTER)),
+            Pass { failure: Some(_), .. } | Pass { met_another_folder: true, .. } => {
+                Next::At(engine.now().plus(RETRY_AFTER))
+            }
             _ => Next::WhenWoken,
         })
     }
 }
 
-/// Folds until nothing is staged but in buckets that fail, and returns the first of their errors.
+/// Folds until nothing is staged but in buckets that fail or that another server is folding, and returns the first of their errors.
 pub(crate) fn drain(engine: &Engine) -> Result<Option<Error>> {
-    let Some(folder) = &engine.for_jobs()? else { return Ok(None) };
+    let Some(folder) = &folder(engine)? else { return Ok(None) };
     let mut failure = None;
     for bucket in buckets(folder)? {
         let mut outcome = Ok(true);
         while matches!(outcome, Ok(true)) {
             outcome = backlog(folder).as_only_folder(bucket, || round(folder, bucket));
         }
-        failure = failure.or(bucket_failure(outcome)?);
+        if !is_folded_elsewhere(&outcome) {
+            failure = failure.or(bucket_failure(outcome)?);
+        }
     }
     Ok(failure)
 }
@@ -164,8 +185,9 @@ pub(crate) fn drain(engine: &Engine) -> Result<Option<Error>> {
 /// Joins the small pages and chunks of every bucket. A bucket that fails stays as it is.
 pub(crate) fn pack(engine: &Engine) -> Result<()> {
     for bucket in buckets(engine)? {
+        let join = || joining::apply(&relaxed(engine), bucket);
         let packed =
-            backlog(engine).as_only_folder(bucket, || joining::apply(&relaxed(engine), bucket));
+            backlog(engine).as_only_folder(bucket, || assignment(bucket).run(engine, join));
         if let Some(error) = bucket_failure(packed)? {
             tracing::warn!(%bucket, %error, "the chunks of a bucket could not be recut");
         }
@@ -185,6 +207,10 @@ fn bucket_failure<T>(outcome: Result<T>) -> Result<Option<Error>> {
     }
 }
 
+fn is_folded_elsewhere<T>(outcome: &Result<T>) -> bool {
+    matches!(outcome, Err(Error::Engine(EngineError::LeaseLost)))
+}
+
 fn ends_all_folding(error: &Error) -> bool {
     matches!(
         error,
@@ -200,18 +226,25 @@ struct Pass {
     /// Whether a bucket that works has entries left.
     more: bool,
     failure: Option<Error>,
+    /// That server may leave entries behind, or die.
+    met_another_folder: bool,
 }
 
 fn round_of_each_bucket(engine: &Engine) -> Result<Pass> {
     let (buckets, mut pass) = (buckets(engine)?, Pass::default());
     let ids: HashSet<_> = buckets.iter().map(|bucket| bucket.0).collect();
     TimeSeries::of(engine).staged.retain(|id| ids.contains(&id));
-    for bucket in buckets {
+    let looks_at_all = engine.for_jobs()?.is_some();
+    for bucket in buckets.into_iter().filter(|&it| looks_at_all || backlog(engine).bytes(it) > 0) {
         let folded = backlog(engine)
             .check(bucket, engine.now())
             .and_then(|()| backlog(engine).as_only_folder(bucket, || round(engine, bucket)));
         pass.more |= matches!(folded, Ok(true));
-        pass.failure = pass.failure.or(bucket_failure(folded)?);
+        if is_folded_elsewhere(&folded) {
+            pass.met_another_folder = true;
+        } else {
+            pass.failure = pass.failure.or(bucket_failure(folded)?);
+        }
     }
     backlog(engine).retain(|bucket| ids.contains(&bucket.0));
     Ok(pass)
@@ -234,8 +267,14 @@ fn round(engine: &Engine, bucket: Id) -> Result<bool> {
         head.fold(&store, bucket).inspect_err(|_| _ = backlog(engine).add(bucket, taken))?;
         Ok(more)
     };
-    let outcome = catch_unwind(AssertUnwindSafe(fold)).unwrap_or_else(|_| {
-        Err(EngineError::front_end(io::Error::other("folding panicked")).into())
+    let fold_or_fail = || {
+        catch_unwind(AssertUnwindSafe(fold)).unwrap_or_else(|_| {
+            Err(EngineError::front_end(io::Error::other("folding panicked")).into())
+        })
+    };
+    let outcome = is_idle(engine, bucket).and_then(|is_idle| match is_idle {
+        true => Ok(false),
+        false => assignment(bucket).run(engine, fold_or_fail),
     });
     let failure = outcome.as_ref().err();
     if !failure.is_some_and(ends_all_folding) {
@@ -243,6 +282,20 @@ fn round(engine: &Engine, bucket: Id) -> Result<bool> {
         engine.report_job(JOB, bucket.0, failure.map(Error::to_string));
     }
     outcome
+}
+
+/// Whether a shared store's queue is empty, and so not worth the two commits of an assignment.
+fn is_idle(engine: &Engine, bucket: Id) -> Result<bool> {
+    if !engine.is_shared() {
+        return Ok(false);
+    }
+    let expected = backlog(engine).bytes(bucket);
+    let mut entries = engine.scope().read()?.scan(&queue::range(bucket.0), Direction::Ascending)?;
+    let is_empty = entries.next()?.is_none();
+    if is_empty {
+        backlog(engine).take(bucket, expected);
+    }
+    Ok(is_empty)
 }
 
 /// The entries that one round takes from a queue: some writes, or one delete.
@@ -308,6 +361,7 @@ pub(crate) fn in_steps<Place>(
 ) -> Result<()> {
     while let Some(reached) = store.statement(|snapshot| match snapshot.find_bucket(bucket)? {
         Some(bucket) => {
+            assignment(bucket.id).check(&snapshot.tx)?;
             snapshot.tx.makes_room();
             let reached = step(&snapshot.tx, &bucket, &place);
             #[cfg(test)]

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use trefoil_engine::{Direction, KeyRange, Transaction};
+use trefoil_engine::{Direction, KeyRange, Lookahead, PREFETCH_ITEMS, Reads, Transaction};
 
 use super::changes::Changes;
 use super::groups::Group;
 use super::ids::Ids;
 use super::{in_steps, is_full};
 use crate::layout::{Keys, SeriesRecord, encode_number};
-use crate::recent::{Columns, GROUP_SERIES, group_of};
+use crate::recent::{Columns, GROUP_SERIES, Stack, group_of};
 use crate::staged::Staged;
 use crate::{Bucket, Id, Result, SeriesKey, Store, TimeRange, TimeSeries};
 
@@ -23,7 +23,12 @@ pub(super) fn apply(store: &Store, bucket: Id, staged: &Staged) -> Result<()> {
     // A few series can afford to rewrite their last chunks in every round.
     let uses_pages = keys.read_next_series(&tx)? > GROUP_SERIES;
     let mut previous: Option<Group> = None;
-    for members in series.chunk_by(|left, right| group_of(left.0) == group_of(right.0)) {
+    let mut groups = series.chunk_by(|left, right| group_of(left.0) == group_of(right.0));
+    let announce = |members: &&[(u64, usize)], reads: &mut Reads| {
+        Stack::announce(keys, group_of(members[0].0), reads)
+    };
+    let mut ahead = Lookahead::new(&tx);
+    while let Some(members) = ahead.next(&tx, || Result::<_>::Ok(groups.next()), announce)? {
         let number = group_of(members[0].0);
         let group =
             previous.map_or_else(|| Group::open(&tx, keys, number), |it| it.neighbour(number))?;
@@ -39,10 +44,13 @@ fn identify(store: &Store, bucket: Id, staged: &Staged) -> Result<Option<Vec<(u6
     let series = staged.all();
     let (mut known, mut new) = (Vec::with_capacity(series.len()), Vec::new());
     let mut ids = Ids::new(store.scope.read()?, Keys(bucket.0));
-    for &series in &series {
-        match ids.of(staged.name(series))? {
-            Some(id) => known.push((id, series)),
-            None => new.push(series),
+    for batch in series.chunks(PREFETCH_ITEMS) {
+        ids.announce(batch.iter().map(|&series| staged.name(series)));
+        for &series in batch {
+            match ids.of(staged.name(series))? {
+                Some(id) => known.push((id, series)),
+                None => new.push(series),
+            }
         }
     }
     drop(ids);

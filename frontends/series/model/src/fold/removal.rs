@@ -2,7 +2,7 @@
 //! nothing left loses its record and its index entries.
 
 use foldhash::HashSet;
-use trefoil_engine::{Direction, Key, Transaction};
+use trefoil_engine::{Direction, Key, KeyRange, Reads, Transaction};
 
 use super::changes::Changes;
 use super::groups::Group;
@@ -10,7 +10,7 @@ use super::{chunks, in_steps, is_full};
 use crate::chunk::Chunk;
 use crate::layout::{ColumnRecord, Keys, SeriesRecord, times_from};
 use crate::read::{Chunks, Records};
-use crate::recent::group_of;
+use crate::recent::{Stack, group_of};
 use crate::staged::Deletion;
 use crate::{Id, Result, SeriesKey, Store, TimeRange};
 
@@ -34,6 +34,12 @@ pub(super) fn apply(store: &Store, bucket: Id, deletion: &Deletion) -> Result<()
             let removal =
                 Removal { tx, keys, deletion, partitions: &partitions, in_pages: &in_pages };
             for (place, (.., key)) in batch.iter().enumerate().skip(done) {
+                const ANNOUNCED_SERIES: usize = 256;
+                if (place - done).is_multiple_of(ANNOUNCED_SERIES) && tx.engine().is_shared() {
+                    removal.announce(
+                        batch[place..].iter().take(ANNOUNCED_SERIES).map(|(.., key)| key),
+                    )?;
+                }
                 if let Some(column) = removal.of_series(key, std::mem::take(&mut first_column))? {
                     return Ok(Some((place, column)));
                 }
@@ -66,7 +72,11 @@ fn from_pages(
 ) -> Result<HashSet<u64>> {
     let (tx, mut changes) = (store.scope.read()?, Changes::new(store, bucket));
     let mut left = HashSet::default();
-    for members in series.chunk_by(|left, right| group_of(left.0) == group_of(right.0)) {
+    let groups = series.chunk_by(|left, right| group_of(left.0) == group_of(right.0));
+    tx.prefetch(|reads| {
+        groups.clone().for_each(|it| Stack::announce(Keys(bucket.0), group_of(it[0].0), reads))
+    });
+    for members in groups {
         let is_hit = |series, field: &str| {
             let place = members.binary_search_by_key(&series, |(id, ..)| *id);
             place.is_ok_and(|place| deletion.predicate.holds(&members[place].1, field))
@@ -87,6 +97,46 @@ struct Removal<'a> {
 }
 
 impl Removal<'_> {
+    /// Announces what [`Self::of_series`] will read for the records under `keys`.
+    fn announce<'k>(&self, keys: impl Iterator<Item = &'k Key> + Clone) -> Result<()> {
+        self.tx.prefetch(|reads| keys.clone().for_each(|key| reads.key(key)));
+        let mut records = Vec::new();
+        for key in keys {
+            records
+                .extend(self.tx.get(key)?.map(|stored| SeriesRecord::decode(&stored)).transpose()?);
+        }
+        self.tx.prefetch(|reads| {
+            for record in &records {
+                let hit = record.columns.iter().filter(|column| self.is_hit(&record.key, column));
+                hit.for_each(|column| self.announce_column(record.id, column, reads));
+            }
+        });
+        Ok(())
+    }
+
+    /// The partitions that lose points, and those where the column may then begin and end.
+    fn announce_column(&self, series: u64, column: &ColumnRecord, reads: &mut Reads) {
+        const CHUNKS: usize = 8;
+        let mut partitions =
+            self.partitions.iter().filter(|it| it.overlaps(column.extent)).peekable();
+        let mut may_begin_here = true;
+        while let Some(&partition) = partitions.next() {
+            let chunks = KeyRange::prefix(&self.keys.chunks(partition, series, column.number));
+            let loses_points = partition.overlaps(self.deletion.range);
+            if loses_points || may_begin_here {
+                reads.range(chunks, Direction::Ascending, CHUNKS);
+            } else if partitions.peek().is_none() {
+                reads.range(chunks, Direction::Descending, 2);
+            }
+            may_begin_here &= loses_points;
+        }
+    }
+
+    fn is_hit(&self, series: &SeriesKey, column: &ColumnRecord) -> bool {
+        column.extent.overlaps(self.deletion.range)
+            && self.deletion.predicate.holds(series, &column.field)
+    }
+
     /// Passes over the columns before `first_column`. If the transaction fills up, it returns the
     /// column to go on from.
     fn of_series(&self, key: &Key, first_column: usize) -> Result<Option<usize>> {
@@ -95,8 +145,7 @@ impl Removal<'_> {
         let (mut changed, mut unfinished) = (false, None);
         let columns = record.columns.split_off(first_column.min(record.columns.len()));
         for mut column in columns {
-            let is_hit = column.extent.overlaps(self.deletion.range)
-                && self.deletion.predicate.holds(&record.key, &column.field);
+            let is_hit = self.is_hit(&record.key, &column);
             if is_hit && !is_full(self.tx) {
                 changed = true;
                 self.of_column(record.id, &column)?;

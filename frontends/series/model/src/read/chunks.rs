@@ -5,6 +5,7 @@ use std::vec;
 
 use trefoil_engine::{Cursor, Direction, Key, KeyRange, Transaction};
 
+use super::upcoming::{Stage, Upcoming};
 use super::walks::{Stop, Walks, Way};
 use crate::chunk::Chunk;
 use crate::layout::{ColumnRecord, Keys, times_before, times_from};
@@ -21,6 +22,8 @@ pub(crate) struct Chunks {
     direction: Direction,
     partitions: vec::IntoIter<TimeRange>,
     walks: Option<Arc<Walks>>,
+    /// With the stage that the next partition begins.
+    upcoming: Option<(Arc<Upcoming>, Stage)>,
     visit: Option<Visit>,
 }
 
@@ -59,12 +62,17 @@ impl Chunks {
             direction,
             partitions,
             walks: None,
+            upcoming: None,
             visit: None,
         }
     }
 
-    /// The same chunks, read where it pays with a cursor that has just read their neighbours.
-    pub(super) fn sharing(self, walks: &Arc<Walks>) -> Self {
+    /// The same chunks, fetched with the `upcoming` ones, or else read where it pays with a cursor that has just read
+    /// their neighbours.
+    pub(super) fn sharing(self, walks: &Arc<Walks>, upcoming: Option<&Arc<Upcoming>>) -> Self {
+        if let Some(upcoming) = upcoming {
+            return Self { upcoming: Some((upcoming.clone(), Stage::First)), ..self };
+        }
         Self { walks: (self.direction == Direction::Ascending).then(|| walks.clone()), ..self }
     }
 
@@ -86,6 +94,10 @@ impl Chunks {
                 Direction::Descending => self.partitions.next_back(),
             };
             let Some(partition) = partition else { return Ok(None) };
+            if let Some((upcoming, stage)) = self.upcoming.take() {
+                upcoming.announce(&self.tx, (self.series, self.column), self.direction, stage);
+                self.upcoming = (stage == Stage::First).then_some((upcoming, Stage::Others));
+            }
             self.visit = self.enter(partition)?;
         }
         Ok(self.visit.as_ref().map(|visit| visit.cursor.current().1))

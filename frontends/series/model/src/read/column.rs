@@ -101,10 +101,10 @@ impl Column {
     }
 
     fn open(&self, direction: Direction) -> Blocks {
-        let Selection { reader, range, partitions, walks, .. } = &*self.selection;
+        let Selection { reader, range, partitions, walks, upcoming, .. } = &*self.selection;
         let open = |(series, column): &(u64, _)| {
             Chunks::new(&reader.tx, reader.keys, partitions, *series, column, *range, direction)
-                .sharing(walks)
+                .sharing(walks, upcoming.as_ref())
         };
         let (staged, deleted) = (self.staged.clone(), self.deleted.clone());
         Blocks {

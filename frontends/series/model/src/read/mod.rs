@@ -5,6 +5,7 @@ mod chunks;
 mod column;
 mod listing;
 mod records;
+mod upcoming;
 mod walks;
 
 use std::collections::{BTreeMap, btree_map};
@@ -15,12 +16,13 @@ pub use aggregate::{Aggregate, WindowValue};
 pub(crate) use chunks::Chunks;
 pub use column::{Blocks, Column};
 pub(crate) use records::{
-    Records, declared_measurements, record_by_id, skip_group, through_next_part,
+    Records, declared_measurements, record_by_id, records_by_ids, skip_group, through_next_part,
 };
 use trefoil_engine::rights::Right;
-use trefoil_engine::{Key, Transaction};
+use trefoil_engine::{Key, Lookahead, Transaction};
 
 use self::column::Layers;
+use self::upcoming::Upcoming;
 use self::walks::Walks;
 use crate::layout::{Keys, SeriesRecord};
 use crate::recent::Stacks;
@@ -83,7 +85,7 @@ impl Reader {
     /// Series whose tags agree for hundreds of bytes come in a fixed order that may not be theirs.
     pub fn scan(&self, range: TimeRange, predicate: &Predicate) -> Result<Scan> {
         let selection = self.select(range, predicate)?;
-        Ok(Scan {
+        let merge = Merge {
             folded: Records::select(&self.tx, self.keys, predicate)?.peekable(),
             staged: self
                 .staged
@@ -91,13 +93,16 @@ impl Reader {
                 .into_iter()
                 .peekable(),
             selection,
-        })
+        };
+        Ok(Scan { merge, ahead: Lookahead::new(&self.tx), tx: self.tx.clone() })
     }
 
     fn select(&self, range: TimeRange, predicate: &Predicate) -> Result<Arc<Selection>> {
         let range = range.intersect(self.retained);
         let partitions = self.keys.read_partitions(&self.tx, range)?;
+        let upcoming = || Arc::new(Upcoming::new(self.keys, range, &partitions));
         Ok(Arc::new(Selection {
+            upcoming: self.tx.engine().is_shared().then(upcoming),
             reader: self.clone(),
             range,
             predicate: predicate.clone(),
@@ -114,6 +119,8 @@ struct Selection {
     predicate: Predicate,
     partitions: Vec<TimeRange>,
     walks: Arc<Walks>,
+    /// Takes the place of the walks on a shared store.
+    upcoming: Option<Arc<Upcoming>>,
 }
 
 impl Selection {
@@ -138,6 +145,7 @@ impl Selection {
                 .into_iter()
                 .filter(|it| it.extent.overlaps(self.range) && is_wanted(&it.field))
             {
+                self.upcoming.iter().for_each(|upcoming| upcoming.add(record.id, &column));
                 let field = (column.field.clone(), column.field_type);
                 fields.entry(field).or_default().folded = Some((record.id, column));
             }
@@ -167,12 +175,19 @@ impl Selection {
 
 /// The series of a [`Reader::scan`].
 pub struct Scan {
+    merge: Merge,
+    /// Series that are made early list their columns as [upcoming](Upcoming).
+    ahead: Lookahead<Series>,
+    tx: Transaction,
+}
+
+struct Merge {
     selection: Arc<Selection>,
     folded: Peekable<Records>,
     staged: Peekable<btree_map::IntoIter<Key, usize>>,
 }
 
-impl Scan {
+impl Merge {
     fn advance(&mut self) -> Result<Option<Series>> {
         loop {
             let staged_key = self.staged.peek().map(|(key, _)| key);
@@ -199,6 +214,6 @@ impl Iterator for Scan {
     type Item = Result<Series>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().transpose()
+        self.ahead.next(&self.tx, || self.merge.advance(), |_, _| ()).transpose()
     }
 }

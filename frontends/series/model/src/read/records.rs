@@ -7,10 +7,11 @@
 use std::vec;
 
 use trefoil_engine::key::Parts;
-use trefoil_engine::{Cursor, Direction, Key, KeyRange, Transaction};
+use trefoil_engine::{Cursor, Direction, Key, KeyRange, Lookahead, PREFETCH_ITEMS, Transaction};
 
 use crate::encoding::Damaged;
 use crate::layout::{FieldRecord, Keys, SeriesRecord};
+use crate::recent::{Stack, group_of};
 use crate::{Predicate, Result, Subject};
 
 /// Beyond this many candidates, fetching and sorting them costs more than walking.
@@ -18,7 +19,14 @@ const MAX_CANDIDATES: usize = 20_000;
 /// With this few, checking each is quicker than reading more of the index.
 const FEW_CANDIDATES: usize = 16;
 
+/// It announces the pages of each series, which all its users go on to read.
 pub(crate) struct Records {
+    search: Search,
+    ahead: Lookahead<(Key, SeriesRecord)>,
+    tx: Transaction,
+}
+
+struct Search {
     tx: Transaction,
     keys: Keys,
     predicate: Predicate,
@@ -37,15 +45,18 @@ impl Records {
             SeriesRecord::peek_key(bytes).map(crate::series_key::measurement_of)
         })?;
         let source = Source::Candidates(vec::IntoIter::default());
-        Ok(Self {
+        let search = Search {
             tx: tx.clone(),
             keys,
             predicate: predicate.clone(),
             measurements: measurements.into_iter(),
             source,
-        })
+        };
+        Ok(Self { search, ahead: Lookahead::new(tx), tx: tx.clone() })
     }
+}
 
+impl Search {
     fn advance(&mut self) -> Result<Option<(Key, SeriesRecord)>> {
         loop {
             let wanted = |bytes: &[u8]| -> Result<_> {
@@ -62,7 +73,15 @@ impl Records {
                     }
                 }
                 Source::Candidates(keys) => {
-                    for key in keys {
+                    loop {
+                        // Batches are counted from the end. `open` has announced what is left over at the start.
+                        if keys.len().is_multiple_of(PREFETCH_ITEMS) {
+                            announce_keys(
+                                &self.tx,
+                                &keys.as_slice()[..PREFETCH_ITEMS.min(keys.len())],
+                            );
+                        }
+                        let Some(key) = keys.next() else { break };
                         if let Some(record) = wanted(&self.tx.get(&key)?.ok_or(DANGLING)?)? {
                             return Ok(Some((key, record)));
                         }
@@ -79,11 +98,9 @@ impl Records {
             let records = KeyRange::prefix(&self.keys.records().with(measurement));
             return Ok(Source::Walk(self.tx.scan(&records, Direction::Ascending)?));
         };
-        let mut keys = ids
-            .into_iter()
-            .map(|id| record_key(&self.tx, self.keys, id))
-            .collect::<Result<Vec<_>>>()?;
+        let mut keys = record_keys(&self.tx, self.keys, &ids)?;
         keys.sort_unstable();
+        announce_keys(&self.tx, &keys[..keys.len() % PREFETCH_ITEMS]);
         Ok(Source::Candidates(keys.into_iter()))
     }
 
@@ -181,7 +198,18 @@ impl Iterator for Records {
     type Item = Result<(Key, SeriesRecord)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().transpose()
+        let (keys, mut last_group) = (self.search.keys, None);
+        let found = self.ahead.next(
+            &self.tx,
+            || self.search.advance(),
+            |(_, record), reads| {
+                let group = group_of(record.id);
+                if last_group.replace(group) != Some(group) {
+                    Stack::announce(keys, group, reads);
+                }
+            },
+        );
+        found.transpose()
     }
 }
 
@@ -189,6 +217,35 @@ const DANGLING: Damaged = Damaged("the tag index names a series that is not ther
 
 fn record_key(tx: &Transaction, keys: Keys, id: u64) -> Result<Key> {
     Ok(Key::from_bytes(tx.get(&keys.series_id(id))?.ok_or(DANGLING)?))
+}
+
+fn announce_keys(tx: &Transaction, keys: &[Key]) {
+    tx.prefetch(|reads| keys.iter().for_each(|key| reads.key(key)));
+}
+
+fn record_keys(tx: &Transaction, keys: Keys, ids: &[u64]) -> Result<Vec<Key>> {
+    let mut found = Vec::with_capacity(ids.len());
+    for ids in ids.chunks(PREFETCH_ITEMS) {
+        tx.prefetch(|reads| ids.iter().for_each(|&id| reads.key(&keys.series_id(id))));
+        for &id in ids {
+            found.push(record_key(tx, keys, id)?);
+        }
+    }
+    Ok(found)
+}
+
+/// As [`record_by_id`] for each, with their reads made together.
+pub(crate) fn records_by_ids(
+    tx: &Transaction,
+    keys: Keys,
+    ids: &[u64],
+) -> Result<Vec<SeriesRecord>> {
+    let record_keys = record_keys(tx, keys, ids)?;
+    announce_keys(tx, &record_keys);
+    record_keys
+        .iter()
+        .map(|key| Ok(SeriesRecord::decode(&tx.get(key)?.ok_or(DANGLING)?)?))
+        .collect()
 }
 
 pub(crate) fn record_by_id(tx: &Transaction, keys: Keys, id: u64) -> Result<SeriesRecord> {

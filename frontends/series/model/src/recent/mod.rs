@@ -14,7 +14,7 @@ use foldhash::HashMap;
 pub(crate) use page::{Page, Tally, encode};
 use parking_lot::Mutex;
 pub(crate) use pieces::Pieces;
-use trefoil_engine::{Direction, KeyRange, Transaction};
+use trefoil_engine::{Direction, KeyRange, Reads, Transaction};
 
 use crate::encoding::Damaged;
 use crate::layout::Keys;
@@ -52,6 +52,13 @@ impl Stack {
             pages.push(Page::open(bytes, pages.last())?);
         }
         Ok(Self { group, pages })
+    }
+
+    /// Announces the reading of any of a group's pages.
+    pub(crate) fn announce(keys: Keys, group: u64, reads: &mut Reads) {
+        /// Seven for each of three tiers, and room to spare.
+        const MOST_PAGES: usize = 32;
+        reads.range(KeyRange::prefix(&keys.pages().with(group)), Direction::Ascending, MOST_PAGES);
     }
 
     /// The ids of the series that have points here, in order.

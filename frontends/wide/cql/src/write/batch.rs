@@ -1,5 +1,6 @@
 //! Running writes together. A single write is a batch of one, and every batch is atomic and isolated.
 
+use trefoil_engine::PREFETCH_ITEMS;
 use trefoil_wide::{Result, require};
 
 use super::{Write, trial};
@@ -71,8 +72,15 @@ pub(crate) fn run_batch(
             return Ok(answer);
         }
     }
-    for (member, plan) in members.iter().zip(plans?) {
-        plan.into_iter().try_for_each(|mutation| {
+    let mut plans = plans?;
+    for (place, member) in members.iter().enumerate() {
+        if place.is_multiple_of(PREFETCH_ITEMS) {
+            let coming = members.iter().zip(&plans).skip(place).take(PREFETCH_ITEMS);
+            let mutations = coming
+                .flat_map(|(member, plan)| plan.iter().map(move |it| (&member.write.table, it)));
+            trefoil_wide::prefetch(&first.run.tx, mutations);
+        }
+        std::mem::take(&mut plans[place]).into_iter().try_for_each(|mutation| {
             trefoil_wide::apply(&member.run.tx, &member.write.table, mutation)
         })?;
     }

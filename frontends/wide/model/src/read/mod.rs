@@ -9,22 +9,22 @@ mod view;
 use partition::Partition;
 pub use scan::{Fetch, Partitions, Probe, Scan, Wanted};
 use seeker::Seeker;
-use trefoil_engine::{Key, KeyRange, Transaction};
+use trefoil_engine::{Key, KeyRange, Lookahead, Transaction};
 use view::{Found, Viewer};
 
 use crate::indexing::Matches;
 use crate::layout::{self, Kind, Place};
 use crate::record::Header;
 use crate::tombstones::Tombstone;
-use crate::{Result, Row, Slice, Table, Value, compare_keys};
+use crate::{Result, Row, Slice, Table, Value, compare_keys, prefetch};
 
 /// How the next partition is found.
 enum Source {
-    Keys(std::vec::IntoIter<Vec<Value>>),
+    Keys(std::vec::IntoIter<Vec<Value>>, Lookahead<Vec<Value>>),
     /// By reading on from this key.
     Table(Vec<u8>),
     /// Through an index, up to a token.
-    Index(Matches, i64),
+    Index(Matches, i64, Lookahead<Vec<u8>>),
 }
 
 /// The live rows that a [`Scan`] asks for.
@@ -48,10 +48,10 @@ impl Reader {
         let after = after.unwrap_or_default();
         let mut range = KeyRange::new([], []);
         let source = match partitions {
-            _ if slices.is_empty() => Source::Keys(Vec::new().into_iter()),
+            _ if slices.is_empty() => Source::Keys(Vec::new().into_iter(), Lookahead::new(tx)),
             Partitions::Keys(mut keys) => {
                 keys.retain(|key| compare_keys(table.partition_key(), key, &after).is_ge());
-                Source::Keys(keys.into_iter())
+                Source::Keys(keys.into_iter(), Lookahead::new(tx))
             }
             Partitions::Tokens(tokens, probe) => {
                 let at_token = |token: i64| KeyRange::prefix(&layout::root(&table.0).with(token));
@@ -68,10 +68,9 @@ impl Reader {
                         &index_start(table, &after).max(start.clone()),
                     )
                 });
-                matches
-                    .transpose()?
-                    .flatten()
-                    .map_or(Source::Table(start), |matches| Source::Index(matches, *tokens.end()))
+                matches.transpose()?.flatten().map_or(Source::Table(start), |matches| {
+                    Source::Index(matches, *tokens.end(), Lookahead::new(tx))
+                })
             }
         };
         let (viewer, seeker) = (Viewer::new(tx, table, fetch), Seeker::new(tx, range));
@@ -134,11 +133,16 @@ impl Reader {
 
     /// Chooses what to read next, and returns whether there is anything.
     fn advance(&mut self) -> Result<bool> {
-        let (tx, table) = (&self.viewer.tx, &self.viewer.table);
+        let Viewer { tx, table, fetch, .. } = &self.viewer;
         let partition_len = table.partition_key().len();
         match &mut self.source {
-            Source::Keys(keys) => {
-                let Some(values) = keys.next() else { return Ok(false) };
+            Source::Keys(keys, ahead) => {
+                let next = ahead.next(
+                    tx,
+                    || Result::<_>::Ok(keys.next()),
+                    |values, reads| prefetch::partition(table, values, &self.slices, fetch, reads),
+                );
+                let Some(values) = next? else { return Ok(false) };
                 self.enter(layout::partition(&table.0, &values), values, None)?;
             }
             Source::Table(start) => {
@@ -155,8 +159,13 @@ impl Reader {
                 *start = KeyRange::prefix(&prefix).end().to_vec();
                 self.enter(prefix, values, None)?;
             }
-            Source::Index(matches, last_token) => {
-                let Some(record) = matches.next()? else { return Ok(false) };
+            Source::Index(matches, last_token, ahead) => {
+                let next = ahead.next(
+                    tx,
+                    || matches.next(),
+                    |record, reads| prefetch::indexed(table, record, fetch, reads),
+                );
+                let Some(record) = next? else { return Ok(false) };
                 let place = Place::of(table, &record)?;
                 if place.token > *last_token {
                     return Ok(false);
@@ -235,6 +244,9 @@ pub fn read_row(
     fetch: Vec<(usize, Fetch)>,
 ) -> Result<Option<Row>> {
     let (viewer, prefix) = (Viewer::new(tx, table, fetch), layout::partition(&table.0, key));
+    tx.prefetch(|reads| {
+        prefetch::row(table, &prefix, &layout::header(table, &prefix, key), &viewer.fetch, reads)
+    });
     if table.clustering().is_empty() {
         // The partition is this one header.
         let found = Found::get(tx, &prefix, key.to_vec())?;

@@ -43,7 +43,7 @@ impl Found {
 pub(super) struct Viewer {
     pub tx: Transaction,
     pub table: Table,
-    fetch: Vec<(usize, Fetch)>,
+    pub fetch: Vec<(usize, Fetch)>,
     now: i64,
 }
 

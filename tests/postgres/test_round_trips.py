@@ -168,6 +168,20 @@ def test_ten_times_the_series_take_hardly_more_round_trips(serve, counter, sql):
     assert all(count < 100 for count in [*small[1].values(), *large[1].values()]), (small[1], large[1])
 
 
+def test_a_server_without_the_lease_folds_what_it_has_written(serve, shared_database, trefoil, sql):
+    trefoil("query", shared_database, "--mongo", "db.notes.find()")
+    # A holder that never falls silent, and does nothing.
+    idle = "INSERT INTO servers SELECT 'idle', 1, 2 * micros(), through, rank, 2 FROM trimmed"
+    sql(idle, "UPDATE lease SET holder = 'idle'")
+    with serve(shared_database) as server:
+        fleet = workloads.Fleet(server.influx_port, "fleet", SMALL)
+        fleet.report(10)
+        fleet.hurry_folding()
+        wait_until_folded(sql)
+        fleet.requests()["last()"]()
+        assert sql("SELECT holder = 'idle' FROM lease") == "t"
+
+
 def test_a_point_read_takes_one_round_trip_and_an_update_one_more(serve, counter):
     def fewest(request):
         """The first of a kind reads the catalog, and a job may read between any two."""

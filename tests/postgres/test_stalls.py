@@ -98,7 +98,8 @@ def test_an_operator_stops_a_stalled_query(serve, shared_database, stalled):
 
 
 @pytest.mark.parametrize("table", ["lanes", "keys"])
-def test_the_limits_of_the_other_ports_end_a_stalled_query(serve, shared_database, stalled, influx, table):
+def test_the_limits_of_the_other_ports_end_a_stalled_query(serve, shared_database, stalled, influx, trefoil, table):
+    trefoil("query", shared_database, "--influxql", "CREATE DATABASE fleet")
     with (
         serve(shared_database, "--cql-timeout", "2", "--influx-timeout", "2") as server,
         workloads.cql_session(server.cql_port) as session,

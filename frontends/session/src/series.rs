@@ -49,9 +49,11 @@ impl Session {
         Tasks::of(&self.series())
     }
 
-    /// The store for a query that starts now.
-    fn series_for_query(&self) -> Store {
-        self.series().within(self.series_timeout())
+    /// The store for a query that starts now, and the current organization, found within the query's time.
+    fn begin_series_query(&self) -> model::Result<(Store, Organization)> {
+        let store = self.series().within(self.series_timeout());
+        let organization = self.with_request(store.request().clone()).organization()?;
+        Ok((store, organization))
     }
 
     /// How long one Flux or InfluxQL query may run.
@@ -93,8 +95,8 @@ impl Session {
         database: Option<&str>,
         policy: Option<&str>,
     ) -> model::Result<influxql::Context> {
-        Ok(influxql::Context::new(self.series_for_query(), self.organization()?)
-            .defaults(database, policy))
+        let (store, organization) = self.begin_series_query()?;
+        Ok(influxql::Context::new(store, organization).defaults(database, policy))
     }
 
     /// Runs InfluxQL up to its first failure, handing over each row as an object: the series' name, its
@@ -121,6 +123,7 @@ impl Session {
         options: &flux::Options,
         sink: &mut dyn FnMut(flux::Output) -> std::io::Result<()>,
     ) -> flux::Result<()> {
-        flux::run(&self.series_for_query(), &self.organization()?, script, options, sink)
+        let (store, organization) = self.begin_series_query()?;
+        flux::run(&store, &organization, script, options, sink)
     }
 }

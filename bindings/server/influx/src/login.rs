@@ -87,7 +87,7 @@ impl Request {
         if identity == Identity::Anonymous {
             self.refuse_web_pages()?;
         }
-        let home = if self.named_organization().is_some() { None } else { home(&session)? };
+        let home = if self.named_organization().is_some() { None } else { home(&session, limit)? };
         self.session =
             if home.is_some() { session.in_organization(home.as_deref()) } else { session };
         Ok(())
@@ -134,8 +134,10 @@ fn address_in(host: &str) -> Option<IpAddr> {
 
 /// The organization of a stored account's requests, where it is not the server's: that of its token,
 /// or the first that it has a right in.
-fn home(session: &Session) -> Result<Option<String>> {
+fn home(session: &Session, limit: Option<Duration>) -> Result<Option<String>> {
     let Identity::Stored(id, _) = session.identity() else { return Ok(None) };
+    let session =
+        session.with_request(session.scope().request().within(limit.unwrap_or(Duration::MAX)));
     let own = session.accounts().by_id(*id)?.filter(|entry| entry.kind() == Kind::Token);
     if let Some(home) = own.and_then(|token| token.home.clone()) {
         return Ok(Some(home));

@@ -57,7 +57,7 @@ impl Store {
     }
 
     /// Folds all that is staged now, instead of leaving it to the background job. Answers are the
-    /// same either way. It does nothing inside a transaction, or where another server runs the jobs.
+    /// same either way. It does nothing inside a transaction, and leaves a bucket that another server is folding.
     /// If a bucket fails, the others are folded first.
     pub fn fold(&self) -> Result<()> {
         self.drain()?.map_or(Ok(()), Err)

@@ -107,7 +107,7 @@ def check_counts(small, large, most=MOST_TRIPS):
 
 
 def wait_until_folded(sql):
-    deadline = time.monotonic() + 600
+    deadline = time.monotonic() + 120
     while sql("SELECT count(*) FROM keys WHERE get_byte(key, 1) = 48") != "0":
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -175,8 +175,8 @@ def test_a_server_without_the_lease_folds_what_it_has_written(serve, shared_data
     sql(idle, "UPDATE lease SET holder = 'idle'")
     with serve(shared_database) as server:
         fleet = workloads.Fleet(server.influx_port, "fleet", SMALL)
-        fleet.report(10)
-        fleet.hurry_folding()
+        # Enough points of each series to be folded after a second.
+        fleet.report(40)
         wait_until_folded(sql)
         fleet.requests()["last()"]()
         assert sql("SELECT holder = 'idle' FROM lease") == "t"

@@ -14,8 +14,18 @@ def schema(shared_database):
 
 def test_a_later_format_is_refused(trefoil, shared_database, sql):
     trefoil("query", shared_database, *INSERT)
-    sql("UPDATE format SET trefoil_version = 2")
-    assert "has format version 2" in trefoil("query", shared_database, *INSERT, check=False).stderr
+    sql("UPDATE format SET trefoil_version = 3")
+    assert "has format version 3" in trefoil("query", shared_database, *INSERT, check=False).stderr
+
+
+def test_format_1_is_migrated_once_its_servers_have_stopped(trefoil, shared_database, sql):
+    trefoil("query", shared_database, *INSERT)
+    old_server = "INSERT INTO servers SELECT 'old', 1, micros() + 600000000, through, rank, 0 FROM trimmed"
+    sql("UPDATE format SET trefoil_version = 1", old_server)
+    assert "0.1.0 has it open" in trefoil("query", shared_database, *INSERT, check=False).stderr
+    sql("UPDATE servers SET seen = micros() - 6000000")
+    assert trefoil("query", shared_database, "--mongo", "db.notes.countDocuments()").stdout.split() == ["1"]
+    assert sql("SELECT trefoil_version FROM format").split() == ["2"]
 
 
 def test_another_programs_table_is_not_taken_for_the_format(trefoil, shared_database, schema, sql):

@@ -18,7 +18,7 @@ use crate::{Result, Timestamp};
 const BEAT_EVERY: Duration = Duration::from_millis(500);
 const TRIM_EVERY: Duration = Duration::from_secs(2);
 /// After this silence, in microseconds, another server takes over the jobs.
-const LEASE_LASTS: i64 = 5_000_000;
+pub(super) const LEASE_LASTS: i64 = 5_000_000;
 /// After this silence a server counts as dead, and its snapshots expire.
 const FORGOTTEN_AFTER: i64 = 60_000_000;
 

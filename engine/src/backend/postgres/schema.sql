@@ -231,4 +231,4 @@ END $$;
 
 -- The version covers the functions too. It comes last, for a store whose DDL is not transactional.
 CREATE TABLE format (trefoil_version integer PRIMARY KEY);
-INSERT INTO format VALUES (1);
+INSERT INTO format VALUES (2);

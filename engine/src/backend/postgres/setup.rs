@@ -4,11 +4,12 @@ use tokio_postgres::error::SqlState;
 
 use super::address::Address;
 use super::locks::LockSpace;
+use super::membership::LEASE_LASTS;
 use super::pool::{Connection, Failure, column};
 use crate::{Error, Result};
 
 const SCHEMA: &str = include_str!("schema.sql");
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// It tries once, so that a wrong address or password is reported at once.
 pub(super) async fn prepare(address: &Address, locks: LockSpace, create: bool) -> Result<()> {
@@ -40,11 +41,29 @@ pub(super) async fn prepare(address: &Address, locks: LockSpace, create: bool) -
             made.map_err(|cause| fail(cause.into()))?;
         }
     }
+    if found == Some(1) {
+        found = migrate(&connection, address).await?;
+    }
     let shown = address.shown.clone();
     match found {
         Some(FORMAT) => Ok(()),
         Some(found) => Err(Error::NewerFormat { path: shown.into(), found, supported: FORMAT }),
         None => Err(Error::NotFound { kind: "database", name: shown }),
+    }
+}
+
+/// Format 1 has the same tables. But its release does not know the pages of series, and must never open them.
+async fn migrate(connection: &Connection, address: &Address) -> Result<Option<u32>> {
+    const MIGRATE: &str = "UPDATE format SET trefoil_version = 2
+        WHERE trefoil_version = 1 AND NOT EXISTS (SELECT FROM servers WHERE seen > micros() - $1)";
+    let migrated = connection.client.execute(MIGRATE, &[&LEASE_LASTS]).await;
+    migrated.map_err(|cause| Failure::from(cause).into_error(address))?;
+    match format(connection, address).await? {
+        Some(1) => Err(Error::BadLocation {
+            location: address.shown.clone(),
+            detail: "Trefoil 0.1.0 has it open; stop all of those servers, and try again in five seconds".into(),
+        }),
+        found => Ok(found),
     }
 }
 

@@ -73,11 +73,14 @@ def test_a_backup_that_is_killed_leaves_nothing(serve, binary, db, tmp_path, mon
         os.unlink("db-served/socket")
         silent.bind("db-served/socket")
         silent.listen()
-        with subprocess.Popen([binary, "backup", db, folder / "copy"]) as backup, silent.accept()[0] as line:
-            # It asks for a snapshot, makes its file, and then asks for a page.
-            assert len(line.recv(6, socket.MSG_WAITALL)) == 6
-            if who_dies == "backup":
-                backup.kill()
+        with subprocess.Popen([binary, "backup", db, folder / "copy"]) as backup:
+            # Its first connection only asks whether anybody is there.
+            silent.accept()[0].close()
+            with silent.accept()[0] as line:
+                # It asks for a snapshot, makes its file, and then asks for a page.
+                assert len(line.recv(6, socket.MSG_WAITALL)) == 6
+                if who_dies == "backup":
+                    backup.kill()
     assert backup.returncode != 0 and list(folder.iterdir()) == []
 
 

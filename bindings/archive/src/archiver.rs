@@ -88,7 +88,7 @@ impl Archiver {
     /// Begins a term on opening. A place that is new to the file must answer, since it may be misspelt. One that it
     /// has used before may be away.
     pub(crate) fn start(&self, engine: &Engine) -> Result<()> {
-        let (mut sender, note, is_new_place) = self.next_term(engine, false)?;
+        let (mut sender, is_new_place) = self.next_term(engine, false)?;
         let failure = match sender.attach(&self.archive) {
             Err(error) if is_new_place || matches!(error, Error::Taken { .. }) => {
                 // What waits is kept for the archive that the file had, unless it had none or has lost it.
@@ -100,7 +100,7 @@ impl Archiver {
             attached => attached.err(),
         };
         self.health.lock().sending.note("archiving", failure.as_ref(), Duration::ZERO);
-        self.begin_term(engine, sender, note)?;
+        self.begin_term(engine, sender)?;
         if failure.is_none() {
             self.claim(engine);
         }
@@ -109,17 +109,13 @@ impl Archiver {
 
     /// Begins a term on a standby that has just been promoted.
     pub(crate) fn take_over(&self, engine: &Engine) -> Result<()> {
-        let (sender, note, _) = self.next_term(engine, true)?;
-        self.begin_term(engine, sender, note)?;
+        let (sender, _) = self.next_term(engine, true)?;
+        self.begin_term(engine, sender)?;
         self.claim(engine);
         Ok(())
     }
 
-    fn next_term(
-        &self,
-        engine: &Engine,
-        displaces_primary: bool,
-    ) -> Result<(Sender, Vec<u8>, bool)> {
+    fn next_term(&self, engine: &Engine, displaces_primary: bool) -> Result<(Sender, bool)> {
         let (lineage, last_commit) = (engine.lineage()?, engine.position()?.sequence);
         let (mut terms, place) = (Terms::of(&lineage), xxh3_64(self.archive.place.as_bytes()));
         let is_new_place = std::mem::replace(&mut terms.place, place) != place && !self.is_followed;
@@ -127,16 +123,11 @@ impl Archiver {
         self.outbox.take_stock(&terms, last_commit);
         // The log may still hold what it applied as a standby.
         self.outbox.forget_through(lineage.origin.map_or(0, |origin| origin.sequence));
-        let note = terms.encode();
-        Ok((
-            Sender::new(Claim { lineage, terms, displaces_primary }, is_new_place),
-            note,
-            is_new_place,
-        ))
+        Ok((Sender::new(Claim { lineage, terms, displaces_primary }, is_new_place), is_new_place))
     }
 
-    fn begin_term(&self, engine: &Engine, sender: Sender, note: Vec<u8>) -> Result<()> {
-        engine.set_note(note)?;
+    fn begin_term(&self, engine: &Engine, sender: Sender) -> Result<()> {
+        engine.set_note(sender.note())?;
         self.outbox.set_term(sender.term());
         *self.sender.lock() = Some(sender);
         Ok(())

@@ -17,8 +17,8 @@ use crate::settings::Sizes;
 use crate::store::{Folder, Store};
 use crate::terms::{MOST_TERMS, Terms};
 
-/// Each opening leaves a file, and the archive's last term must not be forgotten over theirs.
-const MOST_FILES: usize = MOST_TERMS / 2;
+/// Each opening is a term, and the archive's last term must not be forgotten over theirs.
+const MOST_OPENINGS: usize = MOST_TERMS / 2;
 
 /// Has an opening of `path` without an archive keep its commits for the file's archive, if it has one.
 pub fn keeping_commits(path: &Path, options: Options) -> Options {
@@ -48,13 +48,14 @@ impl Keeper {
         let (lineage, last_commit) = (engine.lineage()?, engine.position()?.sequence);
         let mut terms = Terms::of(&lineage);
         self.outbox.take_stock(&terms, last_commit);
-        let (files, bytes) = self.outbox.spooled();
+        let (oldest, bytes) = self.outbox.spooled();
+        let openings = oldest.map_or(0, |sequence| 1 + terms.count_after(sequence));
         if engine.is_standby() || lineage.note.is_empty() {
             self.outbox.abandon();
         } else if bytes > self.limit_bytes {
             // That is the backlog of an archive that is away, and still worth sending.
             self.outbox.shut_keeping_files();
-        } else if files >= MOST_FILES || self.outbox.is_dropping() {
+        } else if openings >= MOST_OPENINGS || self.outbox.is_dropping() {
             self.give_up();
         } else {
             terms.begin(engine.random_number()?, lineage.note_ends.unwrap_or(last_commit));

@@ -161,10 +161,10 @@ impl Outbox {
         self.state.lock().term != UNKNOWN_TERM
     }
 
-    /// How many files the spool has, and their size.
-    pub(crate) fn spooled(&self) -> (usize, u64) {
+    /// The last commit in the spool's oldest file, and the size of all its files.
+    pub(crate) fn spooled(&self) -> (Option<u64>, u64) {
         let state = self.state.lock();
-        (state.files.len(), state.file_bytes)
+        (state.files.front().map(|file| file.last), state.file_bytes)
     }
 
     /// Whether the spool has refused the last commits.

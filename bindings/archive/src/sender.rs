@@ -47,6 +47,11 @@ impl Sender {
         self.claim.terms.current()
     }
 
+    /// What the file must store before anything is sent.
+    pub(crate) fn note(&self) -> Vec<u8> {
+        self.claim.terms.encode()
+    }
+
     /// The last segment, if it is known and of this database's history.
     pub(crate) fn head(&self) -> Option<Head> {
         self.end?.head.filter(|head| head.header.last.history == self.claim.lineage.history)
@@ -75,6 +80,7 @@ impl Sender {
             let head = archive.segment(self.last_number, None)?.head;
             let taken = |reason| Error::Taken { place: archive.place.clone(), reason };
             let sequence = self.claim.after(&head.header).map_err(taken)?;
+            self.claim.terms.sent = sequence.unwrap_or(self.claim.terms.sent);
             End { archive: head.header.archive, head: Some(head), sequence, seen }
         };
         Ok(*self.end.insert(end))

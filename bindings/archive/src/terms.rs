@@ -9,13 +9,19 @@ use trefoil_engine::replica::{Lineage, Position, Role};
 
 use crate::segment::Header;
 
-/// A file that opens more often than this without once reaching its archive no longer knows it.
 pub(crate) const MOST_TERMS: usize = 256;
+/// While the archive is away, its last segment is likely from one of the first terms since it was last seen. So these
+/// are kept however often the file is opened, and later ones make room.
+const FIRST_KEPT: usize = 32;
+/// Stands for the terms that have made room, and marks where the one before them ended.
+const FORGOTTEN: u64 = 0;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Terms {
     /// A hash of the place that the last term wrote to.
     pub(crate) place: u64,
+    /// The last commit that an opening has found in the archive.
+    pub(crate) sent: u64,
     /// Each one's id and its first commit, oldest first.
     terms: Vec<(u64, u64)>,
 }
@@ -31,8 +37,19 @@ impl Terms {
     }
 
     pub(crate) fn begin(&mut self, id: u64, last_commit: u64) {
-        self.terms.drain(..self.terms.len().saturating_sub(MOST_TERMS - 1));
+        while self.terms.len() >= MOST_TERMS {
+            if self.terms[1].1 <= self.sent {
+                self.terms.remove(0);
+            } else {
+                self.terms[FIRST_KEPT].0 = FORGOTTEN;
+                self.terms.remove(FIRST_KEPT + 1);
+            }
+        }
         self.terms.push((id, last_commit + 1));
+    }
+
+    pub(crate) fn count_after(&self, sequence: u64) -> usize {
+        self.terms.iter().filter(|term| term.1 > sequence).count()
     }
 
     pub(crate) fn current(&self) -> u64 {

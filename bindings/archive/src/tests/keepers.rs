@@ -100,3 +100,19 @@ fn the_backlog_of_an_archive_that_is_away_is_left_alone() {
     host.assert_catches_up(2);
     assert!(host.restored(Some(time)).unwrap() == state);
 }
+
+#[test]
+fn a_small_backlog_in_many_files_counts_as_one_opening() {
+    let host = Host::primary(1);
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    host.store().set_away(true);
+    let (time, state) = (host.write(&database.engine, 1200), contents(&database.engine));
+    drop(database);
+    assert!(host.spooled() > crate::terms::MOST_TERMS / 2);
+    let keeper = Keeper::new(Arc::new(host.rig.spool.clone()), Default::default());
+    drop(Engine::open("db", host.options().replicator(Arc::new(keeper))).unwrap());
+    host.store().set_away(false);
+    host.assert_catches_up(1);
+    assert!(host.restored(Some(time)).unwrap() == state);
+}

@@ -149,3 +149,16 @@ fn a_copy_of_an_open_file_is_refused_however_little_the_original_has_gone_on() {
         assert!(is_refused(&copy, "another copy"));
     }
 }
+
+#[test]
+fn a_file_knows_its_archive_however_often_it_was_opened_while_that_was_away() {
+    let host = Host::primary(1);
+    let open_often = || (0..crate::terms::MOST_TERMS + 5).for_each(|_| drop(host.open().unwrap()));
+    open_often();
+    host.store().set_away(true);
+    open_often();
+    host.store().set_away(false);
+    let database = host.open().unwrap();
+    host.write_and_send(&database, 5);
+    assert!(host.restored(None).unwrap() == contents(&database.engine));
+}

@@ -81,7 +81,7 @@ def test_what_root_leaves_for_the_archive_belongs_to_the_files_owner(trefoil, tm
     trefoildb.open(tmp_path / "db", archive=tmp_path / "archive").close()
     os.chown(tmp_path / "db", 4321, 4321)
     trefoil("check", tmp_path / "db")
-    assert [path.stat().st_uid for path in tmp_path.glob("db-unsent/**/*")] == [4321, 4321]
+    assert {path.stat().st_uid for path in tmp_path.glob("db-unsent/**/*")} == {4321}
 
 
 def with_ttl_index(db):

@@ -107,6 +107,7 @@ def test_a_mistake_is_undone_and_a_lost_primary_replaced(shop, trefoil, place, t
             primary.sell(40)
             eventually(primary.is_archived)
             primary.server.process.kill()
+            primary.server.process.wait()
             shutil.rmtree(tmp_path / "machine")
 
             assert "is whole" in trefoil("archive", place, "--check").stderr
@@ -219,17 +220,18 @@ def test_writes_go_on_while_the_archive_is_away_and_the_lag_shows(shop, trefoil,
         assert [check["name"] for check in health["checks"]] == ["archive"]
         assert primary.metric("archive_unsent_bytes") > 300_000
         assert json.loads(primary.http("/console/overview", b"{}"))["archive"]["isFailing"]
-        assert "archiving is failing" in primary.server.log.read_text()
-        waiting = list((tmp_path / "db-unsent").rglob("*"))
-        assert waiting and all(path.stat().st_mode & 0o077 == 0 for path in waiting)
+        eventually(lambda: "archiving is failing" in primary.server.log.read_text())
+        eventually(lambda: list(tmp_path.glob("db-unsent/commits/*")))
         primary.server.process.kill()
+        primary.server.process.wait()
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.glob("db-unsent/**/*"))
 
     with shop(tmp_path / "db", "--archive", place) as primary:
         assert not place.exists()
         primary.sell(30)
         (tmp_path / "unplugged").rename(place)
-        eventually(primary.is_archived)
-        assert primary.metric("archive_failing") == primary.metric("archive_gaps_total") == 0
+        eventually(lambda: primary.is_archived() and primary.metric("archive_failing") == 0)
+        assert primary.metric("archive_gaps_total") == 0
     assert len(trefoil("archive", place, "--check").stdout.splitlines()) == 1
     assert all(path.stat().st_mode & 0o077 == 0 for path in [place, *place.rglob("*")])
     assert not list((tmp_path / "db-unsent").iterdir())

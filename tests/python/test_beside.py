@@ -95,6 +95,22 @@ def test_the_socket_of_a_program_that_was_killed_is_in_nobodys_way(trefoil):
     assert os.listdir() == ["db"]
 
 
+def test_a_command_gives_up_on_the_forked_child_of_a_program_that_has_ended(trefoil):
+    script = "import os, trefoildb; db = trefoildb.open('db'); os.fork() or os.read(0, 1); os._exit(0)"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen([sys.executable, "-c", script], env=environment, stdin=subprocess.PIPE) as program:
+        assert program.wait() == 0
+        assert "does not answer" in trefoil("backup", "db", "copy", check=False).stderr
+
+
+def test_the_programs_variables_are_not_the_commands(binary, monkeypatch):
+    own = dict(os.environ)
+    monkeypatch.setenv("TREFOIL_MEMORY", "1 GB")
+    with trefoildb.open("db"):
+        subprocess.run([binary, "check", "db"], env=own, check=True)
+        subprocess.run([binary, "user", "list", "db"], env=own, check=True)
+
+
 def test_a_program_whose_file_was_replaced_leaves_the_next_ones_socket(trefoil):
     first = trefoildb.open("db")
     for name in set(os.listdir()) - {"db-served"}:

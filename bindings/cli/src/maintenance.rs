@@ -27,7 +27,7 @@ impl Backup {
     pub(crate) fn run(self) -> Result<()> {
         let destination = &self.destination;
         // The process that has it open comes first: if its file was deleted or replaced, only it still has the data.
-        match Served::find(&self.database.path) {
+        match Served::find(&self.database.path)? {
             Some(server) => server.back_up(destination)?,
             None => self.database.with_own_session(Options::new().create(false), |session| {
                 Ok(session.scope().engine().backup(destination)?)
@@ -55,7 +55,7 @@ pub(crate) struct Salvage {
 impl Salvage {
     pub(crate) fn run(self) -> Result<()> {
         let options = with_front_ends(self.database.applied_to(Options::new()));
-        let (losses, check) = if let Some(server) = Served::find(&self.database.path) {
+        let (losses, check) = if let Some(server) = Served::find(&self.database.path)? {
             (Vec::new(), salvage_served(server, &self.destination, options)?)
         } else {
             let report = salvage::run(&self.database.path, &self.destination, options)?;

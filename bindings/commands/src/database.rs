@@ -1,5 +1,6 @@
 //! The arguments that say which database to open, and how.
 
+use std::convert::identity;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -67,7 +68,7 @@ impl DatabaseArguments {
         outcome.map_err(|error| match error.downcast_ref() {
             // The other would run it with the right to write.
             Some(Error::InUse { .. }) if !has_begun && !self.read_only => {
-                Served::find(&self.path).map_or(error, Into::into)
+                Served::find(&self.path).map_or_else(identity, |it| it.map_or(error, Into::into))
             }
             _ => error,
         })

@@ -24,7 +24,7 @@ mod shell;
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 pub use self::database::{DatabaseArguments, MemoryArguments};
 pub use self::inspect::print_keys;
@@ -73,8 +73,14 @@ impl Command {
 /// Runs the command of a process that found the file in use.
 fn run_for_client(arguments: Vec<OsString>) -> Result<()> {
     // The client has parsed them already.
-    let command = Command::try_parse_from(arguments).context(
+    let matches = without_variables(Command::command()).try_get_matches_from(arguments);
+    let command = matches.and_then(|matches| Command::from_arg_matches(&matches)).context(
         "the process that has the file runs another version of Trefoil, or one without some model",
     )?;
     command.run()
+}
+
+/// This process's environment is not the client's.
+fn without_variables(command: clap::Command) -> clap::Command {
+    command.mut_args(|argument| argument.env(None)).mut_subcommands(without_variables)
 }

@@ -120,7 +120,13 @@ fn accept(listener: &UnixListener, engine: &Engine) -> io::Result<Weak<UnixStrea
     stream.set_nonblocking(false)?;
     let client = Arc::downgrade(&stream);
     let thread = thread::Builder::new().name("local command".into()).stack_size(STACK_BYTES);
-    thread.spawn(move || answer(stream, engine)).map(|_| client)
+    let run = move || {
+        // It fails only if the client has left.
+        let _ = answer(Arc::clone(&stream), engine);
+        // The child of a fork may have it too.
+        stream.shutdown(Shutdown::Both)
+    };
+    thread.spawn(run).map(|_| client)
 }
 
 fn answer(stream: Arc<UnixStream>, engine: Engine) -> io::Result<()> {

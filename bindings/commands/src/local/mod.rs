@@ -22,6 +22,7 @@ mod listener;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -29,8 +30,9 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use trefoil_engine::{Engine, backup};
 
 pub use self::listener::listen;
@@ -39,6 +41,7 @@ use crate::console::{self, Complete, Typed};
 const SOCKET: &str = "socket";
 const CHUNK_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const ACCEPTED_WITHIN: Duration = Duration::from_secs(10);
 
 const ARGUMENTS: u8 = b'a';
 const SNAPSHOT: u8 = b'b';
@@ -177,7 +180,22 @@ pub struct Served(UnixStream);
 
 impl Served {
     /// `None` unless a process that can be trusted takes commands for `database`.
-    pub fn find(database: &Path) -> Option<Self> {
+    pub fn find(database: &Path) -> Result<Option<Self>> {
+        // A socket takes connections even if nobody accepts them. A server hangs up on one that says nothing.
+        let Some(Self(mut probe)) = Self::connect(database) else { return Ok(None) };
+        let hung_up = probe.set_read_timeout(Some(ACCEPTED_WITHIN)).and_then(|()| {
+            probe.shutdown(Shutdown::Write)?;
+            probe.read_to_end(&mut Vec::new())
+        });
+        ensure!(
+            !hung_up.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock),
+            "{} is in use by a process that does not answer; it may be suspended, or the forked child of one that has ended",
+            database.display()
+        );
+        Ok(Self::connect(database))
+    }
+
+    fn connect(database: &Path) -> Option<Self> {
         let directory = directory_of(database).ok()?;
         // In a shared directory, somebody else could have made one, to collect passwords.
         let maker = directory.symlink_metadata().ok()?.uid();

@@ -54,13 +54,13 @@ class Server:
 @contextlib.contextmanager
 def serving(binary: pathlib.Path, place: str, count_staged: Callable[[], int] | None) -> Iterator[Server]:
     # With this budget a minute of the large fleet is one round, which waits until it is hurried.
-    command = [binary, "serve", place, "--memory=1024", "--mongo-port=0", "--influx-port=0", "--cql-port=0"]
+    command = [str(binary), "serve", place, "--memory=1024", "--mongo-port=0", "--influx-port=0", "--cql-port=0"]
     with (
         tempfile.NamedTemporaryFile("a+") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
     ):
         try:
-            workloads.expect(process.stdout.readline(), "ready\n")
+            workloads.expect(process.stdout and process.stdout.readline(), "ready\n")
             yield Server(process, pathlib.Path(log.name).read_text(), count_staged)
         finally:
             process.terminate()
@@ -76,7 +76,7 @@ def timed(requests: workloads.Requests) -> dict[str, float]:
 
 
 def measure(server: Server, size: int, devices: int) -> dict[str, float]:
-    times = {}
+    times: dict[str, float] = {}
     for workload, protocol in ((workloads.documents, "MongoDB"), (workloads.rows, "Cassandra")):
         with workload(server.ports[protocol], size) as requests:
             times |= timed(requests)
@@ -106,11 +106,11 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=2000, help="how many records or series each request touches")
     parser.add_argument("--devices", type=int, default=50_000, help="how many devices are folded")
     options = parser.parse_args()
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    client = [str(cluster.programs() / "psql"), "-XAtq", "--set=ON_ERROR_STOP=1"]
     with (
         cluster.running() as store,
         tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen([cluster.programs() / "psql", "-XAtq", "--set=ON_ERROR_STOP=1", store.url()], **pipes) as psql,
+        subprocess.Popen([*client, store.url()], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as psql,
     ):
 
         def count_staged() -> int:
@@ -120,6 +120,7 @@ def main() -> None:
             )
             first = "(SELECT 1 FROM trefoil.keys WHERE key >= low AND key < high ORDER BY key LIMIT 1)"
             print(f"SELECT count({first}) FROM {ranges};", file=psql.stdin, flush=True)
+            assert psql.stdout
             return int(psql.stdout.readline())
 
         results = []

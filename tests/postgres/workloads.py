@@ -36,7 +36,8 @@ def shuffled(count: int, round_number: int = 0) -> list[int]:
 
 @contextlib.contextmanager
 def documents(port: int, size: int) -> Iterator[Requests]:
-    with MongoClient("127.0.0.1", port, document_class=RawBSONDocument, directConnection=True) as client:
+    client: MongoClient = MongoClient("127.0.0.1", port, document_class=RawBSONDocument, directConnection=True)
+    with client:
         notes, rounds = client.test[f"notes{size}"], itertools.count()
         notes.create_index("rank")
         notes.create_index("code", unique=True)

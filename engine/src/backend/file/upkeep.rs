@@ -211,8 +211,8 @@ impl Store {
     }
 
     fn is_worth_punching(&self, pressure: Pressure) -> Result<bool> {
-        let least_bytes =
-            if pressure == Pressure::Short { WORTHWHILE_BYTES / 8 } else { WORTHWHILE_BYTES };
+        // A small limit leaves less room than is otherwise worth the trouble.
+        let least_bytes = WORTHWHILE_BYTES / if self.size_limit.is_near() { 8 } else { 1 };
         let worthwhile_bytes = least_bytes.max(self.runs.tree.used_bytes() / pressure.tolerance());
         Ok(self.freed_since(&self.free_after_punching)? >= worthwhile_bytes)
     }

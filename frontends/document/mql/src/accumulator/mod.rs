@@ -4,6 +4,7 @@ mod state;
 
 pub(crate) use self::state::State;
 use crate::expr::Expr;
+use crate::needs::Needs;
 use crate::pipeline::Row;
 use crate::{
     Context, Doc, Options, Result, SortOrder, Value, bail, code, ensure, error, suggestion,
@@ -86,6 +87,16 @@ impl Accumulator {
                 "unknown group operator '{name}'{}",
                 suggestion(name, NAMES.split(' '))
             ),
+        }
+    }
+
+    /// Adds the fields that it reads of each row.
+    pub(crate) fn add_needs(&self, needs: &mut Needs) {
+        self.input.add_needs(needs);
+        match self.order.as_ref().map(SortOrder::paths) {
+            Some(Some(paths)) => paths.iter().for_each(|(path, _)| needs.add(path)),
+            Some(None) => *needs = Needs::whole(),
+            None => {}
         }
     }
 

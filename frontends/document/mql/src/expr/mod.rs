@@ -4,6 +4,7 @@
 //! this module's children. Only those that skip arguments or bind variables have a variant of
 //! [`Expr`] to themselves.
 
+mod analysis;
 mod arithmetic;
 mod arrays;
 mod convert;

@@ -3,6 +3,7 @@
 //! A test passes if *any* value at its path passes, and a path may fan out through arrays. So
 //! `$ne` is not a test of its own but the negation of a whole `$eq`: no value may be equal.
 
+mod analysis;
 mod evaluate;
 mod parse;
 pub(crate) mod partial;

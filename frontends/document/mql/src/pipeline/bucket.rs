@@ -4,6 +4,7 @@ use super::group::{Outputs, Totals};
 use super::parse::is_computed;
 use super::{Row, Rows};
 use crate::expr::Expr;
+use crate::needs::Needs;
 use crate::spill::{Sorter, set_aside};
 use crate::value::key;
 use crate::{Context, Doc, Options, Result, Value, doc, ensure, error};
@@ -155,6 +156,10 @@ impl BucketAuto {
                 .map(|name| Granularity::parse(&name))
                 .transpose()?,
         })
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        self.outputs.needs(&self.subject)
     }
 
     /// Fills each bucket to its share of the sorted rows, and on until the value changes.

@@ -11,6 +11,7 @@ use super::{Row, Rows};
 use crate::accumulator::{Accumulator, State};
 use crate::context::without_disk;
 use crate::expr::Expr;
+use crate::needs::Needs;
 use crate::spill::{Entries, Sorter, holding, set_aside};
 use crate::value::key;
 use crate::{Context, Doc, Result, Text, Value, ensure, error};
@@ -52,6 +53,14 @@ impl Outputs {
             Ok((field, Accumulator::parse(&name, &operand, context)?))
         });
         Ok(Self(outputs.collect::<Result<_>>()?))
+    }
+
+    /// What the accumulators and the expression that groups their rows read.
+    pub(super) fn needs(&self, key: &Expr) -> Needs {
+        let mut needs = Needs::default();
+        key.add_needs(&mut needs);
+        self.0.iter().for_each(|output| output.1.add_needs(&mut needs));
+        needs
     }
 
     pub(super) fn start(&self, id: &Value, context: &Context) -> Result<Totals> {
@@ -110,6 +119,10 @@ impl Group {
             id: Expr::parse(&id, context)?,
             outputs: Outputs::parse(&spec.without(&["_id"]), context)?,
         })
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        self.outputs.needs(&self.id)
     }
 
     fn id(&self, row: &Row, context: &Context) -> Result<Value> {

@@ -13,6 +13,7 @@ use trefoil_engine::Reservation;
 use super::{Collections, Pipeline, Row, Rows, Stage, foreign, gather, map_rows, rows_of};
 use crate::code::FAILED_TO_PARSE;
 use crate::expr::{Expr, check_variable_name};
+use crate::needs::Needs;
 use crate::value::key;
 use crate::{Collation, Context, Doc, Filter, Options, Path, Result, Text, Value, doc, ensure};
 
@@ -145,6 +146,14 @@ impl Lookup {
             stages,
             target: Path::strict(options.required("as", Options::text)?)?,
         })
+    }
+
+    /// What it needs of its input, if `needs` is needed of its output.
+    pub(super) fn needs(&self, mut needs: Needs) -> Needs {
+        needs.forget(&self.target);
+        self.fields.iter().for_each(|(local, _)| needs.add(local));
+        self.variables.iter().for_each(|(_, expr)| expr.add_needs(&mut needs));
+        needs
     }
 
     pub(super) fn run(
@@ -291,6 +300,13 @@ impl GraphLookup {
                 context,
             )?,
         })
+    }
+
+    /// What it needs of its input, if `needs` is needed of its output.
+    pub(super) fn needs(&self, mut needs: Needs) -> Needs {
+        needs.forget(&self.target);
+        self.start.add_needs(&mut needs);
+        needs
     }
 
     pub(super) fn run(

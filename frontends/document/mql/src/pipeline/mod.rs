@@ -9,6 +9,7 @@ mod densify;
 mod foreign;
 mod group;
 mod join;
+mod needs;
 mod output;
 mod parse;
 mod reshape;
@@ -16,6 +17,7 @@ mod window;
 
 use std::sync::Arc;
 
+pub(crate) use needs::fields_needed;
 pub(crate) use output::{Merge, Output, WhenMatched, WhenNotMatched};
 use trefoil_common::{RowSource, Source};
 use trefoil_engine::Reservation;

@@ -7,7 +7,7 @@ use crate::{Context, Doc, Options, Path, Result, Value, bail, doc, error};
 /// A parsed `$unwind`.
 #[derive(Clone)]
 pub(crate) struct Unwind {
-    path: Path,
+    pub(super) path: Path,
     index: Option<Path>,
     keep_empty: bool,
 }

@@ -4,6 +4,7 @@
 //! the document's own fields, in the document's order. The second sets computed fields, in the
 //! specification's order.
 
+mod analysis;
 mod parse;
 
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@
 
 use super::Checker;
 use crate::catalog::{self, Object};
-use crate::index::{Entry, Index, Indexed};
+use crate::index::{Entry, Index, Indexed, split_note};
 use crate::{Error, Family, Key, KeyRange, Result};
 
 impl Checker {
@@ -83,20 +83,19 @@ impl Checker {
         entry: Key,
         record: &[u8],
     ) -> Result<bool> {
-        let (key, value) =
-            if index.unique { (entry, record) } else { (entry.pointing_to(record), &[][..]) };
-        match self.transaction().get(&key)? {
-            Some(stored) if stored == value => return Ok(true),
+        let (key, value) = index.stored(entry, record)?;
+        let stored = self.transaction().get(&key)?;
+        if stored.as_ref().is_some_and(|stored| *stored == value) {
+            return Ok(true);
+        }
+        match stored.as_ref().and_then(|stored| Entry::decode(&key, stored).ok()) {
             _ if !index.ready => {}
-            Some(owner)
-                if self.is_wanted(object, index, Entry { values: &key, record: &owner })? =>
-            {
-                self.fault(
+            Some(other) if other.record != record && self.is_wanted(object, index, other)? => self
+                .fault(
                     record,
                     format!("unique index {} has this record's value twice", index.name),
-                )
-            }
-            _ => self.expect(&key, value, &format!("an entry of index {}", index.name))?,
+                ),
+            _ => self.expect(&key, &value, &format!("an entry of index {}", index.name))?,
         }
         Ok(false)
     }
@@ -114,6 +113,7 @@ impl Checker {
         };
         // A record that cannot be understood has been reported, and keeps its entries.
         let entries = self.entries(object, index, entry.record, &value);
-        Ok(entries.map_or(true, |entries| entries.iter().any(|own| **own == *entry.values)))
+        let is_same = |own: &Key| split_note(own).is_ok_and(|(values, _)| values == entry.values);
+        Ok(entries.map_or(true, |entries| entries.iter().any(is_same)))
     }
 }

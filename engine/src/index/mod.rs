@@ -9,6 +9,9 @@
 //! ```
 //!
 //! Two transactions that want one unique entry write the same key, so one of them conflicts.
+//!
+//! An entry may end with a [note](with_note): a few bytes that take no part in its order or its uniqueness.
+//! They are kept at the start of the value, as `ff, length, note`. No key begins with `ff`.
 
 mod build;
 mod exemption;
@@ -18,9 +21,12 @@ use serde::{Deserialize, Serialize};
 pub use self::build::{Indexed, create, finish, resume_builds};
 pub(crate) use self::exemption::Exemption;
 use crate::catalog::{self, Definition, Object};
+use crate::key::{self, Parts};
 use crate::{
-    Cursor, Direction, Error, Family, Key, KeyRange, ObjectId, Result, Transaction, expiry, key,
+    Cursor, Direction, Error, Family, Key, KeyRange, ObjectId, Part, Result, Transaction, expiry,
 };
+
+const NOTE_MARK: u8 = 0xff;
 
 /// An index of a catalog object.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -58,7 +64,8 @@ impl<I> Index<I> {
             entries.dedup();
         }
         let gone = before.iter().filter(|entry| after.binary_search(entry).is_err());
-        let gone: Vec<Key> = gone.map(|entry| self.stored_key(entry.clone(), record)).collect();
+        let gone = gone.map(|entry| Ok(self.stored(entry.clone(), record)?.0));
+        let gone = gone.collect::<Result<Vec<Key>>>()?;
         if gone.len() >= exemption::FEWEST_ENTRIES {
             tx.exempt_removal(record, &gone);
         }
@@ -77,29 +84,41 @@ impl<I> Index<I> {
         tx.scan(range, direction).map(IndexCursor)
     }
 
-    /// The key under which `entry` is stored for `record`.
-    pub(crate) fn stored_key(&self, entry: Key, record: &[u8]) -> Key {
-        if self.unique { entry } else { entry.pointing_to(record) }
+    /// The key and the value that store `entry` for `record`.
+    pub fn stored(&self, mut entry: Key, record: &[u8]) -> Result<(Key, Vec<u8>)> {
+        let mut value = Vec::new();
+        if let (values, note @ [_, ..]) = split_note(&entry)? {
+            Error::check_size("note of an index entry", note.len(), u8::MAX.into())?;
+            value.extend([NOTE_MARK, note.len() as u8].iter().chain(note));
+            let length = values.len();
+            let mut bytes = entry.into_bytes();
+            bytes.truncate(length);
+            entry = Key::from_bytes(bytes);
+        }
+        if !self.unique {
+            return Ok((entry.pointing_to(record), value));
+        }
+        value.extend_from_slice(record);
+        Ok((entry, value))
     }
 
     fn add(&self, tx: &Transaction, record: &[u8], entry: Key) -> Result<()> {
+        let (entry, value) = self.stored(entry, record)?;
         if !self.unique {
-            return tx.put(&entry.pointing_to(record), Vec::new());
+            return tx.put(&entry, value);
         }
-        if let Some(owner) = tx.get(&entry)?.filter(|owner| owner != record) {
+        if let Some(held) = tx.get(&entry)?
+            && let owner = Entry::decode(&entry, &held)?.record.to_vec()
+            && owner != record
+        {
             // An expired record must not stand in the way, however far the sweeper has got.
             expiry::expire(tx, &owner)?;
             if tx.get(&entry)?.is_some() {
                 let (index, entry) = (self.name.clone(), entry.into_bytes());
-                return Err(Error::Duplicate {
-                    index,
-                    entry,
-                    owner: owner.into(),
-                    record: record.into(),
-                });
+                return Err(Error::Duplicate { index, entry, owner, record: record.into() });
             }
         }
-        tx.put(&entry, record.to_vec())
+        tx.put(&entry, value)
     }
 
     fn remove(&self, tx: &Transaction, record: &[u8], key: &Key) -> Result<()> {
@@ -108,10 +127,23 @@ impl<I> Index<I> {
         }
         // During a build, a record that has not been reached yet may share its values with the owner.
         match tx.get(key)? {
-            Some(owner) if owner == record => tx.delete(key),
+            Some(held) if Entry::decode(key, &held)?.record == record => tx.delete(key),
             _ => Ok(()),
         }
     }
+}
+
+/// Ends an entry with a note of up to 255 bytes. An empty one is the same as none.
+pub fn with_note(entry: Key, note: &[u8]) -> Key {
+    if note.is_empty() { entry } else { entry.with(Part::Key(note)) }
+}
+
+/// Parts an entry, as its front end built it, into its values and its note.
+pub fn split_note(entry: &[u8]) -> Result<(&[u8], &[u8])> {
+    Ok(match key::decode(entry)?.parts.any_target()? {
+        Some(note) => (&entry[..entry.len() - note.len() - 1], note),
+        None => (entry, &[]),
+    })
 }
 
 /// An open scan of an index.
@@ -120,8 +152,10 @@ pub struct IndexCursor(Cursor);
 /// One entry of an index.
 #[derive(Debug, Clone, Copy)]
 pub struct Entry<'a> {
-    /// The entry as the front end built it: [`Index::key`] and the values.
+    /// [`Index::key`] and the values.
     pub values: &'a [u8],
+    /// Its [note](with_note), which may be empty.
+    pub note: &'a [u8],
     /// The key of the record.
     pub record: &'a [u8],
 }
@@ -129,11 +163,23 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// Reads an entry from the key and value that store it.
     pub fn decode(key: &'a [u8], value: &'a [u8]) -> Result<Self> {
-        if !value.is_empty() {
-            return Ok(Self { values: key, record: value });
+        Self::decode_after(key, value, key::decode(key)?.parts)
+    }
+
+    /// As [`Self::decode`], for a reader that has come as far as `rest` in the key.
+    #[inline]
+    pub fn decode_after(key: &'a [u8], value: &'a [u8], mut rest: Parts<'a>) -> Result<Self> {
+        let (note, owner) = match value {
+            [NOTE_MARK, length, after @ ..] => after
+                .split_at_checked(usize::from(*length))
+                .ok_or_else(|| Error::damaged("the note of an index entry is cut short"))?,
+            _ => (&[][..], value),
+        };
+        if !owner.is_empty() {
+            return Ok(Self { values: key, note, record: owner });
         }
-        let record = key::decode(key)?.parts.target()?;
-        Ok(Self { values: &key[..key.len() - record.len() - 1], record })
+        let record = rest.target()?;
+        Ok(Self { values: &key[..key.len() - record.len() - 1], note, record })
     }
 }
 

@@ -49,7 +49,7 @@ impl<'a> Footprint<'a> {
         for index in object.indexes.iter().filter(|index| index.ready) {
             let entries = D::entries(self.tx, object, index, key, &value);
             for entry in entries.map_err(Error::front_end)? {
-                self.key(&index.stored_key(entry, key))?;
+                self.key(&index.stored(entry, key)?.0)?;
             }
         }
         Ok(())

@@ -41,8 +41,8 @@ pub fn describe(key: &[u8]) -> String {
 /// are in hash order, not in the order of their values.
 pub fn unordered_run(key: &[u8]) -> Result<Option<&[u8]>> {
     let mut parts = decode(key)?.parts;
-    while let Some(part) = parts.next() {
-        if let Part::Shortened(_) = part? {
+    while !parts.rest.is_empty() {
+        if !parts.pass()? {
             return Ok(Some(&key[..key.len() - parts.rest.len() - HASH_BYTES]));
         }
     }
@@ -96,21 +96,57 @@ impl<'a> Parts<'a> {
         }
     }
 
+    /// Appends bytes to `out`, for a reader of many keys. Returns false if they were shortened.
+    pub fn append_bytes(&mut self, out: &mut Vec<u8>) -> Result<bool> {
+        let (tag::BYTES, mask) = self.tag()? else { return Err(malformed()) };
+        self.runs(mask, |run, has_zero| {
+            out.extend(run.iter().map(|byte| byte ^ mask));
+            out.extend(has_zero.then_some(0));
+        })
+    }
+
+    /// Passes over a part without decoding it. Returns false if it was shortened.
+    #[inline]
+    pub fn pass(&mut self) -> Result<bool> {
+        let start = self.rest;
+        if let (tag::TEXT | tag::BYTES, mask) = self.tag()? {
+            return self.runs(mask, |_, _| {});
+        }
+        self.rest = start;
+        self.part().map(|_| true)
+    }
+
     /// Skips to the key that ends the tuple.
     pub(crate) fn target(&mut self) -> Result<&'a [u8]> {
-        loop {
-            if let Part::Key(key) = self.part()? {
-                return Ok(key);
+        self.any_target()?.ok_or_else(malformed)
+    }
+
+    /// As [`Self::target`], for a tuple that may end without a key.
+    #[inline]
+    pub(crate) fn any_target(&mut self) -> Result<Option<&'a [u8]>> {
+        while let Some((&first, key)) = self.rest.split_first() {
+            if first == tag::KEY {
+                self.rest = &[];
+                return Ok(Some(key));
             }
+            self.pass()?;
         }
+        Ok(None)
+    }
+
+    /// Reads a tag, and gives it with the mask that undoes the part's direction.
+    #[inline]
+    fn tag(&mut self) -> Result<(u8, u8)> {
+        let first = self.byte(0)?;
+        let mask = if first < 0x80 { 0x00 } else { 0xff };
+        Ok((first ^ mask, mask))
     }
 
     fn part(&mut self) -> Result<Part<'a>> {
         const INT_LOWEST: u8 = tag::INT_ZERO - 8;
         const INT_HIGHEST: u8 = tag::INT_ZERO + 8;
-        let first = self.byte(0)?;
-        let mask = if first < 0x80 { 0x00 } else { 0xff };
-        Ok(match first ^ mask {
+        let (tag, mask) = self.tag()?;
+        Ok(match tag {
             tag::KEY => Part::Key(std::mem::take(&mut self.rest)),
             tag::NULL => Part::Null,
             tag::FALSE => Part::Bool(false),
@@ -138,10 +174,12 @@ impl<'a> Parts<'a> {
         })
     }
 
+    #[inline]
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.rest.split_off(..length).ok_or_else(malformed)
     }
 
+    #[inline]
     fn byte(&mut self, mask: u8) -> Result<u8> {
         Ok(self.take(1)?[0] ^ mask)
     }
@@ -159,19 +197,30 @@ impl<'a> Parts<'a> {
     /// Borrows from the key unless the string is descending or holds a zero.
     fn string(&mut self, mask: u8) -> Result<Part<'a>> {
         let mut value = Cow::Borrowed(&[][..]);
-        loop {
-            let run = self.take(memchr::memchr(mask, self.rest).ok_or_else(malformed)?)?;
+        let is_whole = self.runs(mask, |run, has_zero| {
             if mask == 0 && value.is_empty() {
                 value = Cow::Borrowed(run);
             } else {
                 value.to_mut().extend(run.iter().map(|byte| byte ^ mask));
             }
-            match self.take(2)?[1] ^ mask {
-                after_zero::ESCAPED_ZERO => value.to_mut().push(0),
-                after_zero::END => return Ok(Part::Bytes(value)),
-                after_zero::SHORTENED => {
-                    return self.take(HASH_BYTES).map(|_| Part::Shortened(value));
-                }
+            if has_zero {
+                value.to_mut().push(0);
+            }
+        })?;
+        Ok(if is_whole { Part::Bytes(value) } else { Part::Shortened(value) })
+    }
+
+    /// Reads a string as its runs between zeros, each with whether a zero follows. Returns false if it was shortened.
+    #[inline]
+    fn runs(&mut self, mask: u8, mut each: impl FnMut(&'a [u8], bool)) -> Result<bool> {
+        loop {
+            let run = self.take(memchr::memchr(mask, self.rest).ok_or_else(malformed)?)?;
+            let ending = self.take(2)?[1] ^ mask;
+            each(run, ending == after_zero::ESCAPED_ZERO);
+            match ending {
+                after_zero::ESCAPED_ZERO => {}
+                after_zero::END => return Ok(true),
+                after_zero::SHORTENED => return self.take(HASH_BYTES).map(|_| false),
                 _ => return Err(malformed()),
             }
         }
@@ -194,6 +243,7 @@ fn utf8(bytes: Cow<'_, [u8]>) -> Result<Cow<'_, str>> {
     text.ok_or_else(malformed)
 }
 
+#[cold]
 fn malformed() -> Error {
     Error::damaged("a key does not have the expected parts")
 }

@@ -22,7 +22,7 @@ use std::fmt;
 use std::ops::Deref;
 
 pub use decode::{Decoded, Parts, decode, describe, unordered_run};
-pub use part::Part;
+pub use part::{HASH_BYTES, Part};
 pub use range::KeyRange;
 use serde::{Deserialize, Serialize};
 

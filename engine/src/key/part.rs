@@ -29,8 +29,8 @@ pub(super) mod after_zero {
     pub(in crate::key) const ESCAPED_ZERO: u8 = 0xff;
 }
 
-/// Unique keys rest on this hash, so it is a cryptographic one.
-pub(super) const HASH_BYTES: usize = 16;
+/// The length of the hash that ends a shortened part. Unique keys rest on it, so it is a cryptographic one.
+pub const HASH_BYTES: usize = 16;
 /// What a shortened part takes beyond its prefix: the tag, one straddling escape, the ending and the hash.
 pub(super) const SHORTENING_BYTES: usize = 4 + HASH_BYTES;
 pub(super) const SIGN_BIT: u64 = 1 << 63;

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! collection  record (_id)                   ->  BSON
-//! index       index  (value, value, ...)     ->  kept by the engine
+//! index       index  (value, value, ...)     ->  type bits, and what the engine keeps
 //!
 //! capped      record (sequence number)       ->  BSON
 //! capped      state  ()                      ->  next number, documents, bytes

@@ -209,7 +209,7 @@ impl Scan {
             let entry = if candidate.index.is_some() {
                 Entry::decode(key, value)?
             } else {
-                Entry { values: key, record: key }
+                Entry { values: key, note: &[], record: key }
             };
 
             if let Some(order) = &self.order

@@ -1,10 +1,10 @@
 //! The entries that a document has in an index.
 
 use sha2::{Digest, Sha256};
-use trefoil_engine::index::Indexed;
+use trefoil_engine::index::{Indexed, with_note};
 use trefoil_engine::{Direction, Error as EngineError, Key, Transaction, catalog, expiry};
 
-use super::{Index, IndexDefinition, Kind, Wildcard, current};
+use super::{Index, IndexDefinition, Kind, Wildcard, current, type_bits};
 use crate::collection::{Collection, Definition};
 use crate::value::key;
 use crate::{Collation, Doc, Error, Result, Value, code, doc, ensure, error, layout, tuples};
@@ -41,11 +41,12 @@ pub fn entries(
                 );
                 mark_multikey(tx, collection, index, tuples.through_arrays)?;
             }
+            let note = type_bits::of(definition, doc, &tuples);
             let kept = tuples
                 .rows
                 .into_iter()
                 .filter(|row| !definition.sparse || !row.iter().all(Value::is_missing));
-            Ok(kept.map(|row| ordered_entry(index, &row)).collect())
+            Ok(kept.map(|row| with_note(ordered_entry(index, &row), &note)).collect())
         }
     }
 }
@@ -164,9 +165,11 @@ pub(crate) fn duplicate_key(
 impl IndexDefinition {
     /// Whether the two forms of a document certainly have the same entries.
     pub(crate) fn is_unaffected(&self, old: &Doc, new: &Doc) -> bool {
-        let same = |field: &super::Field| {
-            old.get(&field.path.parts()[0]) == new.get(&field.path.parts()[0])
+        let is_indexed = |name: &[u8]| {
+            name == b"_id" || self.fields.iter().any(|it| it.path.parts()[0].as_bytes() == name)
         };
-        matches!(self.kind, Kind::Ordered) && self.partial.is_none() && self.fields.iter().all(same)
+        matches!(self.kind, Kind::Ordered)
+            && self.partial.is_none()
+            && type_bits::are_alike(old, new, is_indexed)
     }
 }

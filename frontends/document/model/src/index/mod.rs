@@ -2,6 +2,7 @@
 
 mod entries;
 mod partial;
+pub mod type_bits;
 
 use std::sync::Arc;
 
@@ -27,10 +28,12 @@ pub type Index = trefoil_engine::index::Index<IndexDefinition>;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
 pub struct IndexDefinition {
-    /// The index as `listIndexes` shows it. All else but `multikey` is derived from it.
+    /// The index as `listIndexes` shows it. All else but `multikey` and `has_type_bits` is derived from it.
     pub spec: Doc,
     /// Bit `n` is set once field `n` has held an array. The planner must then assume less.
     pub multikey: u32,
+    /// Whether its entries have [`type_bits`]. Those of an index that format 1 made have none.
+    pub has_type_bits: bool,
     /// What its entries hold.
     pub kind: Kind,
     /// The indexed fields of an ordered index; none for the other kinds.
@@ -80,19 +83,22 @@ pub struct Wildcard {
 struct Stored {
     spec: Doc,
     multikey: u32,
+    #[serde(default)]
+    has_type_bits: bool,
 }
 
 impl From<IndexDefinition> for Stored {
     fn from(definition: IndexDefinition) -> Self {
-        Self { spec: definition.spec, multikey: definition.multikey }
+        let IndexDefinition { spec, multikey, has_type_bits, .. } = definition;
+        Self { spec, multikey, has_type_bits }
     }
 }
 
 impl TryFrom<Stored> for IndexDefinition {
     type Error = Error;
 
-    fn try_from(stored: Stored) -> Result<Self> {
-        Ok(Self { multikey: stored.multikey, ..Self::new(stored.spec)? })
+    fn try_from(Stored { spec, multikey, has_type_bits }: Stored) -> Result<Self> {
+        Ok(Self { multikey, has_type_bits, ..Self::new(spec)? })
     }
 }
 
@@ -116,6 +122,9 @@ impl IndexDefinition {
         });
         Ok(Self {
             multikey: 0,
+            // The entry for an `_id` in a capped collection is read as a plain pointer to its record.
+            has_type_bits: matches!(kind, Kind::Ordered)
+                && spec.get("name").as_str() != Some(ID_INDEX),
             fields: fields.collect::<Result<_>>()?,
             kind,
             sparse: spec.get("sparse").is_truthy(),

@@ -27,6 +27,7 @@ const MORE: u8 = 2;
 
 const NAN: u8 = Rank::Number as u8;
 const BELOW_INTEGERS: u8 = NAN + 1;
+const LOWEST_INTEGER: u8 = NAN + 2;
 /// Less the number of bytes that follow.
 const NEGATIVE: u8 = NAN + 10;
 /// Plus the number of bytes that follow.
@@ -150,26 +151,47 @@ fn append_number(number: &Value, key: &mut Vec<u8>) {
     key.extend_from_slice(&(if double < 0.0 { !magnitude } else { magnitude }).to_be_bytes());
 }
 
-/// Reads back the key of a plain value, to show it to a person. Numbers come back by value, not
-/// by type, and anything else gives `None`.
+/// Reads back the key of a plain value under the simple collation; anything else gives `None`. Numbers come
+/// back by value, not by type, and a decimal may be rounded.
 pub fn decode_scalar(key: &[u8]) -> Option<Value> {
     let (&tag, body) = key.split_first()?;
     let is = |rank: Rank| tag == rank as u8;
     Some(match tag {
-        BELOW_INTEGERS..=ABOVE_INTEGERS => match decode_integer(key)? {
+        BELOW_INTEGERS | ABOVE_INTEGERS => decode_double(body)?,
+        LOWEST_INTEGER..ABOVE_INTEGERS => match decode_integer(key)? {
             (whole, [EXACT]) => Value::Long(whole),
-            (_, rest) => {
-                let bits = u64::from_be_bytes(*rest.get(1..)?.first_chunk()?);
-                Value::Double(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }))
-            }
+            (_, rest) => decode_double(rest)?,
         },
         _ if is(Rank::Null) => Value::Null,
-        _ if is(Rank::String) => str::from_utf8(body.strip_suffix(&[0])?).ok()?.into(),
+        _ if is(Rank::String) => decode_text(body.strip_suffix(&[0])?)?,
+        _ if is(Rank::Binary) => {
+            let (&subtype, bytes) = decode_integer(body)?.1.split_first()?;
+            Value::Binary(subtype, bytes.to_vec().into())
+        }
+        _ if is(Rank::Timestamp) => Value::Timestamp(u64::from_be_bytes(*body.first_chunk()?)),
         _ if is(Rank::ObjectId) => Value::ObjectId((*body.first_chunk::<12>()?).into()),
         _ if is(Rank::Bool) => Value::Bool(body == [2]),
         _ if is(Rank::Date) => Value::Date(decode_integer(body)?.0),
         _ => return None,
     })
+}
+
+/// Reads `MORE [double]`.
+fn decode_double(rest: &[u8]) -> Option<Value> {
+    let bits = u64::from_be_bytes(*rest.get(1..)?.first_chunk()?);
+    Some(Value::Double(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })))
+}
+
+/// Undoes [`append_bytes`].
+fn decode_text(escaped: &[u8]) -> Option<Value> {
+    if !escaped.contains(&1) {
+        return str::from_utf8(escaped).ok().map(Value::from);
+    }
+    let (mut rest, mut bytes) = (escaped.iter(), Vec::with_capacity(escaped.len()));
+    while let Some(&byte) = rest.next() {
+        bytes.push(if byte == 1 { rest.next()?.checked_sub(1)? } else { byte });
+    }
+    String::from_utf8(bytes).ok().map(Value::from)
 }
 
 fn decode_integer(key: &[u8]) -> Option<(i64, &[u8])> {

@@ -184,11 +184,9 @@ pub(super) fn validate(call: &Call<'_>) -> Result<Reply> {
                 .into_iter()
                 .collect::<std::collections::BTreeSet<_>>()
             {
-                let entry =
-                    if index.unique { entry } else { entry.with(trefoil_engine::Part::Key(key)) };
+                let (entry, value) = index.stored(entry, key)?;
                 *wanted += 1;
-                *found +=
-                    u64::from(tx.get(&entry)?.is_some_and(|owner| !index.unique || owner == key));
+                *found += u64::from(tx.get(&entry)?.is_some_and(|stored| stored == value));
             }
         }
     }

@@ -167,6 +167,11 @@ pub(crate) trait Snapshot: Send + Sync {
         self.scan(range, direction)
     }
 
+    /// Rising keys in `range` that cut it into parts worth a thread each. A store need not know any.
+    fn split_points(&self, _range: &KeyRange) -> Result<Vec<Vec<u8>>> {
+        Ok(Vec::new())
+    }
+
     /// Hears what is about to be read, so that a remote store can send it together.
     fn expect(&self, _reads: Vec<ExpectedRead>, _request: &Request) {}
 

@@ -203,6 +203,12 @@ impl Transaction {
         Ok(Cursor::new(self.entries(range, direction)?, self.clone()))
     }
 
+    /// Rising keys in `range` that cut it into parts of a few thousand entries, for threads to scan side by side.
+    /// Only a file's sorted runs give any, and they may differ from one snapshot to the next.
+    pub fn split_points(&self, range: &KeyRange) -> Result<Vec<Vec<u8>>> {
+        self.0.snapshot.split_points(range)
+    }
+
     fn entries(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
         trace::scan(range);
         if self.is_serializable() {

@@ -14,6 +14,7 @@ pub mod calendar;
 mod condition;
 mod error;
 pub mod forecast;
+pub mod parallel;
 pub mod parsed;
 pub mod sort;
 mod value;

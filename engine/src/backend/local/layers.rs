@@ -26,6 +26,7 @@ use crate::{Direction, KeyRange, Result, catalog};
 pub(crate) trait Base: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
     fn scan(self: Arc<Self>, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>>;
+    fn split_points(&self, range: &KeyRange) -> Result<Vec<Vec<u8>>>;
 }
 
 #[derive(Clone)]
@@ -189,6 +190,10 @@ impl View {
             }
         }
         self.stack.base.as_ref().map_or(Ok(None), |base| base.get(key))
+    }
+
+    pub(super) fn split_points(&self, range: &KeyRange) -> Result<Vec<Vec<u8>>> {
+        self.stack.base.as_ref().map_or(Ok(Vec::new()), |base| base.split_points(range))
     }
 
     pub(super) fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {

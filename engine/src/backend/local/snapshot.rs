@@ -76,6 +76,10 @@ impl Snapshot for LocalSnapshot {
         self.ahead.over(self.scan_published(range, direction)?, range, direction)
     }
 
+    fn split_points(&self, range: &KeyRange) -> Result<Vec<Vec<u8>>> {
+        self.view.split_points(range)
+    }
+
     fn catalog_version(&self) -> Option<u64> {
         (!self.ahead.changes_catalog()).then(|| self.view.catalog_version())
     }

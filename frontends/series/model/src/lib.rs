@@ -48,7 +48,6 @@ mod held;
 mod layout;
 mod line_protocol;
 mod names;
-pub mod parallel;
 mod pattern;
 mod point;
 mod predicate;

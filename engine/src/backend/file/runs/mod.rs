@@ -40,6 +40,7 @@ mod policy;
 mod readers;
 mod run;
 mod scan;
+mod split_points;
 mod splitter;
 pub(super) mod stream;
 #[cfg(test)]

@@ -182,4 +182,9 @@ impl Base for Version {
         self.note_read()?;
         Ok(Box::new(Scan::new(self, range, direction)))
     }
+
+    fn split_points(&self, range: &KeyRange) -> Result<Vec<Vec<u8>>> {
+        self.note_read()?;
+        super::split_points::find(self, &self.cache, range).map_err(|error| self.explain(error))
+    }
 }

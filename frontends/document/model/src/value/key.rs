@@ -98,7 +98,7 @@ pub fn append(value: &Value, collation: &Collation, key: &mut Vec<u8>) {
 }
 
 /// Zero ends the run, so 0 and 1 inside it become `1 1` and `1 2`.
-fn append_bytes(bytes: &[u8], key: &mut Vec<u8>) {
+pub(super) fn append_bytes(bytes: &[u8], key: &mut Vec<u8>) {
     for run in bytes.split_inclusive(|&byte| byte <= 1) {
         match run.split_last() {
             Some((&last, before)) if last <= 1 => key.extend(before.iter().chain(&[1, last + 1])),

@@ -5,6 +5,7 @@
 //! changed becomes a list of fields, so a query that filters and returns documents never decodes
 //! what it does not test, and sends each one with a single copy.
 
+mod borrowed;
 mod decimal;
 mod display;
 mod doc;
@@ -22,6 +23,7 @@ mod tests;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use borrowed::RawValue;
 use bytes::Bytes;
 pub use decimal::Decimal;
 pub use doc::Doc;

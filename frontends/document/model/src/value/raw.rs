@@ -21,6 +21,7 @@ pub(super) struct Element<'a> {
 pub(super) struct Elements<'a>(&'a [u8]);
 
 impl<'a> Elements<'a> {
+    #[inline]
     pub(super) fn new(document: &'a [u8]) -> Self {
         Self(document.get(4..).unwrap_or_default())
     }
@@ -33,38 +34,74 @@ impl<'a> Iterator for Elements<'a> {
     fn next(&mut self) -> Option<Element<'a>> {
         let (&kind, rest) = self.0.split_first()?;
         let (name, rest) = c_string(rest)?;
-        let size = match kind {
-            6 | 10 | 127 | 255 => 0,
-            8 => 1,
-            16 => 4,
-            1 | 9 | 17 | 18 => 8,
-            7 => 12,
-            19 => 16,
-            2 | 13 | 14 => length(rest)? + 4,
-            3 | 4 | 15 => length(rest)?,
-            5 => length(rest)? + 5,
-            12 => length(rest)? + 16,
-            11 => rest.len() - c_string(c_string(rest)?.1)?.1.len(),
-            _ => return None,
-        };
-        let (body, rest) = rest.split_at_checked(size)?;
+        let (body, rest) = rest.split_at_checked(body_size(kind, rest)?)?;
         self.0 = rest;
         Some(Element { kind, name, body })
     }
 }
 
+/// The size of a body of this type, if they all have the same.
+#[inline]
+pub(super) fn fixed_size(kind: u8) -> Option<usize> {
+    match kind {
+        6 | 10 | 127 | 255 => Some(0),
+        8 => Some(1),
+        16 => Some(4),
+        1 | 9 | 17 | 18 => Some(8),
+        7 => Some(12),
+        19 => Some(16),
+        _ => None,
+    }
+}
+
+/// The size of the body with which `bytes` begin.
+#[inline]
+pub(super) fn body_size(kind: u8, bytes: &[u8]) -> Option<usize> {
+    Some(match kind {
+        2 | 13 | 14 => length(bytes)? + 4,
+        3 | 4 | 15 => length(bytes)?,
+        5 => length(bytes)? + 5,
+        12 => length(bytes)? + 16,
+        11 => bytes.len() - c_string(c_string(bytes)?.1)?.1.len(),
+        _ => fixed_size(kind)?,
+    })
+}
+
+/// Names are short, and a call to `memcmp` would cost more than comparing them.
+#[inline]
+pub(super) fn is_same_name(left: &[u8], right: &[u8]) -> bool {
+    left.len() == right.len() && left.iter().zip(right).all(|(left, right)| left == right)
+}
+
+#[inline]
 fn length(bytes: &[u8]) -> Option<usize> {
     usize::try_from(i32::from_le_bytes(*bytes.first_chunk()?)).ok()
 }
 
 #[inline]
 fn c_string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let end = bytes.iter().position(|&byte| byte == 0)?;
+    let end = first_zero(bytes)?;
     Some((&bytes[..end], &bytes[end + 1..]))
 }
 
+/// Looks at eight bytes at a time. Subtracting 1 from each sets the high bit of the first that is zero.
+#[inline]
+fn first_zero(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, tail) = bytes.as_chunks();
+    for (number, &word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(word);
+        let zeros = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if zeros != 0 {
+            return Some(8 * number + zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(8 * words.len() + tail.iter().position(|&byte| byte == 0)?)
+}
+
 /// The text of a string body: a length, the bytes and a zero.
-fn string_bytes(body: &[u8]) -> Option<&[u8]> {
+#[inline]
+pub(super) fn string_bytes(body: &[u8]) -> Option<&[u8]> {
     body.get(4..)?.strip_suffix(&[0])
 }
 

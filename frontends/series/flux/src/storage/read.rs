@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use trefoil_series::parallel::{self, Ahead};
+use trefoil_common::parallel::{self, Ahead};
 use trefoil_series::{
     self as series, Aggregate, Bucket, FieldValue, Predicate, Reader, Series, SeriesKey, Subject,
     TimeRange, WindowValue,

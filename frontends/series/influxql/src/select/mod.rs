@@ -30,8 +30,8 @@ mod stored;
 mod transform;
 
 use jiff::tz::Offset;
+use trefoil_common::parallel::{self, Ahead};
 use trefoil_engine::Request;
-use trefoil_series::parallel::{self, Ahead};
 use trefoil_series::time::{SECOND, offset_at};
 use trefoil_series::{FieldValue, TimeRange};
 

@@ -1,4 +1,4 @@
-//! Scans series ahead of their turn, on one pool of threads that all queries share.
+//! Scans series, or parts of a collection, ahead of their turn, on one pool of threads that all queries share.
 //!
 //! ```text
 //! items --a batch--> computed by the query's thread and by idle threads of the pool --> consumed in order

@@ -22,6 +22,12 @@ impl Path {
         Ok(Self { text, parts })
     }
 
+    /// The path that has these parts, of which there must be one at least.
+    pub fn from_parts<'a>(parts: impl IntoIterator<Item = &'a Text>) -> Result<Self> {
+        let names: Vec<&str> = parts.into_iter().map(|part| &**part).collect();
+        Self::new(names.join("."))
+    }
+
     /// The path `_id`.
     pub fn id() -> Self {
         let text = Text::from_static("_id");
@@ -51,6 +57,7 @@ impl Path {
     }
 
     /// The names between the dots.
+    #[inline]
     pub fn parts(&self) -> &[Text] {
         &self.parts
     }

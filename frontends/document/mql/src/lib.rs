@@ -22,6 +22,7 @@ mod context;
 mod expr;
 mod filter;
 mod index_spec;
+mod input;
 mod needs;
 mod number;
 mod pattern;

@@ -28,11 +28,6 @@ impl Needs {
         (!self.is_whole).then(|| self.paths.values())
     }
 
-    /// Whether a change at `path` could change the result.
-    pub(crate) fn overlaps(&self, path: &Path) -> bool {
-        self.is_whole || self.paths.values().any(|own| own.covers(path) || path.covers(own))
-    }
-
     /// Whether the top-level field `name`, or anything below it, is needed.
     pub(crate) fn has_field(&self, name: &str) -> bool {
         self.is_whole || self.paths.values().any(|path| path.parts()[0] == name)
@@ -55,8 +50,7 @@ impl Needs {
 
     /// Adds the path that has these parts.
     pub(crate) fn add_parts(&mut self, parts: &[Text]) {
-        let names: Vec<&str> = parts.iter().map(|part| &**part).collect();
-        match Path::new(names.join(".")) {
+        match Path::from_parts(parts) {
             Ok(path) => self.add(&path),
             Err(_) => *self = Self::whole(),
         }

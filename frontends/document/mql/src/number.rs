@@ -17,6 +17,7 @@ pub(crate) enum Pair {
 }
 
 impl Pair {
+    #[inline]
     pub(crate) fn of(left: &Value, right: &Value) -> Option<Self> {
         Some(match (left, right) {
             (Value::Decimal(_), _) | (_, Value::Decimal(_)) => {
@@ -61,13 +62,16 @@ arithmetic!(add checked_add +, subtract checked_sub -, multiply checked_mul *);
 pub(crate) struct Sum {
     integers: i128,
     any_long: bool,
+    any_double: bool,
     /// From the first double on: the total but for decimals, and what rounding has dropped from it.
-    doubles: Option<(f64, f64)>,
-    decimals: Option<Decimal>,
+    doubles: (f64, f64),
+    /// Boxed, since a group may hold millions of sums and few have decimals.
+    decimals: Option<Box<Decimal>>,
 }
 
 impl Sum {
     /// Adds a number, and says whether it was one.
+    #[inline]
     pub(crate) fn add(&mut self, value: &Value) -> bool {
         match *value {
             Value::Int(number) => self.add_integer(number.into()),
@@ -76,10 +80,12 @@ impl Sum {
                 self.any_long = true;
             }
             Value::Double(number) => {
-                self.doubles = Some(compensated(self.as_doubles(), number));
+                self.doubles = compensated(self.as_doubles(), number);
+                self.any_double = true;
             }
             Value::Decimal(number) => {
-                self.decimals = Some(self.decimals.unwrap_or(0.into()) + number.into());
+                let total = self.decimals.get_or_insert_with(|| Box::new(0.into()));
+                **total = **total + number.into();
             }
             _ => return false,
         }
@@ -87,27 +93,33 @@ impl Sum {
     }
 
     pub(crate) fn join(&mut self, other: &Self) {
-        if self.doubles.or(other.doubles).is_some() {
+        if self.any_double || other.any_double {
             let (sum, dropped) = other.as_doubles();
-            self.doubles = Some(compensated(compensated(self.as_doubles(), sum), dropped));
+            self.doubles = compensated(compensated(self.as_doubles(), sum), dropped);
+            self.any_double = true;
         }
         self.integers += other.integers;
         self.any_long |= other.any_long;
-        self.decimals =
-            self.decimals.into_iter().chain(other.decimals).reduce(|left, right| left + right);
+        match (&mut self.decimals, &other.decimals) {
+            (Some(own), Some(more)) => **own = **own + **more,
+            (None, more) => self.decimals = more.clone(),
+            (Some(_), None) => {}
+        }
     }
 
     fn as_doubles(&self) -> (f64, f64) {
-        self.doubles.unwrap_or_else(|| with_integer((0.0, 0.0), self.integers))
+        if self.any_double { self.doubles } else { with_integer((0.0, 0.0), self.integers) }
     }
 
     fn add_integer(&mut self, number: i64) {
         self.integers += i128::from(number);
-        self.doubles = self.doubles.map(|so_far| with_integer(so_far, number.into()));
+        if self.any_double {
+            self.doubles = with_integer(self.doubles, number.into());
+        }
     }
 
     pub(crate) fn total(&self) -> Value {
-        match (self.decimals, self.doubles) {
+        match (self.decimals.as_deref().copied(), self.any_double.then_some(self.doubles)) {
             (Some(decimals), None) => (decimals + self.integers.into()).into(),
             (Some(decimals), Some((sum, dropped))) => (decimals
                 + (Decimal::from_f64_precise(sum) + Decimal::from_f64_precise(dropped)))

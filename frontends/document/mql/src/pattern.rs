@@ -100,6 +100,13 @@ impl Pattern {
         }
     }
 
+    /// False if it is certain never to backtrack, and so never to need too much work.
+    pub(crate) fn can_give_up(&self) -> bool {
+        let (pattern, options) = &*self.source;
+        let is_possessive = ["++", "*+", "?+", "}+"].iter().any(|it| pattern.contains(it));
+        is_possessive || pattern.contains(['(', '\\', '$']) || options.contains(['m', 'x'])
+    }
+
     /// The pattern as a BSON value.
     pub(crate) fn to_value(&self) -> Value {
         Value::Regex(self.source.clone())

@@ -6,18 +6,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use trefoil_engine::Transaction;
 use trefoil_engine::rights::{Caller, Grant};
+use trefoil_engine::{Direction, Transaction};
 
 use crate::collection::Collection;
 use crate::command::statistics;
 use crate::index::Kind;
 use crate::namespace::Namespace;
-use crate::pipeline::{Collections, Pipeline, Rows, Stage, rows_needed, rows_of};
+use crate::pipeline::{
+    Collections, FullScan, Pipeline, Rows, Stage, origin_through, rows_needed, rows_of,
+};
 use crate::plan::{Hints, Plan};
 use crate::rows::{self, Condition, RowSource};
 use crate::scan::{self, Examined, Source};
-use crate::{Collation, Doc, Path, Result, Text, Value, code, doc, ensure};
+use crate::{Context, Doc, Path, Result, Text, Value, code, doc, ensure};
 
 /// How deep views and lookups may be built on one another.
 const MAX_NESTING: usize = 20;
@@ -144,20 +146,17 @@ impl Reader {
             let mut later = Vec::new();
             if let Some(limit) = &view.definition.author_rights {
                 inner.limit_to(limit, &view.name.join("."));
-                // The reader's own stages keep the reader's rights, but an index can serve the leading ones.
-                let is_plain = |stage: &&Stage| {
-                    matches!(
-                        stage,
-                        Stage::Match(_) | Stage::Sort(_) | Stage::Skip(_) | Stage::Limit(_)
-                    )
-                };
-                let plain = pipeline.stages.iter().take_while(is_plain).count();
+                // The reader's own stages keep the reader's rights. Those that read nothing else need none.
+                pipeline.optimize()?;
+                let plain =
+                    pipeline.stages.iter().take_while(|it| it.reads_only_its_input()).count();
                 later = pipeline.stages.split_off(plain);
             }
             let later = Pipeline::of(later, &pipeline.context);
             pipeline.stages.splice(..0, stages);
             return self.chain(inner.run(self.find(&source)?, pipeline, hints)?, later);
         }
+        pipeline.optimize()?;
         let input = match (collection, pipeline.stages.first()) {
             (Some(collection), Some(Stage::Statistics(name, options))) => {
                 let rows = statistics::stage(&self.tx, &collection, name, options)?;
@@ -203,7 +202,8 @@ impl Reader {
         };
         let needed = rows_needed(&pipeline.stages[usize::from(order.is_some())..]);
         let plan = Plan::choose(&self.tx, &collection, &filter, order.as_ref(), needed, hints)?;
-        if order.is_some() && plan.is_sorted() {
+        let gives_order = order.is_some() && plan.is_sorted();
+        if gives_order {
             pipeline.stages.remove(0);
         }
         if let Some(trace) = &self.trace {
@@ -213,22 +213,28 @@ impl Reader {
                 .get_or_insert_with(|| describe(plan.describe(&collection), &pipeline.stages));
         }
         let examined = self.trace.as_ref().map(|trace| trace.examined.clone());
-        Source { tx: self.tx.clone(), collection, filter, examined }.rows(plan, order)
+        let tx = self.tx.clone();
+        if let Plan::Scans(scans) = &plan
+            && let [scan] = &scans[..]
+            && let (None, Direction::Ascending, [range]) =
+                (scan.index, scan.direction, &scan.ranges[..])
+            && !gives_order
+            && FullScan::can_run(&pipeline.stages)
+        {
+            let (range, counts_keys) = (range.clone(), !scan.is_natural());
+            return Ok(
+                FullScan { tx, collection, range, filter, examined, counts_keys }.run(pipeline)
+            );
+        }
+        Source { tx, collection, filter, examined }.rows(plan, order)
     }
 }
 
-/// Puts the stages that `find` has on top of a scan's description.
+/// Puts the stages on top of a scan's description, in the order in which they run.
 fn describe(scan: Doc, stages: &[Stage]) -> Doc {
-    let shown = stages.iter().map_while(|stage| match stage {
-        Stage::Sort(_) => Some(doc! { "stage": "SORT" }),
-        Stage::Skip(skip) => Some(doc! { "stage": "SKIP", "skipAmount": Value::count(*skip) }),
-        Stage::Limit(limit) => Some(doc! { "stage": "LIMIT", "limitAmount": Value::count(*limit) }),
-        Stage::Project(_) => Some(doc! { "stage": "PROJECTION_DEFAULT" }),
-        Stage::Group(_) => Some(doc! { "stage": "GROUP" }),
-        _ => None,
-    });
     // A reply may nest only so deep.
-    shown.take(MAX_NESTING).fold(scan, |input, stage| stage.with("inputStage", input))
+    let shown = stages.iter().take(MAX_NESTING).map(Stage::describe);
+    shown.fold(scan, |input, stage| stage.with("inputStage", input))
 }
 
 /// A bucket or a table whose rows `explain` counts among the documents examined.
@@ -262,13 +268,25 @@ impl Collections for Reader {
         self.nested()?.run(self.find(collection)?, pipeline, &Hints::default())
     }
 
-    fn has_index(&self, collection: &str, path: &Path, collation: &Collation) -> Result<bool> {
+    fn is_remote(&self) -> bool {
+        #[cfg(test)]
+        if crate::tests::switches::current().remote {
+            return true;
+        }
+        self.tx.engine().is_shared()
+    }
+
+    fn has_index(&self, collection: &str, path: &Path, context: &Context) -> Result<bool> {
         let Some(collection) = self.find(collection)? else { return Ok(false) };
+        if let Some((source, stages)) = collection.definition.view() {
+            let stages = Pipeline::parse_nested(stages.as_list(), context)?.stages;
+            let Some(path) = origin_through(&stages, path) else { return Ok(false) };
+            return self.nested()?.has_index(&source, &path, context);
+        }
+        let collation = &context.collation;
         let mut usable =
             collection.indexes.iter().filter(|index| index.ready).map(|index| &index.definition);
-        let by_id = path.as_str() == "_id"
-            && collection.definition.view().is_none()
-            && collection.definition.collation == *collation;
+        let by_id = path.as_str() == "_id" && collection.definition.collation == *collation;
         Ok(by_id
             || usable.any(|index| {
                 let leads = match &index.kind {

@@ -22,6 +22,16 @@ impl Sorter {
         Self { sorter: sorter.may_spill(context.allow_disk_use), encoded: Vec::new() }
     }
 
+    /// False if a row with this key would fall beyond the limit.
+    pub(crate) fn wants(&self, key: &[u8]) -> bool {
+        self.sorter.wants(key)
+    }
+
+    /// Adds bytes that will be read as [such](Sorted::encoded), or that were read so from another sorter of rows.
+    pub(crate) fn push_encoded(&mut self, key: &[u8], encoded: &[u8]) -> Result<()> {
+        self.sorter.push(key, encoded).map_err(crate::context::without_disk)
+    }
+
     pub(crate) fn push(&mut self, key: &[u8], row: &Row) -> Result<()> {
         if !self.sorter.wants(key) {
             return Ok(());
@@ -49,6 +59,11 @@ impl Sorted {
             sorter.push(&[], &row?)?;
         }
         sorter.finish()
+    }
+
+    /// The entries as they are stored.
+    pub(crate) fn encoded(&self) -> Result<sort::Entries> {
+        Ok(self.0.entries()?)
     }
 
     pub(crate) fn entries(&self) -> Result<Entries> {

@@ -42,6 +42,11 @@ impl<'a> RawValue<'a> {
         Self { kind: LONG, body }
     }
 
+    /// Whether there is no value.
+    pub fn is_missing(self) -> bool {
+        self.kind == MISSING
+    }
+
     /// Whether this is a document.
     pub fn is_doc(self) -> bool {
         self.kind == DOCUMENT

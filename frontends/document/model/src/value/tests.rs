@@ -71,6 +71,23 @@ proptest! {
     }
 
     #[test]
+    fn a_borrowed_value_reads_as_the_owned_one(value in any_value(), name in "[a-z]{0,20}") {
+        let stored = Doc::from_fields(vec![(name.clone().into(), value.clone())]).with("Z", 1).to_vec();
+        let raw = RawValue::document(&stored).get(&name);
+        prop_assert_eq!(doc! { "value": raw.to_value() }, doc! { "value": value.clone() });
+        let (mut key, mut written, mut expected) = (Vec::new(), Vec::new(), Vec::new());
+        raw.append_key(&Collation::SIMPLE, &mut key);
+        prop_assert_eq!(key, key::encode(&value, &Collation::SIMPLE));
+        raw.write(&mut written);
+        value.write(&mut expected);
+        prop_assert_eq!(&written, &expected);
+        Value::Int(7).write(&mut written);
+        let mut unread = &written[..];
+        RawValue::read(&mut unread);
+        prop_assert_eq!(RawValue::read(&mut unread).to_value(), Value::Int(7));
+    }
+
+    #[test]
     fn damaged_bytes_are_refused_or_readable(value in any_value(), place: usize, byte: u8) {
         let mut bytes = doc! { "value": value }.to_vec();
         let place = place % bytes.len();

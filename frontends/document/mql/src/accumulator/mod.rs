@@ -4,8 +4,10 @@ mod state;
 
 pub(crate) use self::state::State;
 use crate::expr::Expr;
+use crate::input::Input;
 use crate::needs::Needs;
 use crate::pipeline::Row;
+use crate::value::RawValue;
 use crate::{
     Context, Doc, Options, Result, SortOrder, Value, bail, code, ensure, error, suggestion,
 };
@@ -90,6 +92,16 @@ impl Accumulator {
         }
     }
 
+    /// The expression whose values it takes.
+    pub(crate) fn input(&self) -> &Expr {
+        &self.input
+    }
+
+    /// Its state before any value, which tells its kind.
+    pub(crate) fn initial(&self) -> &State {
+        &self.initial
+    }
+
     /// Adds the fields that it reads of each row.
     pub(crate) fn add_needs(&self, needs: &mut Needs) {
         self.input.add_needs(needs);
@@ -111,6 +123,43 @@ impl Accumulator {
             )?);
         }
         Ok(state)
+    }
+
+    /// Whether adding rows never makes its state larger.
+    pub(crate) fn has_fixed_size(&self) -> bool {
+        self.initial.has_fixed_size()
+    }
+
+    /// Appends all that it needs of a row: the value, and the row's sort key if it ranks rows.
+    #[inline]
+    pub(crate) fn write(
+        &self,
+        input: Input<'_>,
+        context: &Context,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        self.input.write(input, context, out)?;
+        if let Some(order) = &self.order {
+            Value::Binary(0, order.key(&input.to_row())?.into()).write(out);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::add`], for what [`Self::write`] has made of the row. It takes that off the front of `written`.
+    #[inline]
+    pub(crate) fn add_written(
+        &self,
+        state: &mut State,
+        written: &mut &[u8],
+        context: &Context,
+    ) -> Result<usize> {
+        let value = RawValue::read(written);
+        if self.order.is_some()
+            && let Value::Binary(_, key) = RawValue::read(written).to_value()
+        {
+            return Ok(state.rank(key.into(), &value.to_value()));
+        }
+        state.add_raw(value, &context.collation)
     }
 
     /// Adds a row, and returns about how many bytes the state grew by.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::code::{self, BAD_VALUE};
 use crate::number::Sum;
-use crate::value::key;
+use crate::value::{RawValue, key};
 use crate::{Collation, Result, Text, Value, bail, ensure, error};
 
 /// Roughly what a kept value costs beside its own bytes.
@@ -119,6 +119,34 @@ impl State {
                 .ok_or_else(|| error!(7750301, "'p' must be an array of numbers from 0 to 1"))
         });
         Ok(Self::Percentiles(ranks.transpose()?, Vec::new()))
+    }
+
+    /// Whether adding values never makes it larger.
+    pub(crate) fn has_fixed_size(&self) -> bool {
+        matches!(self, Self::Sum(_) | Self::Average(..) | Self::Deviation { .. })
+    }
+
+    /// Leaves a state that holds nothing in its place.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Sum(Sum::default()))
+    }
+
+    /// Brings it into the processor's cache.
+    #[inline]
+    pub(crate) fn touch(&self) {
+        std::hint::black_box(std::mem::discriminant(self));
+    }
+
+    /// As [`Self::add`]. A value that it would not look at is not decoded.
+    #[inline]
+    pub(super) fn add_raw(&mut self, value: RawValue<'_>, collation: &Collation) -> Result<usize> {
+        match self {
+            Self::Sum(sum) => _ = sum.add(&value.to_value()),
+            Self::Average(sum, count) => *count += i64::from(sum.add(&value.to_value())),
+            Self::Ends { last: false, limit, values } if values.len() >= limit.unwrap_or(1) => {}
+            _ => return self.add(&value.to_value(), collation),
+        }
+        Ok(0)
     }
 
     /// Adds a value, and returns about how many bytes the state grew by.

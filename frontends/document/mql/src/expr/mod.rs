@@ -27,6 +27,7 @@ pub(crate) use parse::check_variable_name;
 
 use self::function::Function;
 use crate::filter::Comparison;
+use crate::input::Input;
 use crate::path::follow;
 use crate::pipeline::Row;
 use crate::{Context, Doc, Path, Result, Text, Value, bail, ensure, error};
@@ -76,8 +77,7 @@ pub(crate) struct Loop {
 
 #[derive(Clone, Copy)]
 struct Scope<'a> {
-    doc: &'a Doc,
-    score: Option<f64>,
+    input: Input<'a>,
     context: &'a Context,
     meter: &'a Meter<'a>,
     /// The innermost variable: its name, its value and the scope around it.
@@ -109,19 +109,43 @@ impl<'a> Scope<'a> {
 impl Expr {
     /// The expression's value for one document.
     pub(crate) fn evaluate(&self, doc: &Doc, context: &Context) -> Result<Value> {
-        self.value(&Scope { doc, score: None, context, meter: &Meter::new(context), local: None })
+        self.evaluate_input(Input::Doc(doc), context)
     }
 
     pub(crate) fn evaluate_row(&self, row: &Row, context: &Context) -> Result<Value> {
-        let meter = &Meter::new(context);
-        self.value(&Scope { doc: &row.doc, score: row.score, context, meter, local: None })
+        self.evaluate_input(Input::Row(row), context)
+    }
+
+    pub(crate) fn evaluate_input(&self, input: Input<'_>, context: &Context) -> Result<Value> {
+        self.value(&Scope { input, context, meter: &Meter::new(context), local: None })
+    }
+
+    /// Appends its value as [`RawValue::read`](crate::value::RawValue::read) takes it. A stored field is not decoded.
+    #[inline]
+    pub(crate) fn write(
+        &self,
+        input: Input<'_>,
+        context: &Context,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        match self {
+            Self::Literal(value) => value.write(out),
+            Self::Field(path) if let Some(value) = input.raw(path) => value.write(out),
+            _ => {
+                let value = self.evaluate_input(input, context)?;
+                if let Value::Array(_) | Value::Doc(_) = value {
+                    value.check_limits()?;
+                }
+                value.write(out);
+            }
+        }
+        Ok(())
     }
 
     /// For values that are held together, and so share one limit.
-    pub(crate) fn evaluate_with(&self, row: &Row, meter: &Meter<'_>) -> Result<Value> {
+    pub(crate) fn evaluate_with(&self, input: Input<'_>, meter: &Meter<'_>) -> Result<Value> {
         let (context, before) = (meter.context, meter.held());
-        let value =
-            self.value(&Scope { doc: &row.doc, score: row.score, context, meter, local: None })?;
+        let value = self.value(&Scope { input, context, meter, local: None })?;
         if meter.held() > before {
             meter.settle(before, &value)?;
         }
@@ -136,20 +160,20 @@ impl Expr {
     ) -> Result<Value> {
         let meter = &Meter::new(context);
         self.value(
-            &Scope { doc, score: None, context, meter, local: None }.with("CURRENT", current),
+            &Scope { input: Input::Doc(doc), context, meter, local: None }.with("CURRENT", current),
         )
     }
 
     fn value(&self, scope: &Scope<'_>) -> Result<Value> {
         Ok(match self {
             Self::Literal(value) => value.clone(),
-            Self::Field(path) => scope.decoded(path.evaluate(scope.doc))?,
-            Self::Root => scope.doc.clone().into(),
+            Self::Field(path) => scope.decoded(scope.input.evaluate(path))?,
+            Self::Root => scope.input.doc().clone().into(),
             Self::Local(name) => scope.lookup(name),
             Self::Descend(start, path) => {
                 scope.decoded(follow(start.value(scope)?, path.parts()))?
             }
-            Self::TextScore => Row { doc: Doc::new(), score: scope.score }.text_score()?,
+            Self::TextScore => Row { doc: Doc::new(), score: scope.input.score() }.text_score()?,
             Self::Array(items) => {
                 items.iter().map(|item| Ok(item.value(scope)?.or_null())).collect::<Result<_>>()?
             }

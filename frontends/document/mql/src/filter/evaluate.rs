@@ -1,27 +1,36 @@
 //! Testing documents against a tree of conditions.
 
 use super::{Comparison, Node, Test};
+use crate::input::{Input, descend};
 use crate::path::position;
-use crate::value::key;
+use crate::value::{RawValue, key};
 use crate::{Context, Doc, Result, Text, Value};
 
 /// Receives the position, in the first array on a path, of the element that passed.
 type Matched = Option<usize>;
 
 impl Node {
+    /// Whether the document passes.
+    pub(crate) fn holds(&self, doc: &Doc, context: &Context) -> Result<bool> {
+        self.matches(Input::Doc(doc), context, &mut None)
+    }
+
     pub(super) fn matches(
         &self,
-        doc: &Doc,
+        input: Input<'_>,
         context: &Context,
         matched: &mut Matched,
     ) -> Result<bool> {
         match self {
-            Self::And(children) => all(children, |child| child.matches(doc, context, matched)),
-            Self::Or(children) => any(children, |child| child.matches(doc, context, matched)),
-            Self::Not(child) => Ok(!child.matches(doc, context, &mut None)?),
-            Self::Field(path, test) => Walk { test, context }.document(doc, path.parts(), matched),
-            Self::Expr(expr) => Ok(expr.evaluate(doc, context)?.is_truthy()),
-            Self::Schema(schema) => schema.accepts(&Value::Doc(doc.clone())),
+            Self::And(children) => all(children, |child| child.matches(input, context, matched)),
+            Self::Or(children) => any(children, |child| child.matches(input, context, matched)),
+            Self::Not(child) => Ok(!child.matches(input, context, &mut None)?),
+            Self::Field(path, test) => match input.locate(path) {
+                Some(found) => Walk { test, context }.raw(found),
+                None => Walk { test, context }.document(input.doc(), path.parts(), matched),
+            },
+            Self::Expr(expr) => Ok(expr.evaluate_input(input, context)?.is_truthy()),
+            Self::Schema(schema) => schema.accepts(&Value::Doc(input.doc().clone())),
             Self::Sample(rate) => Ok(fastrand::f64() < *rate),
         }
     }
@@ -85,11 +94,33 @@ impl Walk<'_> {
             Value::Array(items) if !rest.is_empty() => self.array(&items, rest, matched),
             Value::Doc(inner) if !rest.is_empty() => self.document(&inner, rest, matched),
             _ if !rest.is_empty() => self.value(&Value::Missing, matched),
-            leaf => {
-                let elements =
-                    leaf.as_array().filter(|_| !self.test.is_about_arrays()).unwrap_or_default();
-                Ok(any_element(elements, matched, |_, item| self.value(item, &mut None))?
-                    || self.value(&leaf, matched)?)
+            leaf => self.leaf(&leaf, matched),
+        }
+    }
+
+    /// The value at the end of the path, or any of its elements.
+    fn leaf(&self, leaf: &Value, matched: &mut Matched) -> Result<bool> {
+        let elements = leaf.as_array().filter(|_| !self.test.is_about_arrays()).unwrap_or_default();
+        Ok(any_element(elements, matched, |_, item| self.value(item, &mut None))?
+            || self.value(leaf, matched)?)
+    }
+
+    /// Goes on in a borrowed document from where [`descend`] has stopped. It tells no position.
+    fn raw(&self, (value, parts): (RawValue<'_>, &[Text])) -> Result<bool> {
+        match parts.first() {
+            None => match (self.test, value.as_text()) {
+                (Test::Compare(comparison, Value::String(operand)), Some(text))
+                    if self.context.collation.is_simple() =>
+                {
+                    Ok(comparison.accepts(text.cmp(str::as_bytes(operand))))
+                }
+                _ => self.leaf(&value.to_value(), &mut None),
+            },
+            Some(part) if position(part).is_some() => {
+                self.array(value.to_value().as_list(), parts, &mut None)
+            }
+            Some(_) => {
+                any(value.items().filter(|item| item.is_doc()), |doc| self.raw(descend(doc, parts)))
             }
         }
     }
@@ -144,13 +175,13 @@ impl Test {
                 any_element(elements, matched, |_, item| node.accepts(item, context))?
             }
             Self::ElementFields(node) => any_element(elements, matched, |_, item| match item {
-                Value::Doc(doc) => node.matches(doc, context, &mut None),
+                Value::Doc(doc) => node.matches(Input::Doc(doc), context, &mut None),
                 Value::Array(inner) => {
                     let by_position = inner
                         .iter()
                         .enumerate()
                         .map(|(index, item)| (index.to_string().into(), item.clone()));
-                    node.matches(&by_position.collect(), context, &mut None)
+                    node.matches(Input::Doc(&by_position.collect()), context, &mut None)
                 }
                 _ => Ok(false),
             })?,

@@ -17,6 +17,7 @@ pub(crate) use schema::Schema;
 pub(crate) use value_set::ValueSet;
 
 use crate::expr::Expr;
+use crate::input::Input;
 pub(crate) use crate::pattern::Pattern;
 use crate::search::Search;
 use crate::{Context, Doc, Path, Result, Value};
@@ -159,12 +160,25 @@ impl Filter {
 
     /// Whether the document passes, taking any `$text` to hold.
     pub(crate) fn matches(&self, doc: &Doc) -> Result<bool> {
-        self.root.matches(doc, &self.context, &mut None)
+        self.passes(Input::Doc(doc), &self.context)
+    }
+
+    /// As [`Self::matches`], for the request of `context`.
+    #[inline]
+    pub(crate) fn passes(&self, input: Input<'_>, context: &Context) -> Result<bool> {
+        self.root.matches(input, context, &mut None)
+    }
+
+    /// A filter of other conditions, made from its own. It has no `$text`.
+    pub(crate) fn with_conditions(&self, conditions: Vec<Node>) -> Self {
+        let (context, joined) = (self.context.clone(), self.joined.clone());
+        Self { root: Node::all(conditions), search: None, unsearched: None, context, joined }
     }
 
     /// Whether the document passes although the `$text` does not hold.
     pub(crate) fn matches_unsearched(&self, doc: &Doc) -> Result<bool> {
-        self.unsearched().map_or(Ok(false), |node| node.matches(doc, &self.context, &mut None))
+        self.unsearched()
+            .map_or(Ok(false), |node| node.matches(Input::Doc(doc), &self.context, &mut None))
     }
 
     /// The conditions under which a document passes although the `$text` does not hold.
@@ -175,7 +189,11 @@ impl Filter {
     /// The array position through which the document passes: what `$` stands for.
     pub(crate) fn matched_position(&self, doc: &Doc) -> Result<Option<usize>> {
         let mut position = None;
-        Ok(self.root.matches(doc, &self.context, &mut position)?.then_some(position).flatten())
+        Ok(self
+            .root
+            .matches(Input::Doc(doc), &self.context, &mut position)?
+            .then_some(position)
+            .flatten())
     }
 
     /// The tree of conditions.

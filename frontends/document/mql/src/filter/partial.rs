@@ -17,7 +17,7 @@ struct Compiled {
 
 impl Predicate for Compiled {
     fn matches(&self, doc: &Doc, request: &Request) -> Result<bool> {
-        self.root.matches(doc, &context(&self.collation, request), &mut None)
+        self.root.holds(doc, &context(&self.collation, request))
     }
 }
 

@@ -1,16 +1,11 @@
-//! `$lookup` and `$graphLookup`.
-//!
-//! A lookup runs a query on the other collection for each row, and its `let` variables are
-//! constants in that query, so the planner can use an index for them. With no index to use, a
-//! collection that fits in memory is read once into a hash table.
+//! `$lookup` and `$graphLookup`. A lookup is run by [`joining`](super::joining).
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use trefoil_common::{RowSource, Source};
-use trefoil_engine::Reservation;
 
-use super::{Collections, Pipeline, Row, Rows, Stage, foreign, gather, map_rows, rows_of};
+use super::{Collections, Pipeline, Row, Rows, Stage, foreign, map_rows};
 use crate::code::FAILED_TO_PARSE;
 use crate::expr::{Expr, check_variable_name};
 use crate::needs::Needs;
@@ -29,7 +24,7 @@ pub(super) fn source(options: Options<'_>, name: &str, pipeline: &Pipeline) -> R
 }
 
 /// The filter for documents that have one of the values at a path.
-fn equal_to_any(path: &Path, values: &[Value], context: &Context) -> Result<Filter> {
+pub(super) fn equal_to_any(path: &Path, values: &[Value], context: &Context) -> Result<Filter> {
     let condition = |test: Doc| Doc::from_fields(vec![(path.as_str().into(), test.into())]);
     // `$in` would take a regular expression as a pattern, and an operator as a mistake.
     let spec = if values.iter().any(|value| matches!(value, Value::Regex(_) | Value::Doc(_))) {
@@ -43,17 +38,19 @@ fn equal_to_any(path: &Path, values: &[Value], context: &Context) -> Result<Filt
 /// A parsed `$lookup`.
 #[derive(Clone)]
 pub(crate) struct Lookup {
-    from: Target,
+    pub(super) from: Target,
     /// The local and the foreign field.
-    fields: Option<(Path, Path)>,
-    variables: Vec<(Text, Expr)>,
-    stages: Vec<Value>,
-    target: Path,
+    pub(super) fields: Option<(Path, Path)>,
+    pub(super) variables: Vec<(Text, Expr)>,
+    pub(super) stages: Vec<Value>,
+    /// Conditions on the joined documents, which a rewrite has moved in from after an `$unwind`.
+    pub(super) filters: Vec<Filter>,
+    pub(super) target: Path,
 }
 
 /// What a lookup reads.
 #[derive(Clone)]
-enum Target {
+pub(super) enum Target {
     /// Whatever the first stage of its pipeline gives.
     Pipeline,
     Collection(Text),
@@ -88,33 +85,33 @@ impl Target {
         if let Self::Collection(name) = self { name } else { "" }
     }
 
-    fn aggregate(&self, pipeline: Pipeline, collections: &Arc<dyn Collections>) -> Result<Rows> {
+    pub(super) fn aggregate(
+        &self,
+        mut pipeline: Pipeline,
+        collections: &Arc<dyn Collections>,
+    ) -> Result<Rows> {
         match self.opened(&**collections)? {
-            Some(source) => foreign::run(source, pipeline, collections),
+            Some(source) => {
+                pipeline.optimize()?;
+                foreign::run(source, pipeline, collections)
+            }
             None => collections.aggregate(self.name(), pipeline),
         }
     }
 
-    fn has_index(
+    pub(super) fn has_index(
         &self,
         path: &Path,
-        collation: &Collation,
+        context: &Context,
         collections: &dyn Collections,
     ) -> Result<bool> {
         match self.opened(collections)? {
-            Some(source) => Ok(collation.is_simple()
+            Some(source) => Ok(context.collation.is_simple()
                 && path.parts().len() == 1
                 && source.has_index(path.as_str())),
-            None => collections.has_index(self.name(), path, collation),
+            None => collections.has_index(self.name(), path, context),
         }
     }
-}
-
-/// A whole collection in memory, with its documents listed under each value of one path.
-struct HashTable {
-    docs: Vec<Doc>,
-    places: HashMap<Vec<u8>, Vec<usize>>,
-    memory: Reservation,
 }
 
 impl Lookup {
@@ -144,6 +141,7 @@ impl Lookup {
             fields: local.zip(foreign),
             variables,
             stages,
+            filters: Vec::new(),
             target: Path::strict(options.required("as", Options::text)?)?,
         })
     }
@@ -156,116 +154,9 @@ impl Lookup {
         needs
     }
 
-    pub(super) fn run(
-        self,
-        input: Rows,
-        context: Context,
-        collections: Arc<dyn Collections>,
-    ) -> Rows {
-        let (mut table, mut shared, mut seen) = (None, None, 0_u64);
-        let mut memory = context.request.reservation();
-        map_rows(input, move |row| {
-            seen += 1;
-            // For a single row one scan is cheaper than a table.
-            if seen == 2 {
-                table = self.load(&context, &collections)?;
-            }
-            let joined = shared.clone().map_or_else(
-                || self.join(row, table.as_ref(), &mut memory, &context, &collections),
-                Ok,
-            )?;
-            if self.fields.is_none() && self.variables.is_empty() {
-                shared = Some(joined.clone());
-            }
-            let mut doc = row.doc.clone();
-            self.target.set(&mut doc, joined);
-            Ok(Some(doc))
-        })
-    }
-
-    /// `memory` stands for the latest result.
-    fn join(
-        &self,
-        row: &Row,
-        table: Option<&HashTable>,
-        memory: &mut Reservation,
-        context: &Context,
-        collections: &Arc<dyn Collections>,
-    ) -> Result<Value> {
-        memory.shrink(usize::MAX);
-        let mut inner = context.clone();
-        for (name, expr) in &self.variables {
-            inner.define(name.clone(), expr.evaluate_row(row, context)?);
-        }
-        let mut pipeline = Pipeline::parse(&self.stages, &inner)?;
-        if let Some((local, foreign)) = &self.fields {
-            let values = Some(local.leaves(&row.doc))
-                .filter(|values| !values.is_empty())
-                .unwrap_or_else(|| vec![Value::Null]);
-            let place = usize::from(matches!(self.from, Target::Pipeline));
-            pipeline.stages.insert(place, Stage::Match(equal_to_any(foreign, &values, context)?));
-            if let Some(table) = table {
-                context.step()?;
-                return gather(
-                    pipeline
-                        .run(rows_of(table.candidates(&values, &context.collation)), collections)?,
-                    memory,
-                );
-            }
-        }
-        gather(self.from.aggregate(pipeline, collections)?, memory)
-    }
-
-    fn load(
-        &self,
-        context: &Context,
-        collections: &Arc<dyn Collections>,
-    ) -> Result<Option<HashTable>> {
-        let Some((_, foreign)) = self
-            .fields
-            .as_ref()
-            .filter(|fields| !matches!(self.from, Target::Pipeline) && !fields.1.has_position())
-        else {
-            return Ok(None);
-        };
-        if self.from.has_index(foreign, &context.collation, &**collections)? {
-            return Ok(None);
-        }
-        let memory = context.request.reservation();
-        let mut table = HashTable { docs: Vec::new(), places: HashMap::new(), memory };
-        for row in self.from.aggregate(Pipeline::of(Vec::new(), context), collections)? {
-            let doc = row?.doc;
-            let values = foreign.leaves(&doc);
-            let listed =
-                values.iter().map(|value| value.memory() + size_of::<(Vec<u8>, Vec<usize>)>());
-            if !table.memory.try_grow(2 * doc.memory() + listed.sum::<usize>()) {
-                return Ok(None);
-            }
-            for value in values {
-                table
-                    .places
-                    .entry(key::encode(&value, &context.collation))
-                    .or_default()
-                    .push(table.docs.len());
-            }
-            table.docs.push(doc);
-        }
-        Ok(Some(table))
-    }
-}
-
-impl HashTable {
-    /// Documents that may match. Null and arrays match in more ways than the table lists.
-    fn candidates(&self, values: &[Value], collation: &Collation) -> Vec<Doc> {
-        if values.iter().any(|value| value.is_nullish() || value.as_array().is_some()) {
-            return self.docs.clone();
-        }
-        let places: BTreeSet<&usize> = values
-            .iter()
-            .filter_map(|value| self.places.get(&key::encode(value, collation)))
-            .flatten()
-            .collect();
-        places.into_iter().map(|&place| self.docs[place].clone()).collect()
+    /// Whether its result depends on the row.
+    pub(super) fn is_correlated(&self) -> bool {
+        self.fields.is_some() || !self.variables.is_empty()
     }
 }
 
@@ -276,7 +167,7 @@ pub(crate) struct GraphLookup {
     start: Expr,
     connect_from: Path,
     connect_to: Path,
-    target: Path,
+    pub(super) target: Path,
     max_depth: u64,
     depth_field: Option<Path>,
     restriction: Filter,

@@ -6,27 +6,36 @@
 
 mod bucket;
 mod densify;
+mod describe;
 mod foreign;
+mod full_scan;
 mod group;
+mod hash_join;
 mod join;
+mod joining;
 mod needs;
 mod output;
 mod parse;
+mod records;
 mod reshape;
+mod rewrite;
+mod sorting;
 mod window;
 
 use std::sync::Arc;
 
+pub(crate) use full_scan::FullScan;
+pub(crate) use group::Group;
 pub(crate) use needs::fields_needed;
 pub(crate) use output::{Merge, Output, WhenMatched, WhenNotMatched};
+pub(crate) use rewrite::{Origin, origin_through};
 use trefoil_common::{RowSource, Source};
 use trefoil_engine::Reservation;
 
 use crate::expr::Expr;
+use crate::input::Input;
 use crate::spill::{Sorted, Sorter, holding};
-use crate::{
-    Collation, Context, Doc, Filter, Path, Projection, Result, SortOrder, Text, Value, bail, error,
-};
+use crate::{Context, Doc, Filter, Path, Projection, Result, SortOrder, Text, Value, bail, error};
 
 /// A document on its way through a query.
 #[derive(Clone, Default)]
@@ -46,7 +55,10 @@ pub(crate) trait Collections: Send + Sync {
     fn aggregate(&self, collection: &str, pipeline: Pipeline) -> Result<Rows>;
 
     /// Whether an index finds the documents that have a given value at `path`.
-    fn has_index(&self, collection: &str, path: &Path, collation: &Collation) -> Result<bool>;
+    fn has_index(&self, collection: &str, path: &Path, context: &Context) -> Result<bool>;
+
+    /// Whether each query takes a round trip to the store.
+    fn is_remote(&self) -> bool;
 
     /// Opens a bucket or a table under the same snapshot.
     fn open(&self, source: &Source) -> Result<Arc<dyn RowSource>>;
@@ -141,12 +153,6 @@ impl Pipeline {
 
     /// Removes the filter at the head, so that the caller can answer it from an index.
     pub(crate) fn take_filter(&mut self) -> Result<Filter> {
-        // A filter gives the same result before a sort as after it.
-        if let [Stage::Sort(_), Stage::Match(filter), ..] = &self.stages[..]
-            && filter.search().is_none()
-        {
-            self.stages.swap(0, 1);
-        }
         let mut combined: Option<Filter> = None;
         while let Some(Stage::Match(filter)) = self.stages.first()
             && (combined.is_none() || filter.search().is_none())
@@ -173,7 +179,19 @@ impl Pipeline {
         }
         let mut stages = self.stages.into_iter();
         while let Some(stage) = stages.next() {
-            input = stage.run(input, stages.as_slice(), self.context.clone(), collections)?;
+            let context = self.context.clone();
+            input = match (stage, stages.as_slice()) {
+                (Stage::Lookup(lookup), [Stage::Unwind(unwind), ..])
+                    if unwind.path == lookup.target
+                        && lookup.is_correlated()
+                        && rewrite::is_enabled() =>
+                {
+                    let unwind = unwind.clone();
+                    stages.next();
+                    joining::run(lookup, Some(unwind), input, context, Arc::clone(collections))
+                }
+                (stage, later) => stage.run(input, later, context, collections)?,
+            };
         }
         Ok(input)
     }
@@ -184,7 +202,7 @@ impl Pipeline {
             match stage {
                 Stage::Project(projection) => row.doc = projection.apply(&row)?,
                 Stage::ReplaceRoot(root) => {
-                    row.doc = reshape::replace_root(root, &row, &self.context)?
+                    row.doc = reshape::replace_root(root, Input::Row(&row), &self.context)?
                 }
                 _ => {}
             }
@@ -200,7 +218,7 @@ pub(crate) fn rows_needed(stages: &[Stage]) -> u64 {
         match stage {
             Stage::Limit(limit) => return skipped.saturating_add(*limit),
             Stage::Skip(skip) => skipped = skipped.saturating_add(*skip),
-            Stage::Project(_) | Stage::ReplaceRoot(_) => {}
+            stage if stage.is_one_to_one() => {}
             _ => break,
         }
     }
@@ -208,6 +226,20 @@ pub(crate) fn rows_needed(stages: &[Stage]) -> u64 {
 }
 
 impl Stage {
+    /// Whether it has nothing to do with any collection, bucket or table.
+    pub(crate) fn reads_only_its_input(&self) -> bool {
+        !matches!(
+            self,
+            Self::Lookup(_)
+                | Self::GraphLookup(_)
+                | Self::UnionWith(..)
+                | Self::Facet(_)
+                | Self::Documents(_)
+                | Self::From(_)
+                | Self::Statistics(..)
+        )
+    }
+
     fn run(
         self,
         input: Rows,
@@ -223,14 +255,14 @@ impl Stage {
             Self::Match(filter) => {
                 map_rows(input, move |row| Ok(filter.matches(&row.doc)?.then(|| row.doc.clone())))
             }
-            Self::Sort(order) => {
-                sorted(input, rows_needed(later), context, move |row| order.key(row))
-            }
-            Self::Sample(size) => {
-                let shuffled =
-                    sorted(input, size, context, |_| Ok(fastrand::u64(..).to_be_bytes().to_vec()));
-                Box::new(shuffled.take(size as usize))
-            }
+            Self::Sort(order) => sorting::run(input, order, rows_needed(later), context),
+            Self::Sample(size) => deferred(move || {
+                let mut sorter = Sorter::new(size as usize, &context);
+                for row in input {
+                    sorter.push(&fastrand::u64(..).to_be_bytes(), &row?)?;
+                }
+                Ok(Box::new(sorter.finish()?.rows()?.take(size as usize)))
+            }),
             Self::Skip(mut left) => Box::new(input.filter(move |row| {
                 let skipped = row.is_ok() && left > 0;
                 left -= u64::from(skipped);
@@ -240,22 +272,21 @@ impl Stage {
             Self::Project(projection) => {
                 map_rows(input, move |row| projection.apply(row).map(Some))
             }
-            Self::ReplaceRoot(root) => {
-                map_rows(input, move |row| reshape::replace_root(&root, row, &context).map(Some))
-            }
+            Self::ReplaceRoot(root) => map_rows(input, move |row| {
+                reshape::replace_root(&root, Input::Row(row), &context).map(Some)
+            }),
             Self::Redact(verdict) => {
                 map_rows(input, move |row| reshape::redact(&verdict, &row.doc, &row.doc, &context))
             }
             Self::Unwind(unwind) => unwind.run(input, context),
             Self::Group(group) => {
-                let is_read_at_once =
-                    later.iter().any(|it| matches!(it, Self::Sort(_) | Self::Group(_)));
-                deferred(move || group.run(input, is_read_at_once, context))
+                let is_read_at_once = group::is_read_at_once(later);
+                deferred(move || group.run(input, is_read_at_once, &context))
             }
             Self::BucketAuto(buckets) => deferred(move || buckets.run(input, context)),
             Self::Window(window) => window.run(input, context),
             Self::Densify(densify) => deferred(move || densify.run(input, context)),
-            Self::Lookup(lookup) => lookup.run(input, context, collections),
+            Self::Lookup(lookup) => joining::run(lookup, None, input, context, collections),
             Self::GraphLookup(lookup) => lookup.run(input, context, collections),
             Self::UnionWith(name, pipeline) => {
                 Box::new(input.chain(deferred(move || collections.aggregate(&name, pipeline))))
@@ -263,7 +294,8 @@ impl Stage {
             Self::Facet(facets) => deferred(move || {
                 let input = Sorted::unchanged(input, &context)?;
                 let mut memory = context.request.reservation();
-                let facets = facets.into_iter().map(|(name, pipeline)| {
+                let facets = facets.into_iter().map(|(name, mut pipeline)| {
+                    pipeline.optimize()?;
                     Ok((name, gather(pipeline.run(input.rows()?, &collections)?, &mut memory)?))
                 });
                 let rows = rows_of(vec![facets.collect::<Result<_>>()?]);
@@ -290,23 +322,7 @@ impl Stage {
 
 /// Sorts rows, spilling to disk if need be.
 pub(crate) fn sort(input: Rows, order: SortOrder, context: &Context) -> Rows {
-    sorted(input, u64::MAX, context.clone(), move |row| order.key(row))
-}
-
-fn sorted(
-    input: Rows,
-    needed: u64,
-    context: Context,
-    key: impl Fn(&Row) -> Result<Vec<u8>> + Send + 'static,
-) -> Rows {
-    deferred(move || {
-        let mut sorter = Sorter::new(needed as usize, &context);
-        for row in input {
-            let row = row?;
-            sorter.push(&key(&row)?, &row)?;
-        }
-        sorter.finish()?.rows()
-    })
+    sorting::run(input, order, u64::MAX, context.clone())
 }
 
 /// Collects rows into one array, which cannot spill.

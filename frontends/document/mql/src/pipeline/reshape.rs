@@ -2,14 +2,16 @@
 
 use super::{Row, Rows};
 use crate::expr::Expr;
+use crate::input::Input;
+use crate::value::RawValue;
 use crate::{Context, Doc, Options, Path, Result, Value, bail, doc, error};
 
 /// A parsed `$unwind`.
 #[derive(Clone)]
 pub(crate) struct Unwind {
     pub(super) path: Path,
-    index: Option<Path>,
-    keep_empty: bool,
+    pub(super) index: Option<Path>,
+    pub(super) keep_empty: bool,
 }
 
 impl Unwind {
@@ -32,33 +34,56 @@ impl Unwind {
         })
     }
 
-    pub(super) fn run(self, mut input: Rows, context: Context) -> Rows {
-        // The row being unwound, its array and the next position in it.
-        let (mut current, mut array, mut next) = (Row::default(), Value::from(Vec::new()), 0);
+    pub(super) fn run(self, input: Rows, context: Context) -> Rows {
+        let (mut input, mut current) = (input.fuse(), Unwinding::default());
         Box::new(std::iter::from_fn(move || {
             loop {
-                if let Some(item) = array.as_array().and_then(|items| items.get(next)) {
-                    next += 1;
-                    return Some(context.step().map(|()| {
-                        self.output(&current, item.clone(), Value::Long(next as i64 - 1))
-                    }));
+                if let Some(row) = current.next(&self) {
+                    return Some(context.step().map(|()| row));
                 }
-                current = match input.next()? {
-                    Ok(row) => Row { doc: Doc::from_fields(row.doc.into_fields()), ..row },
+                match input.next()? {
+                    Ok(row) => current = Unwinding::new(&self, row),
                     failure => return Some(failure),
-                };
-                (array, next) = (self.path.get(&current.doc), 0);
-                let whole = match array.as_array() {
-                    Some([]) if self.keep_empty => Value::Missing,
-                    None if self.keep_empty || !array.is_nullish() => array.clone(),
-                    _ => continue,
-                };
-                return Some(Ok(self.output(&current, whole, Value::Null)));
+                }
             }
         }))
     }
 
-    fn output(&self, row: &Row, item: Value, position: Value) -> Row {
+    /// Visits the rows that it makes of one. The elements of a borrowed document stay where they are.
+    pub(super) fn visit(
+        &self,
+        input: Input<'_>,
+        context: &Context,
+        visit: &mut impl FnMut(Input<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if let Input::Borrowed(doc) = input
+            && self.index.as_ref().is_none_or(|index| index.parts().len() == 1)
+            && let Some(array) = input.raw(&self.path).filter(|it| it.items().next().is_some())
+        {
+            // Should a real document be needed for each element, the array is left out of it only once.
+            let without_array = doc.with(&self.path, RawValue::NULL);
+            return array.items().zip(0_i64..).try_for_each(|(item, position)| {
+                context.step()?;
+                let (row, position) =
+                    (without_array.with(&self.path, item), position.to_le_bytes());
+                match &self.index {
+                    Some(index) => {
+                        visit(Input::Borrowed(&row.with(index, RawValue::long(&position))))
+                    }
+                    None => visit(Input::Borrowed(&row)),
+                }
+            });
+        }
+        let mut unwinding = Unwinding::new(self, input.to_row());
+        while let Some(row) = unwinding.next(self) {
+            context.step()?;
+            visit(Input::Row(&row))?;
+        }
+        Ok(())
+    }
+
+    /// `row` with `item` in place of the array.
+    pub(super) fn output(&self, row: &Row, item: Value, position: Value) -> Row {
         let mut row = row.clone();
         self.path.set(&mut row.doc, item);
         if let Some(index) = &self.index {
@@ -68,8 +93,44 @@ impl Unwind {
     }
 }
 
-pub(super) fn replace_root(root: &Expr, row: &Row, context: &Context) -> Result<Doc> {
-    let root = root.evaluate_row(row, context)?;
+/// One row that is being unwound.
+#[derive(Default)]
+struct Unwinding {
+    row: Row,
+    array: Value,
+    next: usize,
+    /// The one item of a row that has no elements, and is kept.
+    whole: Option<Value>,
+}
+
+impl Unwinding {
+    fn new(unwind: &Unwind, mut row: Row) -> Self {
+        row.doc = Doc::from_fields(row.doc.into_fields());
+        let array = unwind.path.get(&row.doc);
+        let whole = match array.as_array() {
+            Some([]) => unwind.keep_empty.then_some(Value::Missing),
+            Some(_) => {
+                // A nested array would otherwise be decoded again for each of its elements.
+                unwind.path.set(&mut row.doc, Value::Null);
+                None
+            }
+            None => (unwind.keep_empty || !array.is_nullish()).then(|| array.clone()),
+        };
+        Self { row, array, next: 0, whole }
+    }
+
+    fn next(&mut self, unwind: &Unwind) -> Option<Row> {
+        if let Some(whole) = self.whole.take() {
+            return Some(unwind.output(&self.row, whole, Value::Null));
+        }
+        let item = self.array.as_array()?.get(self.next)?.clone();
+        self.next += 1;
+        Some(unwind.output(&self.row, item, Value::Long(self.next as i64 - 1)))
+    }
+}
+
+pub(super) fn replace_root(root: &Expr, input: Input<'_>, context: &Context) -> Result<Doc> {
+    let root = root.evaluate_input(input, context)?;
     root.check_limits()?;
     let Value::Doc(doc) = root else {
         bail!(40228, "the new root must be an object, and is {root}")

@@ -1,8 +1,9 @@
 //! What can be known of a projection without applying it.
 
 use super::{Level, Projection, Rule};
-use crate::Text;
 use crate::needs::Needs;
+use crate::pipeline::Origin;
+use crate::{Path, Text};
 
 impl Projection {
     /// What it needs of its input, if `later` is needed of its output.
@@ -24,6 +25,43 @@ impl Projection {
             query.add_needs(&mut needs);
         }
         needs
+    }
+
+    /// Where in its input the value at `path` of its output came from.
+    pub(crate) fn origin(&self, path: &Path) -> Option<Origin> {
+        if self.positional.is_some() {
+            return None;
+        }
+        let mut level = &self.root;
+        for (depth, name) in path.parts().iter().enumerate() {
+            let rule = level.places.get(str::as_bytes(name)).map(|&number| &level.rules[number].1);
+            match rule {
+                None if !self.inclusive => return Some(Origin::Exact(path.clone())),
+                Some(Rule::Keep) => return Some(Origin::Exact(path.clone())),
+                Some(Rule::Compute(expr)) => {
+                    return Origin::within(expr, &path.parts()[depth + 1..]);
+                }
+                // Computing turns scalars into documents, and including moves the elements of an array.
+                Some(Rule::Nested(inner)) if !inner.computes && !path.has_position() => {
+                    level = inner
+                }
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    /// The top-level fields that it keeps, if it does nothing else.
+    pub(crate) fn kept(&self) -> Option<Vec<&Text>> {
+        let rules = &self.root.rules;
+        let only_keeps = rules.iter().all(|rule| matches!(rule.1, Rule::Keep | Rule::Drop));
+        let kept = rules.iter().filter(|rule| matches!(rule.1, Rule::Keep)).map(|rule| &rule.0);
+        (self.inclusive && self.positional.is_none() && only_keeps).then(|| kept.collect())
+    }
+
+    /// Whether it computes a top-level field and leaves it where it stands.
+    pub(crate) fn overwrites(&self, name: &str) -> bool {
+        !self.inclusive && matches!(self.rule(name), Some(Rule::Compute(_)))
     }
 
     /// The rule for a top-level field.

@@ -10,6 +10,7 @@ mod parse;
 use std::collections::BTreeMap;
 
 use crate::expr::{Expr, Meter, slice};
+use crate::input::Input;
 use crate::pipeline::Row;
 use crate::{Context, Doc, Filter, Path, Result, Text, Value, error};
 
@@ -50,9 +51,14 @@ type Fields = Vec<(Text, Value)>;
 impl Projection {
     /// Reshapes one document.
     pub(crate) fn apply(&self, row: &Row) -> Result<Doc> {
-        let mut doc = self.document(&self.root, &row.doc, row, &Meter::new(&self.context))?;
+        self.apply_in(Input::Row(row), &self.context)
+    }
+
+    /// As [`Self::apply`], for the request of `context`.
+    pub(crate) fn apply_in(&self, input: Input<'_>, context: &Context) -> Result<Doc> {
+        let mut doc = self.document(&self.root, input.doc(), input, &Meter::new(context))?;
         if let Some((path, query)) = &self.positional {
-            let position = query.matched_position(&row.doc)?;
+            let position = query.matched_position(input.doc())?;
             doc = narrow(doc, path.parts(), position)?;
         }
         if self.root.computes {
@@ -61,7 +67,13 @@ impl Projection {
         Ok(doc)
     }
 
-    fn document(&self, level: &Level, doc: &Doc, row: &Row, meter: &Meter<'_>) -> Result<Doc> {
+    fn document(
+        &self,
+        level: &Level,
+        doc: &Doc,
+        input: Input<'_>,
+        meter: &Meter<'_>,
+    ) -> Result<Doc> {
         let mut fields = Fields::new();
         // Where each rule's field stands in the output.
         let mut places = vec![None; if level.computes { level.rules.len() } else { 0 }];
@@ -72,7 +84,7 @@ impl Projection {
             };
             let value = match &level.rules[number].1 {
                 Rule::Keep => value,
-                Rule::Nested(inner) => self.nested(inner, &value, row, meter)?,
+                Rule::Nested(inner) => self.nested(inner, &value, input, meter)?,
                 Rule::Slice(start, count) => {
                     value.as_array().map_or(value.clone(), |items| slice(items, *start, *count))
                 }
@@ -86,9 +98,9 @@ impl Projection {
         }
         for ((name, rule), place) in level.rules.iter().zip(places) {
             let value = match rule {
-                Rule::Compute(expr) => expr.evaluate_with(row, meter)?,
+                Rule::Compute(expr) => expr.evaluate_with(input, meter)?,
                 Rule::Nested(inner) if place.is_none() => {
-                    self.nested(inner, &Value::Missing, row, meter)?
+                    self.nested(inner, &Value::Missing, input, meter)?
                 }
                 Rule::FirstMatch(filter) => {
                     let position = filter.matched_position(doc)?;
@@ -106,16 +118,22 @@ impl Projection {
         Ok(Doc::from_fields(fields))
     }
 
-    fn nested(&self, level: &Level, value: &Value, row: &Row, meter: &Meter<'_>) -> Result<Value> {
+    fn nested(
+        &self,
+        level: &Level,
+        value: &Value,
+        input: Input<'_>,
+        meter: &Meter<'_>,
+    ) -> Result<Value> {
         Ok(match value {
-            Value::Doc(doc) => self.document(level, doc, row, meter)?.into(),
+            Value::Doc(doc) => self.document(level, doc, input, meter)?.into(),
             Value::Array(items) => {
-                let projected = items.iter().map(|item| self.nested(level, item, row, meter));
+                let projected = items.iter().map(|item| self.nested(level, item, input, meter));
                 projected
                     .filter(|item| !matches!(item, Ok(Value::Missing)))
                     .collect::<Result<_>>()?
             }
-            _ if level.computes => self.document(level, &Doc::new(), row, meter)?.into(),
+            _ if level.computes => self.document(level, &Doc::new(), input, meter)?.into(),
             _ if self.inclusive => Value::Missing,
             scalar => scalar.clone(),
         })

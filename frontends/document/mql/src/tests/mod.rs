@@ -1,9 +1,13 @@
 //! Laws of the document model, stated in the syntax of the MongoDB shell.
 
 mod expiry;
+mod full_scans;
 mod pipelines;
 mod planner;
+mod random_pipelines;
 mod requests;
+mod rewrites;
+pub(crate) mod switches;
 mod typed;
 mod writes;
 

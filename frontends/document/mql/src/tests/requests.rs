@@ -78,7 +78,8 @@ fn what_cannot_spill_is_refused_past_its_share() {
         "{$setWindowFields: {output: {all: {$sum: 1}}}}".to_owned(),
         "{$facet: {a: [{$limit: 1500}], b: [{$limit: 1500}]}}".to_owned(),
     ] {
-        let error = db.try_run(&format!("db.c.aggregate([{stage}, {{$count: 'n'}}])")).unwrap_err();
+        let query = format!("db.c.aggregate([{stage}, {{$project: {{n: {{$type: '$all'}}}}}}])");
+        let error = db.try_run(&query).unwrap_err();
         assert_eq!(error.code(), 146, "{stage}: {error}");
         assert_eq!(reserved_bytes(&db), 0);
     }

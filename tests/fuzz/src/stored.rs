@@ -126,8 +126,12 @@ fn read_every_way(session: &Session) -> model::Result<()> {
                     .into_iter()
                     .filter(|it| it.accepts(column.field_type()))
                 {
-                    let window = |time| TimeRange::window(time, 1 << 40, 0);
-                    column.aggregate(aggregate, window).try_for_each(|value| value.map(drop))?;
+                    for width in [1 << 40, model::time::HOUR] {
+                        let window = |time| TimeRange::window(time, width, 0);
+                        column
+                            .aggregate(aggregate, window)
+                            .try_for_each(|value| value.map(drop))?;
+                    }
                 }
             }
         }

@@ -62,6 +62,14 @@ impl Keys {
         key
     }
 
+    /// What the keys sort before whose series have the measurement and the first tag key of `series`. `None` if it has no tag,
+    /// or one too long to sort by.
+    pub(crate) fn past_first_tag(self, series: &SeriesKey) -> Option<Key> {
+        let (key, value) = series.tags().next()?;
+        let is_short = key.len() + value.len() + 2 < TAG_PART_BYTES;
+        is_short.then(|| self.record(&format!("{}\0{key}\u{1}", series.measurement())))
+    }
+
     pub(crate) fn series_id(self, id: u64) -> Key {
         Key::new(self.0, Family::INDEX).with(id)
     }
@@ -262,15 +270,34 @@ impl SeriesRecord {
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
+        Self::decode_some(bytes, &mut Vec::new(), |_, _| true)
+    }
+
+    /// With only the columns whose series and field are wanted. `fields` are those of earlier records, by position,
+    /// which most share.
+    pub(crate) fn decode_some(
+        bytes: &[u8],
+        fields: &mut Vec<Arc<str>>,
+        is_wanted: impl Fn(&SeriesKey, &str) -> bool,
+    ) -> Result<Self, Damaged> {
         let mut reader = versioned(bytes)?;
         let (key, id) = (SeriesKey::from_stored(reader.text()?), reader.unsigned()?);
-        let (mut columns, mut extent) = (Vec::new(), TimeRange::new(0, 0));
+        let (mut columns, mut extent, mut position) = (Vec::new(), TimeRange::new(0, 0), 0);
         while !reader.is_empty() {
-            let (field, field_type) = (reader.text()?.into(), FieldType::from_tag(reader.byte()?)?);
+            let mut at_name = Reader(reader.0);
+            let name = reader.bytes()?;
+            if fields.get(position).is_none_or(|known| known.as_bytes() != name) {
+                fields.truncate(position);
+                fields.push(at_name.text()?.into());
+            }
+            let (field, field_type) = (&fields[position], FieldType::from_tag(reader.byte()?)?);
             let number = reader.unsigned()?;
             extent.start = extent.start.wrapping_add(reader.signed()?);
             extent.stop = extent.stop.wrapping_add(reader.signed()?);
-            columns.push(ColumnRecord { field, field_type, number, extent });
+            if is_wanted(&key, field) {
+                columns.push(ColumnRecord { field: field.clone(), field_type, number, extent });
+            }
+            position += 1;
         }
         Ok(Self { key, id, columns })
     }

@@ -29,11 +29,19 @@ impl Names {
         &self.text[number.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[number]]
     }
 
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
+        self.find_hashed(self.hasher.hash_one(name), name)
+    }
+
+    fn find_hashed(&self, hash: u64, name: &str) -> Option<usize> {
+        let is_it = |&(its, number): &(u64, usize)| its == hash && self.name(number) == name;
+        self.numbers.find(hash, is_it).map(|&(_, number)| number)
+    }
+
     /// The number of `name`, which is added if it is new.
     pub(crate) fn number(&mut self, name: &str) -> usize {
         let hash = self.hasher.hash_one(name);
-        let is_it = |&(its, number): &(u64, usize)| its == hash && self.name(number) == name;
-        if let Some(&(_, known)) = self.numbers.find(hash, is_it) {
+        if let Some(known) = self.find_hashed(hash, name) {
             return known;
         }
         self.numbers.insert_unique(hash, (hash, self.ends.len()), |(hash, _)| *hash);

@@ -144,6 +144,26 @@ impl Predicate {
         }
     }
 
+    /// Of the conditions that it joins with `And`, those that look at the field. In a series that it may hold for, they
+    /// decide alone.
+    pub(crate) fn of_fields(&self) -> Self {
+        match self {
+            Self::And(parts) => parts.iter().map(Self::of_fields).fold(Self::ALL, Self::and),
+            _ if self.looks_at_field() => self.clone(),
+            _ => Self::ALL,
+        }
+    }
+
+    fn looks_at_field(&self) -> bool {
+        match self {
+            Self::Equals(subject, _) | Self::Among(subject, _) | Self::Matches(subject, _) => {
+                *subject == Subject::Field
+            }
+            Self::Not(inner) => inner.looks_at_field(),
+            Self::And(parts) | Self::Or(parts) => parts.iter().any(Self::looks_at_field),
+        }
+    }
+
     /// The only measurements it can hold for, if it names them.
     pub(crate) fn named_measurements(&self) -> Option<Vec<&str>> {
         match self {

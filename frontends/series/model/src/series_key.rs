@@ -105,8 +105,14 @@ pub(crate) fn measurement_of(key: &str) -> &str {
 }
 
 pub(crate) fn tags_of(key: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut parts = key.split(SEPARATOR).skip(1);
-    std::iter::from_fn(move || Some((parts.next()?, parts.next()?)))
+    // The parts are too short for `split` to pay for its setup.
+    let mut rest = key.get(measurement_of(key).len() + 1..);
+    let mut part = move || {
+        let part = measurement_of(rest?);
+        rest = rest?.get(part.len() + 1..);
+        Some(part)
+    };
+    std::iter::from_fn(move || Some((part()?, part()?)))
 }
 
 pub(crate) fn tag_of<'a>(key: &'a str, wanted: &str) -> Option<&'a str> {

@@ -12,7 +12,7 @@ use pco::ModeSpec;
 
 use super::integers::{self, Effort, UNKNOWN};
 use crate::encoding::{Damaged, Reader, Writer, compress, decompress};
-use crate::{TimeRange, Values};
+use crate::{FieldType, TimeRange, Values};
 
 const REGULAR: u8 = 0;
 const MULTIPLES: u8 = 1;
@@ -82,6 +82,12 @@ pub(super) fn write_values(out: &mut Vec<u8>, values: &Values, positions: Range<
         Values::Float(column) => write_floats(out, &column[positions], Effort::Thorough),
         Values::String(column) => write_strings(out, column[positions].iter()),
     }
+}
+
+/// The decimal places by which an encoded column was scaled.
+pub(super) fn decimals_of(column: &[u8], field_type: FieldType) -> u8 {
+    let is_scaled = |tag: &u8| field_type == FieldType::Float && usize::from(*tag) < SCALES.len();
+    column.first().copied().filter(is_scaled).unwrap_or(0)
 }
 
 /// Appends `count` values, which must be at least one.

@@ -98,7 +98,7 @@ pub(crate) fn read<T>(
     Ok(())
 }
 
-fn least_and_span(numbers: impl Iterator<Item = i64>) -> (i64, u64) {
+pub(super) fn least_and_span(numbers: impl Iterator<Item = i64>) -> (i64, u64) {
     let (least, greatest) = numbers
         .fold((i64::MAX, i64::MIN), |(least, greatest), it| (least.min(it), greatest.max(it)));
     (least, greatest.abs_diff(least))

@@ -1,19 +1,22 @@
 //! A chunk: up to [`MAX_POINTS`] consecutive points of one column, compressed.
 //!
 //! ```text
-//! format | type | count | first time | last - first | summary | times | values
+//! format | type | count | first time | last - first | summary, hours | times | values
 //! ```
 //!
 //! The header is enough to place a chunk. The summary (sum, minimum, maximum, last) answers an
-//! aggregate over the whole chunk without decoding it; short or non-numeric chunks have none.
+//! aggregate over the whole chunk without decoding it; short or non-numeric chunks have none. The sums of its [hours]
+//! follow the summary where they add little.
 
 pub(crate) mod codec;
+pub(crate) mod hours;
 pub(crate) mod integers;
 pub(crate) mod short;
 mod summary;
 
 use std::ops::Range;
 
+pub(crate) use hours::Hour;
 pub(crate) use integers::Effort;
 pub(crate) use summary::{Sum, Summary, extreme};
 
@@ -29,6 +32,13 @@ pub(crate) const FOLDED_POINTS: usize = 4096;
 pub(crate) const MAX_TEXT_BYTES: usize = 64 << 10;
 /// Fewer points are decoded about as soon as they are found, and a summary would add much to their size.
 const MIN_SUMMARIZED: usize = 256;
+/// The sums of its hours may add at most this part to a chunk.
+const MOST_OF_HOURS: usize = 8;
+
+#[cfg(test)]
+thread_local! {
+    pub(crate) static DECODED_POINTS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
 
 /// An encoded chunk whose header has been read.
 pub(crate) struct Chunk<'a> {
@@ -68,12 +78,25 @@ impl<'a> Chunk<'a> {
         present.then(|| decode(self.summary, self.field_type, self.extent.start)).transpose()
     }
 
+    /// Empty if it does not list them.
+    pub(crate) fn hours(&self) -> Result<Vec<Hour>, Damaged> {
+        if self.format == 1 || self.summary.is_empty() {
+            return Ok(Vec::new());
+        }
+        match Summary::skip(self.summary, self.field_type)? {
+            [] => Ok(Vec::new()),
+            listed => hours::decode(listed, self.field_type, self.extent, self.count),
+        }
+    }
+
     /// The same chunk, if it has its column's type.
     pub(crate) fn of_type(&self, field_type: FieldType) -> Result<&Self, Damaged> {
         (self.field_type == field_type).then_some(self).ok_or(Damaged("a chunk is of another type"))
     }
 
     pub(crate) fn decode(&self) -> Result<Block, Damaged> {
+        #[cfg(test)]
+        DECODED_POINTS.set(DECODED_POINTS.get() + self.count);
         let mut reader = Reader(self.body);
         let times = codec::read_times(&mut reader, self.count, self.extent)?;
         let mut block = Block { times, ..Block::new(self.field_type) };
@@ -100,10 +123,22 @@ pub(crate) fn encode_one(block: &Block, positions: Range<usize>) -> Vec<u8> {
     out.put_count(times.len());
     out.put_time(times[0]);
     out.put_time(times[times.len() - 1].wrapping_sub(times[0]));
-    let summary = (times.len() >= MIN_SUMMARIZED).then(|| Summary::of(block, positions.clone()));
-    out.put_bytes(&summary.flatten().map(|it| it.encode(times[0])).unwrap_or_default());
+    let mut values = Vec::new();
+    codec::write_values(&mut values, &block.values, positions.clone());
+    let mut summary = Vec::new();
+    if times.len() >= MIN_SUMMARIZED
+        && let Some(whole) = Summary::of(block, positions.clone())
+    {
+        summary = whole.encode(times[0]);
+        let decimals = codec::decimals_of(&values, block.values.field_type());
+        let hours = hours::encode(block, positions, decimals);
+        summary.extend(
+            hours.filter(|it| it.len() * MOST_OF_HOURS <= values.len()).unwrap_or_default(),
+        );
+    }
+    out.put_bytes(&summary);
     codec::write_times(&mut out, times);
-    codec::write_values(&mut out, &block.values, positions);
+    out.extend(values);
     out
 }
 
@@ -154,6 +189,29 @@ mod tests {
             if let Some(summary) = chunk.summary().unwrap() {
                 let direct = Summary::of(&block, 0..block.len()).unwrap();
                 prop_assert_eq!(format!("{summary:?}"), format!("{direct:?}"));
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn the_hours_of_any_numbers_come_back_bit_for_bit(
+            start in prop_oneof![-9000 * SECOND..0, Just(MIN_TIME), Just(MAX_TIME - 39_000 * SECOND)],
+            gaps in vec(prop_oneof![Just(60 * SECOND), 1..130 * SECOND], 300),
+            values in any_values(300),
+            decimals in 0..10_u8,
+        ) {
+            let times = gaps.iter().scan(start, |time, gap| Some(std::mem::replace(time, *time + gap)));
+            let block = Block { times: times.collect(), values };
+            let due = hours::of(&block, 0..300);
+            let fits = |hour: &Hour| !matches!(hour.sum, Sum::Whole(sum) if i64::try_from(sum).is_err());
+            let encoded = hours::encode(&block, 0..300, decimals);
+            prop_assert_eq!(encoded.is_some(), !due.is_empty() && due.iter().all(fits));
+            if let Some(bytes) = encoded {
+                let found = hours::decode(&bytes, block.values.field_type(), block.extent().unwrap(), 300);
+                prop_assert_eq!(format!("{:?}", found.unwrap()), format!("{due:?}"));
             }
         }
     }

@@ -15,7 +15,7 @@ use crate::encoding::{Damaged, Reader, Writer};
 use crate::{Block, FieldType, FieldValue, Values};
 
 /// A running total. That of integers is exact, so a mean never suffers from overflow.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Sum {
     Float(f64),
     Whole(i128),
@@ -143,6 +143,16 @@ impl Summary {
             }
         }
         out
+    }
+
+    /// What follows the summary at the start of `bytes`.
+    pub(super) fn skip(bytes: &[u8], field_type: FieldType) -> Result<&[u8], Damaged> {
+        let mut reader = Reader(bytes);
+        Sum::read(&mut reader, field_type)?;
+        reader.time()?;
+        reader.time()?;
+        short::skip(&mut reader, 3)?;
+        Ok(reader.0)
     }
 
     pub(super) fn decode(

@@ -1,12 +1,13 @@
-//! Window aggregates, computed on decoded columns, or on a chunk's summary when the whole chunk
-//! lies in one window and nothing staged touches it.
+//! Window aggregates, computed on decoded columns. A chunk that nothing staged touches is not decoded if it lies in
+//! one window, which its summary answers, or if the sums of its hours are those of the windows.
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::column::Piece;
 use super::{Blocks, Column};
-use crate::chunk::{Chunk, Sum, extreme};
+use crate::chunk::{Chunk, Hour, Sum, extreme};
+use crate::time::HOUR;
 use crate::{Block, FieldType, FieldValue, Result, TimeRange};
 
 /// What storage can compute for each window.
@@ -63,7 +64,7 @@ pub struct WindowValue {
     pub window: TimeRange,
     /// The number of its points, for weighing means. `First` and `Last` may count fewer.
     pub count: u64,
-    /// The time of the selected point, or else of the window's first.
+    /// The time of the selected point, or else a time in the window that no point of it precedes.
     pub time: i64,
     /// The result.
     pub value: FieldValue,
@@ -90,11 +91,21 @@ impl Column {
             block: Block::new(self.field_type()),
             done: 0,
             length: 1,
+            totals: Vec::new().into_iter(),
             open: None,
             aggregate,
             window_around,
         };
-        std::iter::from_fn(move || windows.advance().transpose())
+        std::iter::from_fn(move || {
+            // The windows between a chunk's first and last are complete.
+            if windows.open.is_none()
+                && windows.totals.len() > 1
+                && let Some(total) = windows.totals.next()
+            {
+                return Some(Ok(windows.finish(total.into())));
+            }
+            windows.advance().transpose()
+        })
     }
 }
 
@@ -107,6 +118,16 @@ struct Partial {
     selected: Option<(i64, FieldValue)>,
 }
 
+/// A window, and what the hours of one chunk in it come to.
+struct Total(TimeRange, Hour);
+
+impl From<Total> for Partial {
+    #[inline]
+    fn from(Total(window, Hour { span, count, sum }): Total) -> Self {
+        Self { window, count, first_time: span.start, sum: Some(sum), selected: None }
+    }
+}
+
 struct Windows<W> {
     blocks: Blocks,
     pieces_left: usize,
@@ -115,19 +136,25 @@ struct Windows<W> {
     done: usize,
     /// How many points the last window had in it.
     length: usize,
+    /// They take the place of a block.
+    totals: std::vec::IntoIter<Total>,
     open: Option<Partial>,
     aggregate: Aggregate,
     window_around: W,
 }
 
 impl<W: Fn(i64) -> TimeRange> Windows<W> {
+    fn is_inside_a_piece(&self) -> bool {
+        self.done < self.block.len() || self.totals.len() > 0
+    }
+
     fn advance(&mut self) -> Result<Option<WindowValue>> {
         // A window that ends inside a block is complete.
-        while (self.open.is_none() || self.done == self.block.len())
+        while (self.open.is_none() || !self.is_inside_a_piece())
             && let Some(next) = self.next_partial()?
         {
             match self.open.take() {
-                None if self.done < self.block.len() => return Ok(Some(self.finish(next))),
+                None if self.is_inside_a_piece() => return Ok(Some(self.finish(next))),
                 Some(open) if open.window == next.window => {
                     self.open = Some(self.combine(open, next))
                 }
@@ -143,6 +170,9 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
     }
 
     fn next_partial(&mut self) -> Result<Option<Partial>> {
+        if let Some(total) = self.totals.next() {
+            return Ok(Some(total.into()));
+        }
         if self.done == self.block.len() {
             let Some(pieces_left) = self.pieces_left.checked_sub(1) else { return Ok(None) };
             self.pieces_left = pieces_left;
@@ -153,6 +183,10 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
                     let chunk = Chunk::open(&bytes)?;
                     if let Some(partial) = self.of_summary(&chunk)? {
                         return Ok(Some(partial));
+                    }
+                    self.totals = self.of_hours(&chunk)?.into_iter();
+                    if let Some(total) = self.totals.next() {
+                        return Ok(Some(total.into()));
                     }
                     chunk.decode()?
                 }
@@ -200,6 +234,31 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
             }),
             Aggregate::First => None,
         })
+    }
+
+    /// Empty unless the chunk's hours give exactly what its points would.
+    fn of_hours(&self, chunk: &Chunk) -> Result<Vec<Total>> {
+        let first_edge = (self.window_around)(chunk.extent.start).stop;
+        if self.aggregate.is_selector() || first_edge % HOUR != 0 {
+            return Ok(Vec::new());
+        }
+        // A sum of sums rounds otherwise than one of the floats themselves.
+        let may_add = self.aggregate == Aggregate::Count || chunk.field_type != FieldType::Float;
+        let hours = chunk.hours()?;
+        let mut totals: Vec<Total> = Vec::with_capacity(hours.len());
+        for hour in hours {
+            let window = (self.window_around)(hour.span.start);
+            match totals.last_mut().filter(|last| last.0 == window) {
+                _ if !window.covers(hour.span) => return Ok(Vec::new()),
+                None => totals.push(Total(window, hour)),
+                Some(Total(_, so_far)) if may_add => {
+                    (so_far.count, so_far.sum) =
+                        (so_far.count + hour.count, so_far.sum.plus(hour.sum));
+                }
+                Some(_) => return Ok(Vec::new()),
+            }
+        }
+        Ok(totals)
     }
 
     fn of_points(&self, window: TimeRange, positions: Range<usize>) -> Partial {

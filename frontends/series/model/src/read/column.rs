@@ -92,8 +92,8 @@ impl Column {
         folded.chain(self.recent.as_ref().and_then(|pieces| pieces.extent))
     }
 
-    /// A range that holds all the points.
-    pub(super) fn bounds(&self) -> Option<TimeRange> {
+    /// A range that holds all the points. Finding it reads none.
+    pub fn bounds(&self) -> Option<TimeRange> {
         self.stored_extents()
             .map(|extent| extent.intersect(self.selection.range))
             .chain(self.staged.as_ref().and_then(|block| block.extent()))

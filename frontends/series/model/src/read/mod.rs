@@ -8,7 +8,7 @@ mod records;
 mod upcoming;
 mod walks;
 
-use std::collections::{BTreeMap, btree_map};
+use std::collections::btree_map;
 use std::iter::Peekable;
 use std::sync::Arc;
 
@@ -84,17 +84,26 @@ impl Reader {
     ///
     /// Series whose tags agree for hundreds of bytes come in a fixed order that may not be theirs.
     pub fn scan(&self, range: TimeRange, predicate: &Predicate) -> Result<Scan> {
+        self.scan_from(&[], range, predicate)
+    }
+
+    fn scan_from(&self, start: &[u8], range: TimeRange, predicate: &Predicate) -> Result<Scan> {
         let selection = self.select(range, predicate)?;
-        let merge = Merge {
-            folded: Records::select(&self.tx, self.keys, predicate)?.peekable(),
-            staged: self
-                .staged
-                .select(self.keys, selection.range, predicate, self.staged_by_tag.as_deref())
-                .into_iter()
-                .peekable(),
-            selection,
-        };
-        Ok(Scan { merge, ahead: Lookahead::new(&self.tx), tx: self.tx.clone() })
+        let folded = Records::select(&self.tx, self.keys, predicate)?.starting_at(start).peekable();
+        let mut staged = self.staged.select(
+            self.keys,
+            selection.range,
+            predicate,
+            self.staged_by_tag.as_deref(),
+        );
+        staged.retain(|key, _| **key >= *start);
+        let merge = Merge { folded, staged: staged.into_iter().peekable(), selection };
+        Ok(Scan {
+            merge,
+            ahead: Lookahead::new(&self.tx),
+            predicate: predicate.clone(),
+            tx: self.tx.clone(),
+        })
     }
 
     fn select(&self, range: TimeRange, predicate: &Predicate) -> Result<Arc<Selection>> {
@@ -105,7 +114,7 @@ impl Reader {
             upcoming: self.tx.engine().is_shared().then(upcoming),
             reader: self.clone(),
             range,
-            predicate: predicate.clone(),
+            of_fields: predicate.of_fields(),
             partitions,
             walks: Arc::default(),
         }))
@@ -116,7 +125,8 @@ impl Reader {
 struct Selection {
     reader: Reader,
     range: TimeRange,
-    predicate: Predicate,
+    /// Chooses among the fields of a series that has been found.
+    of_fields: Predicate,
     partitions: Vec<TimeRange>,
     walks: Arc<Walks>,
     /// Takes the place of the walks on a shared store.
@@ -124,7 +134,8 @@ struct Selection {
 }
 
 impl Selection {
-    /// Puts the folded and staged halves of a series together. `None` if no field is wanted.
+    /// Puts the folded and staged halves of a series together. `None` if no field is wanted. The record must have
+    /// only columns that are.
     fn series(
         self: &Arc<Self>,
         folded: Option<SeriesRecord>,
@@ -135,24 +146,21 @@ impl Selection {
             (None, Some(series)) => SeriesKey::from_stored(self.reader.staged.name(series)),
             (None, None) => return Ok(None),
         };
-        let mut fields: BTreeMap<Field, Layers> = BTreeMap::new();
-        let all_fields = self.predicate.decide_for(key.as_str(), None);
-        let is_wanted =
-            |field: &str| all_fields.unwrap_or_else(|| self.predicate.holds(&key, field));
+        let mut fields = Vec::new();
+        let is_wanted = |field: &str| self.of_fields.holds(&key, field);
         if let Some(record) = folded {
-            for column in record
-                .columns
-                .into_iter()
-                .filter(|it| it.extent.overlaps(self.range) && is_wanted(&it.field))
-            {
+            for column in record.columns.into_iter().filter(|it| it.extent.overlaps(self.range)) {
                 self.upcoming.iter().for_each(|upcoming| upcoming.add(record.id, &column));
                 let field = (column.field.clone(), column.field_type);
-                fields.entry(field).or_default().folded = Some((record.id, column));
+                fields.push((
+                    field,
+                    Layers { folded: Some((record.id, column)), ..Layers::default() },
+                ));
             }
             let Reader { tx, keys, stacks, .. } = &self.reader;
             let stack = stacks.of(tx, *keys, record.id)?;
             for (field, pieces) in stack.pieces(record.id, self.range, is_wanted)? {
-                fields.entry(field.clone()).or_default().recent = Some(pieces.into());
+                layers_of(&mut fields, field).recent = Some(pieces.into());
             }
         }
         for (field, mut block) in staged
@@ -162,7 +170,7 @@ impl Selection {
         {
             block.clip(self.range);
             if !block.is_empty() {
-                fields.entry(field).or_default().staged = Some(block.into());
+                layers_of(&mut fields, &field).staged = Some(block.into());
             }
         }
         let mut columns = Vec::with_capacity(fields.len());
@@ -173,12 +181,34 @@ impl Selection {
     }
 }
 
+/// Those of `field` in a list sorted by field, to which it is added if it is new.
+fn layers_of<'a>(fields: &'a mut Vec<(Field, Layers)>, field: &Field) -> &'a mut Layers {
+    let place = fields.binary_search_by(|(known, _)| known.cmp(field)).unwrap_or_else(|place| {
+        fields.insert(place, (field.clone(), Layers::default()));
+        place
+    });
+    &mut fields[place].1
+}
+
 /// The series of a [`Reader::scan`].
 pub struct Scan {
     merge: Merge,
     /// Series that are made early list their columns as [upcoming](Upcoming).
     ahead: Lookahead<Series>,
+    predicate: Predicate,
     tx: Transaction,
+}
+
+impl Scan {
+    /// Lets it pass over the series that have the measurement and the first tag key of `latest`, which it has just given.
+    /// None of those has a lesser value of that tag.
+    pub fn skip_first_tag(&mut self, latest: &SeriesKey) -> Result<()> {
+        let Selection { reader, range, .. } = &*self.merge.selection;
+        if let Some(start) = reader.keys.past_first_tag(latest) {
+            *self = reader.scan_from(&start, *range, &self.predicate)?;
+        }
+        Ok(())
+    }
 }
 
 struct Merge {

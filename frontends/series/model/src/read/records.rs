@@ -4,6 +4,7 @@
 //! for `host != "a"` or a tag that most series share, the measurement's records are walked instead,
 //! which reads them in order and holds none. Either way the predicate has the last word.
 
+use std::sync::Arc;
 use std::vec;
 
 use trefoil_engine::key::Parts;
@@ -19,7 +20,8 @@ const MAX_CANDIDATES: usize = 20_000;
 /// With this few, checking each is quicker than reading more of the index.
 const FEW_CANDIDATES: usize = 16;
 
-/// It announces the pages of each series, which all its users go on to read.
+/// Each record has only the columns that the predicate holds for. It announces the pages of each series, which all its
+/// users go on to read.
 pub(crate) struct Records {
     search: Search,
     ahead: Lookahead<(Key, SeriesRecord)>,
@@ -30,6 +32,11 @@ struct Search {
     tx: Transaction,
     keys: Keys,
     predicate: Predicate,
+    of_fields: Predicate,
+    /// The names in the latest record.
+    fields: Vec<Arc<str>>,
+    /// Records with lesser keys are passed over.
+    start: Vec<u8>,
     measurements: vec::IntoIter<String>,
     source: Source,
 }
@@ -49,20 +56,31 @@ impl Records {
             tx: tx.clone(),
             keys,
             predicate: predicate.clone(),
+            of_fields: predicate.of_fields(),
+            fields: Vec::new(),
+            start: Vec::new(),
             measurements: measurements.into_iter(),
             source,
         };
         Ok(Self { search, ahead: Lookahead::new(tx), tx: tx.clone() })
+    }
+
+    /// The same from the key `start` on. None must have been read yet.
+    pub(super) fn starting_at(mut self, start: &[u8]) -> Self {
+        self.search.start = start.to_vec();
+        self
     }
 }
 
 impl Search {
     fn advance(&mut self) -> Result<Option<(Key, SeriesRecord)>> {
         loop {
-            let wanted = |bytes: &[u8]| -> Result<_> {
+            let mut wanted = |bytes: &[u8]| -> Result<_> {
                 let may_hold =
                     self.predicate.decide_for(SeriesRecord::peek_key(bytes)?, None) != Some(false);
-                Ok(may_hold.then(|| SeriesRecord::decode(bytes)).transpose()?)
+                let is_wanted = |series: &_, field: &str| self.of_fields.holds(series, field);
+                let decode = || SeriesRecord::decode_some(bytes, &mut self.fields, is_wanted);
+                Ok(may_hold.then(decode).transpose()?)
             };
             match &mut self.source {
                 Source::Walk(cursor) => {
@@ -96,9 +114,12 @@ impl Search {
     fn open(&self, measurement: &str) -> Result<Source> {
         let Some(ids) = self.candidates(measurement, &self.predicate)? else {
             let records = KeyRange::prefix(&self.keys.records().with(measurement));
+            let start = records.start().max(&self.start).min(records.end());
+            let records = KeyRange::new(start, records.end());
             return Ok(Source::Walk(self.tx.scan(&records, Direction::Ascending)?));
         };
         let mut keys = record_keys(&self.tx, self.keys, &ids)?;
+        keys.retain(|key| **key >= *self.start);
         keys.sort_unstable();
         announce_keys(&self.tx, &keys[..keys.len() % PREFETCH_ITEMS]);
         Ok(Source::Candidates(keys.into_iter()))

@@ -2,6 +2,7 @@
 //!
 //! An entry is [some points](entry), or a 2 and then a delete's range and predicate in MessagePack.
 
+mod by_measurement;
 mod by_tag;
 mod cache;
 mod entry;
@@ -12,6 +13,7 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 
+use by_measurement::ByMeasurement;
 pub(crate) use by_tag::ByTag;
 pub(crate) use cache::Cache;
 use entry::Points;
@@ -25,6 +27,11 @@ use crate::recent::Columns;
 use crate::{Block, FieldType, Predicate, Result, SeriesKey, TimeRange};
 
 const DELETE: u8 = 2;
+
+#[cfg(test)]
+thread_local! {
+    pub(crate) static TESTED_SERIES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Deletion {
@@ -75,6 +82,7 @@ pub(crate) struct Staged {
     /// The first and the last of each series' `places`.
     lists: Vec<(usize, usize)>,
     places: Vec<Place>,
+    by_measurement: ByMeasurement,
 }
 
 impl Staged {
@@ -96,7 +104,10 @@ impl Staged {
                 Some((_, last)) => {
                     self.places[std::mem::replace(last, place)].next = NonZero::new(place);
                 }
-                None => self.lists.push((place, place)),
+                None => {
+                    self.lists.push((place, place));
+                    self.by_measurement.add(series, name);
+                }
             }
             guess = series + 1;
         })?;
@@ -130,7 +141,7 @@ impl Staged {
     }
 
     /// The series that may have points in `range` that `predicate` wants, by their record's key.
-    /// It tests only those that `index` lists, if it can list them.
+    /// It tests only those that `index` lists, if it can list them, or else those of the measurements that are named.
     pub(crate) fn select(
         &self,
         keys: Keys,
@@ -139,12 +150,21 @@ impl Staged {
         index: Option<&ByTag>,
     ) -> BTreeMap<Key, usize> {
         let listed = index.and_then(|index| index.candidates(predicate));
-        let unlisted = 0..if listed.is_some() { 0 } else { self.names.len() };
+        let unlisted = match listed {
+            Some(_) => Vec::new(),
+            None => self.by_measurement.candidates(predicate, self.names.len()),
+        };
         let is_wanted = |&series: &usize| {
+            #[cfg(test)]
+            TESTED_SERIES.set(TESTED_SERIES.get() + 1);
             self.places(series, range).next().is_some()
                 && predicate.decide_for(self.name(series), None) != Some(false)
         };
-        let wanted = unlisted.chain(listed.into_iter().flatten().copied()).filter(is_wanted);
+        let wanted = unlisted
+            .into_iter()
+            .flatten()
+            .chain(listed.into_iter().flatten().copied())
+            .filter(is_wanted);
         wanted.map(|series| (keys.record(self.name(series)), series)).collect()
     }
 

@@ -3,7 +3,8 @@
 use trefoil_engine::trace;
 
 use super::*;
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, DECODED_POINTS};
+use crate::staged::TESTED_SERIES;
 use crate::time::HOUR;
 use crate::{Aggregate, Column};
 
@@ -118,8 +119,9 @@ fn a_long_chunk_takes_little_more_than_its_steps_do() {
     fixture.write(&readings(&first(2), 0..2000)).unwrap();
     fixture.store.fold().unwrap();
     let entropy_bytes = (6.0 * 2000.0 * 21_f64.log2() / 8.0) as usize;
+    let hours_bytes = 6 * 34 * 5 / 2;
     let bytes = fixture.entries(Family::CHUNK).concat().len();
-    assert!(bytes < entropy_bytes + 6 * 80, "{bytes} for {entropy_bytes}");
+    assert!(bytes < entropy_bytes + hours_bytes + 6 * 80, "{bytes} for {entropy_bytes}");
 }
 
 #[test]
@@ -165,4 +167,52 @@ fn summaries_give_what_the_points_do() {
         Vec::from_iter(columns.iter().flat_map(of).flatten().map(Result::unwrap))
     };
     assert_eq!(results(&folded), results(&staged));
+}
+
+#[test]
+fn hourly_windows_decode_nothing_and_have_the_bits_that_the_points_give() {
+    for minutes in [400, 4000] {
+        let [folded, staged] = [(); 2].map(|()| Fixture::new(None));
+        let whole = |minute: i64| {
+            format!("n i={}i {}\n", minute.pow(4) % 1009, seconds(START) + minute * 60 + minute % 7)
+        };
+        let lines = readings(&[0], 7..minutes) + &String::from_iter((7..minutes).map(whole));
+        [&folded, &staged].iter().for_each(|fixture| fixture.write(&lines).unwrap());
+        folded.store.fold().unwrap();
+        let points = minutes as usize - 7;
+        for (aggregate, width, offset, decoded) in [
+            (Aggregate::Mean, HOUR, 0, 0),
+            (Aggregate::Sum, HOUR, 0, 0),
+            (Aggregate::Count, 2 * HOUR, HOUR, 0),
+            (Aggregate::Sum, 2 * HOUR, 0, 3 * points),
+            (Aggregate::Mean, HOUR, SECOND, 4 * points),
+            (Aggregate::Mean, HOUR / 2, 0, 4 * points),
+            (Aggregate::Max, HOUR, 0, 4 * points),
+        ] {
+            let results = |fixture: &Fixture| {
+                let columns = fixture.columns(TimeRange::ALL, &Predicate::ALL);
+                let around = |time| TimeRange::window(time, width, offset);
+                let found = columns.iter().flat_map(|it| it.aggregate(aggregate, around));
+                Vec::from_iter(found.map(Result::unwrap).map(|it| (it.window, it.count, it.value)))
+            };
+            DECODED_POINTS.set(0);
+            assert_eq!(results(&folded), results(&staged));
+            assert_eq!(DECODED_POINTS.get(), decoded, "{aggregate:?} of {width}, {minutes}");
+        }
+    }
+}
+
+#[test]
+fn a_delete_tests_each_staged_series_once_however_many_measurements_there_are() {
+    for count in [30, 300] {
+        let fixture = Fixture::new(None);
+        fixture
+            .write(&String::from_iter(
+                (0..2 * count).map(|it| format!("m{},h={it} v=1 9\n", it % count)),
+            ))
+            .unwrap();
+        TESTED_SERIES.set(0);
+        fixture.store.delete(&fixture.bucket, TimeRange::new(0, 5), &Predicate::ALL).unwrap();
+        assert_eq!((TESTED_SERIES.get(), fixture.values().len()), (2 * count, 2 * count));
+    }
 }

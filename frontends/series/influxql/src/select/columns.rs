@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use trefoil_series::FieldType;
 
 use super::calls::{self, Call, CallReader, Reduction};
-use super::schema::{Schema, Variable, position_of};
+use super::schema::{Positions, Schema, Variable};
 use crate::error::require;
 use crate::syntax::{Cast, Expression, Field};
 use crate::term::Term;
@@ -22,10 +22,13 @@ pub(super) struct Column {
     pub(super) identifies_point: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Selected {
     pub(super) columns: Vec<Column>,
     pub(super) calls: Vec<Call>,
     pub(super) variables: Vec<Variable>,
+    of_calls: Positions,
+    of_variables: Positions,
 }
 
 pub(super) fn has_wildcard(expression: &Expression) -> bool {
@@ -62,7 +65,7 @@ pub(super) fn select(
     }
 
     // Variables come after all the calls in a row, so their places are known only on a second pass.
-    let mut selected = Selected { columns: Vec::new(), calls: Vec::new(), variables: Vec::new() };
+    let mut selected = Selected::default();
     listed.iter().try_for_each(|(field, _)| selected.bind(&field.expression, reader).map(drop))?;
     selected.check_combination()?;
     let slot_types = selected.slot_types(reader.schema);
@@ -85,10 +88,14 @@ impl Selected {
             reads_something = true;
             match leaf {
                 Expression::Call(name, arguments) => {
-                    Ok(position_of(&mut self.calls, reader.read(name, arguments)?))
+                    let call = reader.read(name, arguments)?;
+                    Ok(self.of_calls.of(&mut self.calls, call.field().name.clone(), call))
                 }
-                Expression::Variable(name, cast) => Ok(self.calls.len()
-                    + position_of(&mut self.variables, reader.schema.resolve(name, *cast))),
+                Expression::Variable(name, cast) => {
+                    let variable = reader.schema.resolve(name, *cast);
+                    Ok(self.calls.len()
+                        + self.of_variables.of(&mut self.variables, name.clone(), variable))
+                }
                 _ => Err(Error::invalid(
                     "unable to use a wildcard or a regex in a binary expression",
                 )),

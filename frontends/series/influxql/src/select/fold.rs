@@ -4,7 +4,7 @@
 //! no row needs checking, the series model computes a member's part from its columns or chunk summaries.
 
 use trefoil_engine::Request;
-use trefoil_series::{Aggregate, Column, Held, TimeRange, WindowValue};
+use trefoil_series::{Aggregate, Column, FieldValue, Held, TimeRange, WindowValue};
 
 use super::group::Member;
 use super::partials::{Partial, Partials};
@@ -129,12 +129,29 @@ impl<'a> Windows<'a> {
             let WindowValue { window, count, time, value, .. } = result?;
             request.step()?;
             total += count;
-            if range.contains(time) {
+            if range.contains(time) && !self.add_to_float_sum(window.start, count, &value) {
                 let (start, value) = (window.start, Some(value));
                 self.add(Partial { start, count, time, value, beside: Vec::new() })?;
             }
         }
         Ok(total)
+    }
+
+    /// The commonest case of [`Self::add`], without making a partial. False if this is another.
+    #[inline]
+    fn add_to_float_sum(&mut self, start: i64, count: u64, value: &FieldValue) -> bool {
+        let addend = match (self.aggregate, value) {
+            (Aggregate::Sum, FieldValue::Float(sum)) => *sum,
+            (Aggregate::Mean, FieldValue::Float(mean)) => mean * count as f64,
+            _ => return false,
+        };
+        let Some(Partial { value: Some(FieldValue::Float(sum)), count: known, .. }) =
+            self.partials.find(start)
+        else {
+            return false;
+        };
+        (*sum, *known) = (*sum + addend, *known + count);
+        true
     }
 
     /// `partial` has the aggregate of its points. That of one point is the point itself.

@@ -40,6 +40,7 @@ impl Partials {
         }
         let found = match self.rising.get(self.guess) {
             Some(guess) if guess.start == start => Ok(self.guess),
+            None if self.rising[0].start == start => Ok(0),
             _ => self.rising.binary_search_by_key(&start, |partial| partial.start),
         };
         let Ok(place) = found else { return self.late.get_mut(&start) };

@@ -8,7 +8,7 @@ use trefoil_series::{FieldType, Held, Snapshot, TimeRange};
 
 use super::calls::{Call, CallReader, Reduction};
 use super::columns::{self, Column};
-use super::schema::{Schema, Variable, position_of};
+use super::schema::{Positions, Schema, Variable};
 use super::stored::StoredSource;
 use crate::condition::Calendar;
 use crate::error::require;
@@ -175,10 +175,10 @@ impl Plan {
 
 impl Filter {
     fn new(condition: Expression, schema: &Schema) -> Result<Self> {
-        let mut variables = Vec::new();
+        let (mut variables, mut positions) = (Vec::new(), Positions::default());
         let term = Term::bind(&condition, &mut |leaf| match leaf {
             Expression::Variable(name, cast) => {
-                Ok(position_of(&mut variables, schema.resolve(name, *cast)))
+                Ok(positions.of(&mut variables, name.clone(), schema.resolve(name, *cast)))
             }
             Expression::Call(name, _) => {
                 Err(Error::invalid(format!("invalid function call in condition: {name}()")))

@@ -28,7 +28,8 @@ impl Plan {
                 .members
                 .iter()
                 .map(|member| member.rows(self, &self.variables, range, request));
-            Box::new(self.row_page.of(rows::merge(members.collect(), self.descending)))
+            let streams = group.leading.iter().map(|leading| leading.rows()).chain(members);
+            Box::new(self.row_page.of(rows::merge(streams.collect(), self.descending)))
         } else {
             let streams = self.calls.iter().enumerate().map(|(slot, call)| {
                 let reading = Reading { plan: self, group, slot, request };

@@ -1,6 +1,6 @@
 //! The fields and tags that a query's sources have, and what a name in the query refers to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use trefoil_series::FieldType;
 
@@ -58,10 +58,18 @@ impl Schema {
     }
 }
 
-/// The position of `item` in `items`, to which it is added if it is new.
-pub(super) fn position_of<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    items.iter().position(|known| *known == item).unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
+/// Finds the variables or the calls of a list by the names that they read.
+#[derive(Default)]
+pub(super) struct Positions(HashMap<String, Vec<usize>>);
+
+impl Positions {
+    /// The position of `item` in `items`, to which it is added if it is new. Nothing else may add to them.
+    pub(super) fn of<T: PartialEq>(&mut self, items: &mut Vec<T>, name: String, item: T) -> usize {
+        let namesakes = self.0.entry(name).or_default();
+        namesakes.iter().copied().find(|&position| items[position] == item).unwrap_or_else(|| {
+            namesakes.push(items.len());
+            items.push(item);
+            items.len() - 1
+        })
+    }
 }

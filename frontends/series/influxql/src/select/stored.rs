@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trefoil_engine::Request;
 use trefoil_series::{
-    Column, FieldType, FieldValue, Predicate, Reader, Series, Snapshot, TimeRange,
+    Column, FieldType, FieldValue, Predicate, Reader, Scan, Series, Snapshot, Subject, TimeRange,
 };
 
 use super::plan::Plan;
@@ -51,7 +51,7 @@ impl StoredSource {
     }
 
     fn has_field(&self, name: &str) -> bool {
-        self.fields.iter().any(|(field, _)| field == name)
+        self.fields.binary_search_by(|(field, _)| field.as_str().cmp(name)).is_ok()
     }
 
     /// The series that `plan` reads here and that have `tags`, with only the columns that it needs.
@@ -60,15 +60,15 @@ impl StoredSource {
         plan: &Plan,
         range: TimeRange,
         tags: &[String],
-    ) -> Result<impl Iterator<Item = Result<StoredSeries<'p>>> + use<'p>> {
+    ) -> Result<StoredScan<'p>> {
         let filtered = plan.filter.iter().flat_map(|filter| &filter.variables);
         let variables =
             plan.calls.iter().map(|call| call.field()).chain(&plan.variables).chain(filtered);
         let fields = variables
             .filter(|variable| variable.field_type.is_some())
-            .map(|variable| Predicate::field(&variable.name));
+            .map(|variable| variable.name.clone());
         let mut predicate =
-            Predicate::measurement(&self.measurement).and(Predicate::Or(fields.collect()));
+            Predicate::measurement(&self.measurement).and(Predicate::among(Subject::Field, fields));
         for (key, value) in plan.dimensions.iter().zip(tags) {
             predicate = predicate.and(Predicate::tag(key, value));
         }
@@ -77,10 +77,23 @@ impl StoredSource {
             let narrowed = condition::narrow(&filter.condition, &|name| self.has_field(name));
             (predicate, needs_filter) = (predicate.and(narrowed.predicate), !narrowed.is_exact);
         }
-        Ok(self
-            .reader
-            .scan(range, &predicate)?
-            .map(move |series| Ok(StoredSeries { series: series?, source: self, needs_filter })))
+        Ok(StoredScan { series: self.reader.scan(range, &predicate)?, source: self, needs_filter })
+    }
+}
+
+pub(super) struct StoredScan<'p> {
+    pub(super) series: Scan,
+    source: &'p StoredSource,
+    needs_filter: bool,
+}
+
+impl<'p> Iterator for StoredScan<'p> {
+    type Item = Result<StoredSeries<'p>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let Self { source, needs_filter, .. } = *self;
+        let found = self.series.next()?.map(|series| StoredSeries { series, source, needs_filter });
+        Some(found.map_err(Into::into))
     }
 }
 
@@ -92,9 +105,9 @@ pub(super) struct StoredSeries<'p> {
 
 impl StoredSeries<'_> {
     fn column(&self, variable: &Variable) -> Option<&Column> {
-        variable
-            .field_type
-            .and(self.series.columns.iter().find(|column| column.field() == variable.name))
+        let columns = variable.field_type.map(|_| &self.series.columns)?;
+        let place = columns.partition_point(|column| column.field() < variable.name.as_str());
+        columns.get(place).filter(|column| column.field() == variable.name)
     }
 
     /// The column, if every one of its points counts as it is, so that the model can aggregate it.

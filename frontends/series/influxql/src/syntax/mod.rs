@@ -193,8 +193,10 @@ pub(crate) struct Page {
 }
 
 impl Page {
-    pub(crate) fn holds(self, position: usize) -> bool {
-        position.checked_sub(self.offset).is_some_and(|it| self.limit == 0 || it < self.limit)
+    /// The positions that it keeps.
+    pub(crate) fn positions(self) -> std::ops::Range<usize> {
+        let limit = if self.limit == 0 { usize::MAX } else { self.limit };
+        self.offset..self.offset.saturating_add(limit)
     }
 
     /// An error is never skipped.
@@ -202,10 +204,12 @@ impl Page {
         self,
         items: impl Iterator<Item = Result<T>>,
     ) -> impl Iterator<Item = Result<T>> {
+        let positions = self.positions();
         let kept = items
+            .take(positions.end)
             .enumerate()
-            .filter(move |(position, item)| *position >= self.offset || item.is_err());
-        kept.map(|(_, item)| item).take(if self.limit == 0 { usize::MAX } else { self.limit })
+            .filter(move |(position, item)| positions.contains(position) || item.is_err());
+        kept.map(|(_, item)| item)
     }
 }
 

@@ -2,6 +2,7 @@
 //! answers is covered by the recorded cases and the differential test under `tests/`.
 
 mod continuous;
+mod examined;
 mod limits;
 mod push_down;
 mod statements;

@@ -50,6 +50,8 @@ fn any_statement() -> impl Strategy<Value = String> {
     let function = select(vec!["count", "sum", "mean", "min", "max", "first", "last"]);
     let shape = select(vec![
         "SELECT * $ GROUP BY T",
+        "SELECT * $ GROUP BY T LIMIT 1",
+        "SELECT i, host $ GROUP BY T ORDER BY time DESC LIMIT 1 OFFSET 1",
         "SELECT F(*) $ GROUP BY T",
         "SELECT F(i) $ GROUP BY T",
         "SELECT F(f), count(s) $ GROUP BY time(170m, -7m), T fill(previous)",
@@ -102,6 +104,83 @@ proptest! {
         prop_assert_eq!(&answer(true), &row_by_row, "{}", statement);
         db.store.fold().unwrap();
         prop_assert_eq!(&answer(true), &row_by_row, "folded: {}", statement);
+    }
+}
+
+/// Many short series with ties in time, and with tags whose punctuation sorts between that of a scan and of a listing.
+fn any_fleet() -> impl Strategy<Value = String> {
+    let value = || {
+        let long = "x".repeat(230);
+        let (longer, longest) = (format!("{long}a"), format!("{long}b"));
+        let values = ["1", "1!", "1\\ z", "1\\,", "10", "2", "b", "é", &long, &longer, &longest];
+        select(Vec::from(values.map(String::from)))
+    };
+    let tag = move |key: &'static str| {
+        proptest::option::weighted(0.6, value())
+            .prop_map(move |it| it.map_or(String::new(), |it| format!(",{key}={it}")))
+    };
+    let line = (
+        select(vec!["m", "m", "n"]),
+        tag("a"),
+        tag("a0"),
+        tag("b"),
+        select(vec!["f", "g"]),
+        0..9,
+        0..40,
+    );
+    let line = line.prop_map(|(name, a, a0, b, field, value, time)| {
+        format!("{name}{a}{a0}{b} {field}={value} {time}\n")
+    });
+    prop_oneof![4 => vec(line.clone(), 0..60), 1 => vec(line, 700)].prop_map(|lines| lines.concat())
+}
+
+fn any_limited_statement() -> impl Strategy<Value = String> {
+    let shape = select(vec![
+        "SELECT * FROM m $ #",
+        "SELECT f FROM m, n $ AND g > 2 GROUP BY b #",
+        "SELECT * FROM m, (SELECT g FROM m) $ ORDER BY time DESC #",
+        "SELECT * FROM m $ GROUP BY a # S#",
+        "SELECT count(f) FROM /./ $ GROUP BY * S#",
+        "SELECT last(g) FROM m $ GROUP BY a0, b ORDER BY time DESC S#",
+        "SHOW SERIES $ #",
+        "SHOW SERIES FROM n, m $ #",
+        "SHOW MEASUREMENTS #",
+        "SHOW TAG VALUES WITH KEY = a $ #",
+        "SHOW TAG VALUES WITH KEY =~ /./ $ #",
+    ]);
+    let condition =
+        select(vec!["time >= 0s", "time > 20s", "time < 9s", "b != '2'", "a = '1'", "a =~ /1|x/"]);
+    (shape, condition, 1..12, 0..3).prop_map(|(shape, condition, limit, offset)| {
+        // With push-down off, `SLIMIT` counts the groups that a condition on tags empties.
+        let condition = if shape.contains("S#") && !condition.starts_with("time") {
+            "1 < 2"
+        } else {
+            condition
+        };
+        shape
+            .replace("S#", &format!("SLIMIT {limit} SOFFSET {offset}"))
+            .replace('#', &format!("LIMIT {limit} OFFSET {offset}"))
+            .replace('$', &format!("WHERE {condition}"))
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(8086), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn limits_give_the_start_of_what_reading_everything_gives(
+        (folded, staged) in (any_fleet(), any_fleet()),
+        deleted in 0..40,
+        statements in vec(any_limited_statement(), 8),
+    ) {
+        let db = holding(&folded);
+        db.store.fold().unwrap();
+        db.show(&format!("DELETE WHERE b != '1' AND time >= {deleted}s AND time < {deleted}s + 8s"));
+        db.write(&staged);
+        for statement in statements {
+            let answer = |pushes_down| Context { pushes_down, ..db.clone() }.run(&statement, &Parameters::new()).unwrap();
+            prop_assert_eq!(answer(true), answer(false), "{}", statement);
+        }
     }
 }
 

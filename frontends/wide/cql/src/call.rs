@@ -46,6 +46,8 @@ pub struct Call {
     table: String,
     action: Action,
     tests: Vec<(String, Operator)>,
+    /// Clustering columns, each with whether it descends.
+    order: Vec<(String, bool)>,
     may_filter: bool,
     has_ttl: bool,
     has_timestamp: bool,
@@ -88,6 +90,7 @@ impl Call {
             table,
             action,
             tests: Vec::new(),
+            order: Vec::new(),
             may_filter: false,
             has_ttl: false,
             has_timestamp: false,
@@ -99,6 +102,12 @@ impl Call {
     pub fn test(mut self, column: &str, operator: Operator) -> Self {
         self.tests.push((column.to_owned(), operator));
         self
+    }
+
+    /// Orders a read of one partition by these clustering columns, each with whether it descends.
+    #[must_use]
+    pub fn ordered(self, order: Vec<(String, bool)>) -> Self {
+        Self { order, ..self }
     }
 
     /// Lets a read have tests that no key or index answers.
@@ -126,7 +135,7 @@ impl Call {
                     selectors: selectors.collect(),
                     relations: self.relations(marker),
                     group_by: Vec::new(),
-                    order_by: Vec::new(),
+                    order_by: self.order.clone(),
                     per_partition_limit: None,
                     limit: None,
                     allow_filtering: self.may_filter,

@@ -1,20 +1,17 @@
-//! The index entries of a record, and finding records through them.
+//! The index entries of a record.
 //!
 //! An entry points to the key that holds the value: a header, or one element. So indexing a collection keeps the cost
 //! of changing one element constant. Entries stay until their cell is reclaimed; readers test every row they are led
 //! to, which is what keeps answers right under TTLs and range deletes.
 
-use trefoil_engine::index::{Index, IndexCursor, Indexed};
-use trefoil_engine::{Direction, Key, KeyRange, Part, Transaction};
+use trefoil_engine::index::{Index, Indexed};
+use trefoil_engine::{Key, Transaction};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::layout::{self, Entry, Kind, Place};
 use crate::record::{Element, Header};
 use crate::schema::{Column, IndexSpec, IndexTarget, Schema};
-use crate::{Error, Probe, Result, Type, Value, Wanted, invalid};
-
-/// A range search collects its matches to sort them. Past this many, scanning the table costs less and takes no memory.
-const MOST_SORTED_MATCHES: usize = 20_000;
+use crate::{Error, Result, Type, Value};
 
 impl IndexSpec {
     /// A value as this index compares it.
@@ -44,7 +41,7 @@ impl IndexSpec {
     }
 }
 
-fn entry(index: &Index<IndexSpec>, column: &Column, values: &[&Value]) -> Key {
+pub(crate) fn entry(index: &Index<IndexSpec>, column: &Column, values: &[&Value]) -> Key {
     let typed = index.definition.types(column).zip(values);
     typed.fold(index.key(), |key, (ty, value)| {
         key.with(layout::part(ty, &index.definition.fold(ty, value)))
@@ -116,76 +113,5 @@ impl Indexed for Schema {
         }
         let header = Header::decode(stored)?;
         Ok(header_entries(schema, index, &header.values(place.values)?, &header))
-    }
-}
-
-/// The keys of the records that may match a probe, in key order.
-pub(crate) enum Matches {
-    /// Entries with equal values already sort by record.
-    Streamed(IndexCursor),
-    Sorted(std::vec::IntoIter<Vec<u8>>),
-}
-
-impl Matches {
-    /// Starts at the header key `from`. Gives nothing if the table should be scanned instead.
-    pub(crate) fn find(
-        tx: &Transaction,
-        table: &Entry,
-        probe: &Probe,
-        from: &[u8],
-    ) -> Result<Option<Matches>> {
-        let index = table
-            .index(&probe.index)
-            .ok_or_else(|| invalid!("there is no index {}", probe.index))?;
-        let position = table
-            .definition
-            .position_of(index.definition.column)
-            .ok_or_else(|| Error::damaged("index"))?;
-        let column = &table.definition.columns[position];
-        let from = if column.spread {
-            layout::elements(table, column.id, from).into_bytes()
-        } else {
-            from.to_vec()
-        };
-        let range = match &probe.wanted {
-            Wanted::Equal(values) => {
-                let entry = entry(index, column, &values.iter().collect::<Vec<_>>());
-                let range = KeyRange::new(
-                    entry.clone().with(Part::Key(&from)).into_bytes(),
-                    KeyRange::prefix(&entry).end(),
-                );
-                return Ok(Some(Matches::Streamed(index.scan(
-                    tx,
-                    &range,
-                    Direction::Ascending,
-                )?)));
-            }
-            Wanted::Between(lower, upper) => {
-                let part = |value| layout::part(&column.ty, value);
-                KeyRange::between(
-                    &index.key(),
-                    lower.as_ref().map(part),
-                    upper.as_ref().map(part),
-                    Direction::Ascending,
-                )
-            }
-        };
-        let (mut entries, mut records) =
-            (index.scan(tx, &range, Direction::Ascending)?, Vec::new());
-        for _ in 0..MOST_SORTED_MATCHES {
-            let Some(entry) = entries.next()? else {
-                records.sort_unstable();
-                return Ok(Some(Matches::Sorted(records.into_iter())));
-            };
-            records.extend((entry.record >= &from[..]).then(|| entry.record.to_vec()));
-        }
-        Ok(None)
-    }
-
-    pub(crate) fn next(&mut self) -> Result<Option<Vec<u8>>> {
-        match self {
-            Matches::Streamed(entries) => Ok(entries.next()?.map(|entry| entry.record.to_vec())),
-            Matches::Sorted(records) => Ok(records.next()),
-        }
     }
 }

@@ -1,7 +1,8 @@
 //! How a table lands on the engine's keys. All of them are in the `record` family.
 //!
 //! ```text
-//! (token, partition key..., null, bound, bound)              a partition or range tombstone
+//! (token, partition key..., null, true, fork, bound, bound)  a range tombstone, under what its bounds share
+//! (token, partition key..., null, bound, bound)              a partition tombstone, or one whose bounds share nothing
 //! (token, partition key..., false)                           header of the static columns
 //! (token, partition key..., true, clustering key...)         header of a row
 //! (token, partition key...)                                  the same, in a table without clustering columns
@@ -88,6 +89,18 @@ pub(crate) fn partition(table: &Entry, values: &[Value]) -> Key {
 
 pub(crate) fn tombstones(partition: &Key) -> Key {
     partition.clone().with(Part::Null)
+}
+
+/// The prefix of those that have a [fork](crate::fork). They come first.
+pub(crate) fn forked_tombstones(partition: &Key) -> Key {
+    tombstones(partition).with(true)
+}
+
+/// Bytes that sort as the leading clustering `values` do, as far as the first that is shortened.
+pub(crate) fn clustering_bytes(clustering: &[Column], values: &[Value]) -> Vec<u8> {
+    let mut key = Key::from_bytes([]);
+    push_all(&mut key, clustering, values);
+    key.into_bytes()
 }
 
 pub(crate) fn statics(partition: &Key) -> Key {

@@ -8,6 +8,7 @@ mod cell;
 pub mod changes;
 mod error;
 mod footprint;
+mod fork;
 mod front_end;
 mod indexing;
 mod layout;

@@ -34,6 +34,7 @@ fn change(table: &Table, Mutation { key, effect, .. }: &Mutation, reads: &mut Re
     }
     if table.has_counters() && !table.clustering().is_empty() {
         let tombstones = KeyRange::prefix(&layout::tombstones(&partition));
+        let tombstones = KeyRange::new(partition.into_bytes(), tombstones.end());
         reads.range(tombstones, Direction::Ascending, FIRST_ENTRIES);
     }
 }

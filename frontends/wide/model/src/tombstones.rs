@@ -3,15 +3,13 @@
 //! Such a delete writes one key, however many rows it covers, and readers hide what it shadows. The rows themselves
 //! are purged in the background. Writers of rows never look here, so they do not conflict with it.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
-use trefoil_engine::{Direction, Key, KeyRange, Transaction, expiry};
+use trefoil_engine::{Direction, KeyRange, Transaction, expiry};
 
 use crate::layout::{self, Entry};
 use crate::row_edit::Allowance;
 use crate::schema::Column;
-use crate::{Bound, Error, Result, Slice, Value, now_seconds};
+use crate::{Bound, Error, Result, Slice, Value, fork, now_seconds};
 
 /// One stored delete, as MessagePack with field names.
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,7 +64,8 @@ pub(crate) fn delete(
     } else {
         (&slice.start, &slice.end)
     };
-    let family = layout::tombstones(&layout::partition(table, &partition)).with(identity(open));
+    let family =
+        fork::prefix(table, &layout::partition(table, &partition), &slice).with(identity(open));
     let key = family.clone().with(identity(other));
     let new =
         Tombstone { partition, slice, timestamp, deleted_at: now_seconds(tx), purged_to: None };
@@ -83,59 +82,4 @@ pub(crate) fn delete(
     }
     new.store(tx, &key)?;
     Ok(expiry::schedule_now(tx, &key)?)
-}
-
-/// The tombstones of one partition, arranged for looking up rows.
-#[derive(Default)]
-pub(crate) struct Shadows {
-    /// The timestamp of the latest delete of the whole partition.
-    whole: Option<i64>,
-    /// From each bound to the next, the timestamp of the latest range delete in force.
-    steps: Vec<(Bound, Option<i64>)>,
-}
-
-impl Shadows {
-    pub(crate) fn new(clustering: &[Column], tombstones: Vec<Tombstone>) -> Shadows {
-        let (mut shadows, mut edges) = (Shadows::default(), Vec::new());
-        for Tombstone { slice, timestamp, .. } in tombstones {
-            if slice.is_whole() {
-                shadows.whole = shadows.whole.max(Some(timestamp));
-            } else {
-                edges.extend([(slice.start, timestamp, 1), (slice.end, timestamp, -1)]);
-            }
-        }
-        edges.sort_by(|left, right| left.0.compare(clustering, &right.0));
-        let mut open: BTreeMap<i64, i32> = BTreeMap::new();
-        for (bound, timestamp, change) in edges {
-            let count = open.entry(timestamp).or_default();
-            *count += change;
-            if *count == 0 {
-                open.remove(&timestamp);
-            }
-            shadows.steps.push((bound, open.keys().next_back().copied()));
-        }
-        shadows
-    }
-
-    pub(crate) fn load(tx: &Transaction, table: &Entry, partition: &Key) -> Result<Shadows> {
-        let (clustering, mut tombstones) = (table.definition.clustering(), Vec::new());
-        if !clustering.is_empty() {
-            let mut entries =
-                tx.scan(&KeyRange::prefix(&layout::tombstones(partition)), Direction::Ascending)?;
-            while let Some((_, stored)) = entries.next()? {
-                tombstones.push(Tombstone::decode(stored)?);
-            }
-        }
-        Ok(Shadows::new(clustering, tombstones))
-    }
-
-    /// The timestamp through which a row is deleted. The static row has no clustering key, and no range covers it.
-    pub(crate) fn over(&self, clustering: &[Column], row: &[Value]) -> Option<i64> {
-        let passed = if row.is_empty() {
-            0
-        } else {
-            self.steps.partition_point(|(bound, _)| bound.precedes(clustering, row))
-        };
-        self.whole.max(self.steps[..passed].last().and_then(|(_, timestamp)| *timestamp))
-    }
 }

@@ -12,6 +12,9 @@ use crate::restrictions::Restrictions;
 use crate::run::Run;
 use crate::syntax::ast::Operator;
 
+/// Each that is tried costs a cursor, and some hundred entries.
+const MOST_PROBES: usize = 8;
+
 fn indexes(source: &Source) -> Vec<&IndexSpec> {
     if let Source::Stored(table) = source { table.ready_indexes().collect() } else { Vec::new() }
 }
@@ -83,7 +86,7 @@ pub(super) fn partitions(
 ) -> Result<Partitions> {
     let tokens = token_range(&restrictions.tokens, run)?;
     if restrictions.partition.is_empty() {
-        return Ok(Partitions::Tokens(tokens, probe(source, restrictions, run)?));
+        return Ok(Partitions::Tokens(tokens, probes(source, restrictions, run)?));
     }
     let mut keys = restrictions.partition_keys(source.schema(), run)?;
     keys.retain(|key| restrictions.tokens.is_empty() || tokens.contains(&trefoil_wide::token(key)));
@@ -106,32 +109,39 @@ fn token_range(tests: &[Test], run: &Run) -> Result<RangeInclusive<i64>> {
     Ok(if first <= last { first as i64..=last as i64 } else { RangeInclusive::new(1, 0) })
 }
 
-/// A search in one index that narrows the rows to test. An equality is preferred to a range.
-fn probe(source: &Source, restrictions: &Restrictions, run: &Run) -> Result<Option<Probe>> {
+/// The searches in indexes, any one of which narrows the rows to test.
+fn probes(source: &Source, restrictions: &Restrictions, run: &Run) -> Result<Vec<Probe>> {
     let (schema, indexes) = (source.schema(), indexes(source));
-    let usable = restrictions.all().filter_map(|test| {
-        Some((test, *indexes.iter().find(|index| supports(index, schema, test))?))
-    });
-    let Some((test, index)) = usable.clone().min_by_key(|(test, _)| test.is_range()) else {
-        return Ok(None);
-    };
-    let wanted = if test.is_range() {
-        let (mut lower, mut upper) = (Bound::Unbounded, Bound::Unbounded);
-        for (test, _) in usable.filter(|(_, other)| other.name == index.name) {
-            let limit = test.present_operands(run)?.pop().unwrap_or_default();
-            let side = if test.is_lower_bound() { &mut lower } else { &mut upper };
-            *side =
-                if test.includes_bound() { Bound::Included(limit) } else { Bound::Excluded(limit) };
-        }
-        Wanted::Between(lower, upper)
-    } else {
+    let mut probes: Vec<Probe> = Vec::new();
+    for test in restrictions.all() {
+        let Some(index) = indexes.iter().find(|index| supports(index, schema, test)) else {
+            continue;
+        };
         let mut values = test.present_operands(run)?;
-        if let (IndexTarget::Entries, Expr::Part(_, _, selection)) = (index.target, &test.left)
-            && let Selection::Element(key) = &**selection
-        {
-            values.insert(0, key.required(run, "an element's key")?);
-        }
-        Wanted::Equal(values)
-    };
-    Ok(Some(Probe { index: index.name.clone(), wanted }))
+        let wanted = if test.is_range() {
+            let limit = values.pop().unwrap_or_default();
+            let bound =
+                if test.includes_bound() { Bound::Included(limit) } else { Bound::Excluded(limit) };
+            // A column's two bounds come side by side.
+            let (lower, upper) = match probes.pop_if(|other| other.index == index.name) {
+                Some(Probe { wanted: Wanted::Between(lower, upper), .. }) => (lower, upper),
+                _ => (Bound::Unbounded, Bound::Unbounded),
+            };
+            if test.is_lower_bound() {
+                Wanted::Between(bound, upper)
+            } else {
+                Wanted::Between(lower, bound)
+            }
+        } else {
+            if let (IndexTarget::Entries, Expr::Part(_, _, selection)) = (index.target, &test.left)
+                && let Selection::Element(key) = &**selection
+            {
+                values.insert(0, key.required(run, "an element's key")?);
+            }
+            Wanted::Equal(values)
+        };
+        probes.push(Probe { index: index.name.clone(), wanted });
+    }
+    probes.truncate(MOST_PROBES);
+    Ok(probes)
 }

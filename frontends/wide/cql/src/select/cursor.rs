@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trefoil_wide::schema::Schema;
+use trefoil_wide::schema::{Role, Schema};
 use trefoil_wide::value::as_i64;
 use trefoil_wide::{Partitions, Reader, Result, Row, Scan, Value, compare_keys, require};
 
@@ -16,6 +16,15 @@ use crate::{Request, Values};
 enum Feed {
     Stored(Box<Reader>),
     Listed(std::vec::IntoIter<Row>),
+}
+
+impl Feed {
+    /// Lets it pass over what is left of the last row's partition.
+    fn skip_partition(&mut self) {
+        if let Feed::Stored(reader) = self {
+            reader.skip_partition();
+        }
+    }
 }
 
 /// A running query.
@@ -140,6 +149,11 @@ impl Cursor {
             let Some(row) = row else { return Ok(None) };
             for (test, operands) in self.query.restrictions.filters.iter().zip(&self.operands) {
                 if !test.holds(&self.env(Some(&row), &[]), operands)? {
+                    // The other rows of its partition have the same value there.
+                    let role = self.schema().columns[test.columns.start].role;
+                    if matches!(role, Role::Partition | Role::Static) {
+                        self.feed.skip_partition();
+                    }
                     continue 'rows;
                 }
             }
@@ -156,11 +170,12 @@ impl Cursor {
             if self.progress.left_in_partition > 0 {
                 self.progress.left_in_partition -= 1;
                 self.progress.key.clone_from(&row.key);
+                if self.progress.left_in_partition == 0 && self.query.grouping.is_none() {
+                    self.feed.skip_partition();
+                }
                 return Ok(Some(row));
             }
-            if let Feed::Stored(reader) = &mut self.feed {
-                reader.skip_partition();
-            }
+            self.feed.skip_partition();
         }
         Ok(None)
     }

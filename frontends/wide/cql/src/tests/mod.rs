@@ -1,5 +1,6 @@
 //! What recorded cases cannot show: the clock, reclaiming, concurrency and transactions.
 
+mod examined;
 mod large_rows;
 
 use std::time::Duration;
@@ -217,8 +218,11 @@ fn indexed_and_filtered_queries_agree() {
             "m CONTAINS KEY 1",
             "m CONTAINS 2",
             "m[3] = 3",
+            "v = 1 AND m CONTAINS 2",
+            "s = 2 AND v > 0 AND j = 1",
+            "c > 0 AND v < 3 AND m CONTAINS KEY 1",
         ];
-        let query = format!("SELECT * FROM t WHERE {} ALLOW FILTERING", tests[random(8) as usize]);
+        let query = format!("SELECT * FROM t WHERE {} ALLOW FILTERING", tests[random(11) as usize]);
         let answer = |table: &str| {
             db.run(&format!("{write}; {query}").replace(" t ", &format!(" {table} ")))
         };

@@ -1,18 +1,21 @@
-//! Reading rows. A reader holds one partition's tombstones and one row at a time, whatever the size of the table.
+//! Reading rows. A reader holds at most one partition's tombstones and one row at a time, whatever the size of the table.
 
+mod matches;
 mod partition;
 mod scan;
 mod seeker;
+mod shadows;
 mod slice_rows;
 mod view;
 
+use matches::Matches;
 use partition::Partition;
 pub use scan::{Fetch, Partitions, Probe, Scan, Wanted};
 use seeker::Seeker;
+pub(crate) use shadows::deleted_through;
 use trefoil_engine::{Key, KeyRange, Lookahead, Transaction};
 use view::{Found, Viewer};
 
-use crate::indexing::Matches;
 use crate::layout::{self, Kind, Place};
 use crate::record::Header;
 use crate::tombstones::Tombstone;
@@ -53,24 +56,18 @@ impl Reader {
                 keys.retain(|key| compare_keys(table.partition_key(), key, &after).is_ge());
                 Source::Keys(keys.into_iter(), Lookahead::new(tx))
             }
-            Partitions::Tokens(tokens, probe) => {
+            Partitions::Tokens(tokens, probes) => {
                 let at_token = |token: i64| KeyRange::prefix(&layout::root(&table.0).with(token));
                 let mut start = at_token(*tokens.start()).start().to_vec();
                 if !after.is_empty() {
                     start = start.max(layout::partition(&table.0, &after).into_bytes());
                 }
                 range = KeyRange::new(start.clone(), at_token(*tokens.end()).end());
-                let matches = probe.map(|probe| {
-                    Matches::find(
-                        tx,
-                        &table.0,
-                        &probe,
-                        &index_start(table, &after).max(start.clone()),
-                    )
-                });
-                matches.transpose()?.flatten().map_or(Source::Table(start), |matches| {
-                    Source::Index(matches, *tokens.end(), Lookahead::new(tx))
-                })
+                let from = index_start(table, &after).max(start.clone());
+                Matches::find(tx, &table.0, &probes, &from)?
+                    .map_or(Source::Table(start), |matches| {
+                        Source::Index(matches, *tokens.end(), Lookahead::new(tx))
+                    })
             }
         };
         let (viewer, seeker) = (Viewer::new(tx, table, fetch), Seeker::new(tx, range));

@@ -3,9 +3,9 @@
 use trefoil_engine::Key;
 
 use super::seeker::Seeker;
+use super::shadows::Shadows;
 use super::slice_rows::SliceRows;
 use super::view::{Found, Viewer};
-use crate::tombstones::{Shadows, Tombstone};
 use crate::{Datum, Result, Row, Slice, Value, layout};
 
 pub(super) struct Partition {
@@ -35,16 +35,12 @@ impl Partition {
         let (table, mut template) = (&viewer.table, viewer.blank());
         let (mut shadows, mut has_live_statics) = (Shadows::default(), false);
         if !table.clustering().is_empty() {
-            let (statics_key, mut tombstones) = (layout::statics(&prefix), Vec::new());
-            seeker.seek(&prefix)?;
-            while let Some((_, stored)) = seeker.take_if(|key| key < &statics_key[..])? {
-                tombstones.push(Tombstone::decode(stored)?);
-            }
-            shadows = Shadows::new(table.clustering(), tombstones);
+            shadows = Shadows::read(&viewer.tx, table.clustering(), &prefix, seeker)?;
+            let statics_key = layout::statics(&prefix);
             if let Some((key, stored)) = seeker.take_if(|key| key == &statics_key[..])? {
                 let found = Found::decode(&table.0, key, stored)?;
                 has_live_statics =
-                    viewer.fill(found.header, key, shadows.over(&[], &[]), &mut template)?;
+                    viewer.fill(found.header, key, shadows.over(&[], &[])?, &mut template)?;
             }
         }
         let (slices, rows) = (Vec::new(), None);
@@ -100,7 +96,7 @@ impl Partition {
             {
                 let shadow = self
                     .shadows
-                    .over(viewer.table.clustering(), &found.values[self.values.len()..]);
+                    .over(viewer.table.clustering(), &found.values[self.values.len()..])?;
                 if let Some(row) = viewer.row(found, shadow, self.template.clone())? {
                     self.shows_statics_alone = false;
                     return Ok(Some(row));

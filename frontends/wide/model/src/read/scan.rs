@@ -24,9 +24,9 @@ pub struct Scan {
 pub enum Partitions {
     /// These, which are sorted by value.
     Keys(Vec<Vec<Value>>),
-    /// Those with these tokens, in token order. An index may narrow the search, but the caller must still test
-    /// each row: the reader can return more than the probe matches.
-    Tokens(RangeInclusive<i64>, Option<Probe>),
+    /// Those with these tokens, in token order. The most selective of the probes may narrow the search, but the caller
+    /// must still test each row: the reader can return more than they match.
+    Tokens(RangeInclusive<i64>, Vec<Probe>),
 }
 
 /// A search in an index.

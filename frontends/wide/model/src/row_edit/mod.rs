@@ -14,7 +14,6 @@ use crate::indexing::{element_entries, header_entries};
 use crate::layout::{self, Entry};
 use crate::record::{Element, Group, Header, through};
 use crate::schema::Column;
-use crate::tombstones::Shadows;
 use crate::value::{self, as_i64};
 use crate::{Cell, Change, Effect, Mutation, Result, Value, at_second, now_seconds, second_of};
 
@@ -109,11 +108,10 @@ impl<'a> RowEdit<'a> {
     pub(crate) fn increment(&mut self, column: &Column, step: i64, timestamp: i64) -> Result<()> {
         let schema = &self.table.definition;
         let partition = layout::partition(self.table, &self.values);
-        let shadows = Shadows::load(self.tx, self.table, &partition)?;
+        let row = &self.values[schema.partition_key().len()..];
+        let shadow = crate::read::deleted_through(self.tx, self.table, &partition, row)?;
         self.tx.guard_range(&KeyRange::prefix(&layout::tombstones(&partition)));
-        let deleted = self
-            .deleted_through()
-            .max(shadows.over(schema.clustering(), &self.values[schema.partition_key().len()..]));
+        let deleted = self.deleted_through().max(shadow);
         let current = self.header.cell(column.id).filter(|cell| cell.is_live(self.now, deleted));
         let total =
             current.and_then(|cell| cell.value.as_deref()).map_or(0, as_i64).wrapping_add(step);

@@ -2,8 +2,8 @@
 //! query in one model reads another without either knowing the other.
 //!
 //! ```text
-//! Flux, a pipeline --conditions--> RowSource --> a collection, a table or a bucket
-//!                  <----rows------
+//! Flux, a pipeline --conditions, order--> RowSource --> a collection, a table or a bucket
+//!                  <--------rows---------
 //! ```
 //!
 //! The session registers [`Sources`] with the engine, and a language calls [`open`] with its own
@@ -29,6 +29,18 @@ pub use value::{MILLISECOND, Name, Row, Type, Value};
 /// Rows, computed as they are read.
 pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 
+/// Rows cut into consecutive runs, each of which is read only as far as its reader goes.
+pub type Runs = Box<dyn Iterator<Item = Result<Rows>> + Send>;
+
+/// One term of an order. Null is least, texts compare by their bytes, and times count to the millisecond.
+#[derive(Debug, Clone)]
+pub struct Order {
+    /// The column.
+    pub column: Name,
+    /// Whether the greatest value comes first.
+    pub descending: bool,
+}
+
 /// Something to read, by name.
 #[derive(Debug, Clone)]
 #[allow(missing_docs)]
@@ -44,8 +56,8 @@ pub enum Source {
 /// Asks a bucket for one aggregate for each field, series and window.
 #[derive(Debug, Clone)]
 pub struct Windows {
-    /// Their width. One of them starts with 1970.
-    pub nanoseconds: i64,
+    /// Their width. One of them starts with 1970. With none, a selector takes one point of all time, which keeps its own.
+    pub nanoseconds: Option<i64>,
     /// The aggregate's name, such as `mean`.
     pub aggregate: String,
 }
@@ -55,6 +67,18 @@ pub trait RowSource: Send + Sync {
     /// At least the rows that meet all of `conditions`, in the order that they have among all rows.
     /// They have at least `columns`, if those are given. A reader that needs only the first rows stops early.
     fn read(&self, conditions: &[Condition], columns: Option<&[Name]>) -> Result<Rows>;
+
+    /// The same rows, cut into runs such as series or partitions, each of which is in `order` as a stable sort would
+    /// leave it. So a reader that wants the first `n` in that order needs only the first `n` of each run that pass its
+    /// tests. `None` if the source would have to sort.
+    fn read_sorted(
+        &self,
+        _conditions: &[Condition],
+        _columns: Option<&[Name]>,
+        _order: &[Order],
+    ) -> Result<Option<Runs>> {
+        Ok(None)
+    }
 
     /// The columns that every row has, if they are fixed.
     fn schema(&self) -> Option<Vec<(Name, Type)>> {

@@ -31,6 +31,7 @@ pub struct Options {
 #[derive(Debug, Default)]
 pub struct Examined {
     series: AtomicU64,
+    points: AtomicU64,
     rows: AtomicU64,
 }
 
@@ -40,6 +41,11 @@ impl Examined {
         self.series.load(Relaxed)
     }
 
+    /// The points that buckets have given, in whole chunks. Those that storage aggregates are not among them.
+    pub fn points(&self) -> u64 {
+        self.points.load(Relaxed)
+    }
+
     /// The documents and rows that collections and tables have given.
     pub fn rows(&self) -> u64 {
         self.rows.load(Relaxed)
@@ -47,6 +53,10 @@ impl Examined {
 
     pub(crate) fn count_series(&self) {
         self.series.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn count_points(&self, count: usize) {
+        self.points.fetch_add(count as u64, Relaxed);
     }
 
     pub(crate) fn count_row(&self) {

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use trefoil_common::{
-    Condition, Error, Kind, MILLISECOND, Name, Result, Row, RowSource, Rows, Test, Value, Windows,
+    Condition, Error, Kind, MILLISECOND, Name, Order, Result, Row, RowSource, Rows, Runs, Test,
+    Value, Windows,
 };
 use trefoil_engine::Transaction;
 use trefoil_series::{
@@ -13,6 +14,7 @@ use trefoil_series::{
 };
 
 use super::flattened;
+use super::newest_first::NewestFirst;
 
 /// A tag of one of these names is left out.
 const FIXED: [&str; 4] = ["_time", "_value", "_field", "_measurement"];
@@ -22,8 +24,17 @@ struct Bucket {
     /// A second read is taken for the start of a `$lookup`, which reads once for each document.
     was_read: AtomicBool,
     for_lookups: OnceLock<Reader>,
-    /// Their width, and what is computed for each.
-    windows: Option<(i64, Aggregate)>,
+    reduction: Reduction,
+}
+
+/// What the rows of a field of a series are.
+#[derive(Clone, Copy)]
+enum Reduction {
+    Points,
+    /// The one point that a selector takes.
+    Selected(Aggregate),
+    /// With their width.
+    Windows(i64, Aggregate),
 }
 
 pub(super) fn open(
@@ -32,21 +43,28 @@ pub(super) fn open(
     name: &str,
     windows: Option<&Windows>,
 ) -> Result<Arc<dyn RowSource>> {
-    let known = |Windows { nanoseconds, aggregate }: &Windows| {
-        Aggregate::named(aggregate).map(|it| (*nanoseconds, it)).ok_or_else(|| {
-            let names = Aggregate::ALL.map(Aggregate::name).join(", ");
-            Kind::Invalid.because(format!("'fn' must be one of {names}, not '{aggregate}'"))
-        })
-    };
-    let windows = windows.map(known).transpose()?;
+    let reduction = windows.map_or(Ok(Reduction::Points), reduction)?;
     let snapshot = Store::new(tx.scope()).snapshot().map_err(failure)?;
     let reader = find(&snapshot, organization, name).and_then(|bucket| snapshot.read(&bucket));
     Ok(Arc::new(Bucket {
         reader: reader.map_err(failure)?,
         was_read: false.into(),
         for_lookups: OnceLock::new(),
-        windows,
+        reduction,
     }))
+}
+
+fn reduction(Windows { nanoseconds, aggregate: name }: &Windows) -> Result<Reduction> {
+    let aggregate = Aggregate::named(name).ok_or_else(|| {
+        let names = Aggregate::ALL.map(Aggregate::name).join(", ");
+        Kind::Invalid.because(format!("'fn' must be one of {names}, not '{name}'"))
+    })?;
+    match nanoseconds {
+        Some(width) => Ok(Reduction::Windows(*width, aggregate)),
+        None if aggregate.is_selector() => Ok(Reduction::Selected(aggregate)),
+        None => Err(Kind::Syntax
+            .because(format!("'fn: {name}' needs 'every'; only first, last, min and max do not"))),
+    }
 }
 
 /// With no organization, the only bucket of that name which the caller sees.
@@ -96,8 +114,36 @@ pub(super) fn value(field: FieldValue) -> Value {
 
 impl RowSource for Bucket {
     fn read(&self, conditions: &[Condition], _: Option<&[Name]>) -> Result<Rows> {
+        Ok(Box::new(self.runs(conditions, false)?.flat_map(flattened)))
+    }
+
+    fn read_sorted(
+        &self,
+        conditions: &[Condition],
+        _: Option<&[Name]>,
+        order: &[Order],
+    ) -> Result<Option<Runs>> {
+        // Every other column is the same throughout a field of a series.
+        let mut varying = order.iter().filter(|term| matches!(&*term.column, "_time" | "_value"));
+        let newest_first = match (varying.next(), varying.next(), self.reduction) {
+            (None, ..) => false,
+            (Some(term), None, _) if *term.column == *"_time" && !term.descending => false,
+            (Some(term), None, Reduction::Points) if *term.column == *"_time" => true,
+            _ => return Ok(None),
+        };
+        self.runs(conditions, newest_first).map(Some)
+    }
+
+    fn has_index(&self, column: &str) -> bool {
+        column != "_value"
+    }
+}
+
+impl Bucket {
+    /// A run for each field of each series.
+    fn runs(&self, conditions: &[Condition], newest_first: bool) -> Result<Runs> {
         let predicate = Predicate::And(conditions.iter().filter_map(predicate).collect());
-        let (range, windows) = (self.range(conditions), self.windows);
+        let (range, reduction) = (self.range(conditions), self.reduction);
         if range.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
@@ -109,19 +155,21 @@ impl RowSource for Bucket {
         Ok(Box::new(scan.flat_map(move |found| {
             flattened(found.map_err(failure).map(|found| {
                 let key = found.key;
-                found.columns.into_iter().flat_map(move |column| rows(&key, &column, windows))
+                found
+                    .columns
+                    .into_iter()
+                    .map(move |column| Ok(rows(&key, &column, reduction, newest_first)))
             }))
         })))
     }
 
-    fn has_index(&self, column: &str) -> bool {
-        column != "_value"
-    }
-}
-
-impl Bucket {
     /// The times of the points behind the rows that are wanted.
     fn range(&self, conditions: &[Condition]) -> TimeRange {
+        let width = match self.reduction {
+            Reduction::Points => 1,
+            Reduction::Selected(_) => return TimeRange::ALL,
+            Reduction::Windows(width, _) => i128::from(width),
+        };
         let (mut first, mut last) = (i64::MIN, i64::MAX);
         for condition in conditions.iter().filter(|it| *it.column == *"_time") {
             match &condition.test {
@@ -135,7 +183,6 @@ impl Bucket {
             }
         }
         // A window's time is its start, and it needs all of its points.
-        let width = self.windows.map_or(1, |(width, _)| i128::from(width));
         let edge = |millis: i128| {
             let next_start = (millis * MILLISECOND + width - 1).div_euclid(width) * width;
             next_start.clamp(i64::MIN.into(), i64::MAX.into()) as i64
@@ -155,7 +202,7 @@ fn predicate(Condition { column, test, or_null }: &Condition) -> Option<Predicat
         .then(|| Predicate::among(Subject::named(column), texts))
 }
 
-fn rows(key: &SeriesKey, column: &Column, windows: Option<(i64, Aggregate)>) -> Rows {
+fn rows(key: &SeriesKey, column: &Column, reduction: Reduction, newest_first: bool) -> Rows {
     let named = [("_field", column.field()), ("_measurement", key.measurement())];
     let tags = key.tags().filter(|(name, _)| !FIXED.contains(name));
     let text = |(name, text): (&str, &str)| (Name::from(name), Value::Text(text.into()));
@@ -166,17 +213,24 @@ fn rows(key: &SeriesKey, column: &Column, windows: Option<(i64, Aggregate)>) -> 
         let own = names.clone().into_iter().zip([Value::Time(time.into()), value(field)]);
         Ok(own.chain(shared.iter().cloned()).collect())
     };
-    match windows {
-        None => {
+    match reduction {
+        Reduction::Points if newest_first => Box::new(NewestFirst::new(column).map(row)),
+        Reduction::Points => {
             let points = |block: series::Block| block.into_points().map(Ok);
             let blocks = column.blocks().map(move |block| block.map(points).map_err(failure));
             Box::new(blocks.flat_map(flattened).map(row))
         }
         // As `$avg` does with a string. Failing would make the answer depend on what is skipped.
-        Some((_, aggregate)) if !aggregate.accepts(column.field_type()) => {
+        Reduction::Selected(aggregate) | Reduction::Windows(_, aggregate)
+            if !aggregate.accepts(column.field_type()) =>
+        {
             Box::new(std::iter::empty())
         }
-        Some((width, aggregate)) => {
+        Reduction::Selected(selector) => {
+            let found = column.aggregate(selector, |_| TimeRange::ALL);
+            Box::new(found.map(|it| it.map(|it| (it.time, it.value)).map_err(failure)).map(row))
+        }
+        Reduction::Windows(width, aggregate) => {
             let found = column.aggregate(aggregate, move |time| TimeRange::window(time, width, 0));
             let points = found.map(|it| it.map(|it| (it.window.start, it.value)).map_err(failure));
             Box::new(points.map(row))

@@ -10,6 +10,8 @@ pub(crate) mod commands;
 #[cfg(feature = "wide")]
 pub(crate) mod cql_values;
 #[cfg(feature = "series")]
+mod newest_first;
+#[cfg(feature = "series")]
 mod series_rows;
 #[cfg(feature = "wide")]
 mod table;

@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use trefoil_common::{Condition, Name, Result, RowSource, Rows, Test, Value as Neutral};
+use trefoil_common::{
+    Condition, Name, Order, Result, RowSource, Rows, Runs, Test, Value as Neutral,
+};
 use trefoil_cql::call::Operator::{self, AtLeast, AtMost, Equal};
 use trefoil_cql::call::{Action, Call};
 use trefoil_cql::{Cql, Outcome, Param, Prepared, Request};
@@ -45,7 +47,29 @@ pub(super) fn open(tx: &Transaction, name: &str) -> Result<Arc<dyn RowSource>> {
 
 impl RowSource for Table {
     fn read(&self, conditions: &[Condition], columns: Option<&[Name]>) -> Result<Rows> {
-        self.select(conditions, columns).map_err(failure)
+        Ok(Box::new(self.select(conditions, columns).map_err(failure)?.flat_map(flattened)))
+    }
+
+    fn read_sorted(
+        &self,
+        conditions: &[Condition],
+        columns: Option<&[Name]>,
+        order: &[Order],
+    ) -> Result<Option<Runs>> {
+        let Some(keys) = self.named_partitions(conditions) else { return Ok(None) };
+        // The leading clustering columns that have one value, and the bounds on the next.
+        let (mut relations, mut free) = (Vec::new(), self.table.clustering());
+        while let Some((column, rest)) = free.split_first() {
+            let own = self.relations(column, conditions);
+            let is_pinned = matches!(own[..], [(_, Equal, _)]);
+            relations.extend(own);
+            if !is_pinned {
+                break;
+            }
+            free = rest;
+        }
+        let Some(terms) = self.clustering_order(free, order) else { return Ok(None) };
+        self.runs(Some(keys), relations, columns, terms).map(Some).map_err(failure)
     }
 
     fn schema(&self) -> Option<Vec<(Name, trefoil_common::Type)>> {
@@ -62,29 +86,58 @@ impl RowSource for Table {
 }
 
 impl Table {
-    fn select(&self, conditions: &[Condition], wanted: Option<&[Name]>) -> wide::Result<Rows> {
+    fn select(&self, conditions: &[Condition], wanted: Option<&[Name]>) -> wide::Result<Runs> {
         let columns = self.table.columns.iter();
-        let mut relations: Vec<_> = columns.flat_map(|it| self.relations(it, conditions)).collect();
+        let relations: Vec<_> = columns.flat_map(|it| self.relations(it, conditions)).collect();
         let keys = match self.named_partitions(conditions) {
             None => self.indexed_partitions(conditions, &relations)?,
             named => named,
         };
+        self.runs(keys, relations, wanted, Vec::new())
+    }
+
+    /// What `ORDER BY` must say for a partition to come in `order`, if its clustering columns from `free` on can.
+    fn clustering_order(&self, free: &[Column], order: &[Order]) -> Option<Vec<(String, bool)>> {
+        let fixed = &self.table.primary_key()[..self.table.primary_key().len() - free.len()];
+        let varying =
+            order.iter().filter(|term| fixed.iter().all(|column| column.name != *term.column));
+        // Terms after the whole key break no tie.
+        let (mut terms, mut is_reversed) = (Vec::new(), None);
+        for (term, column) in varying.zip(free) {
+            let against_table = term.descending != column.descending;
+            let fits = column.name == *term.column && sorts_alike(&column.ty);
+            (fits && *is_reversed.get_or_insert(against_table) == against_table).then_some(())?;
+            terms.push((column.name.clone(), term.descending));
+        }
+        // Read backwards, rows that tie would come in the opposite of a stable sort's order.
+        (is_reversed != Some(true) || terms.len() == free.len()).then_some(terms)
+    }
+
+    /// A run for each of the partitions `keys`, or one for the whole table.
+    fn runs(
+        &self,
+        keys: Option<BTreeSet<Vec<Value>>>,
+        mut relations: Vec<Relation>,
+        wanted: Option<&[Name]>,
+        order: Vec<(String, bool)>,
+    ) -> wide::Result<Runs> {
         let mut tests = Vec::new();
         if keys.is_some() {
             relations.retain(|it| it.0.role != Role::Partition);
             tests.extend(self.table.partition_key().iter().map(|column| (column, Equal)));
         }
         tests.extend(relations.iter().map(|it| (it.0, it.1)));
-        let statement = self.prepare(wanted.map_or(Vec::new(), |it| self.selected(it)), &tests)?;
+        let statement =
+            self.prepare(wanted.map_or(Vec::new(), |it| self.selected(it)), &tests, order)?;
         let rest: Vec<Value> = relations.into_iter().map(|it| it.2).collect();
         let mut keys = keys.map_or_else(|| vec![Vec::new()], Vec::from_iter);
         if keys.len() > 1 {
             keys.sort_by_cached_key(|key| token(key));
         }
         let table = self.clone();
-        Ok(Box::new(keys.into_iter().flat_map(move |key| {
+        Ok(Box::new(keys.into_iter().map(move |key| {
             let outcome = table.run(&statement, key.into_iter().chain(rest.iter().cloned()));
-            flattened(outcome.map(cql_values::rows).map_err(failure))
+            outcome.map(cql_values::rows).map_err(failure)
         })))
     }
 
@@ -125,7 +178,7 @@ impl Table {
             return Ok(None);
         }
         let key: Vec<_> = self.table.partition_key().iter().map(|it| it.name.clone()).collect();
-        let statement = self.prepare(key, &[(column, Equal)])?;
+        let statement = self.prepare(key, &[(column, Equal)], Vec::new())?;
         let mut keys = BTreeSet::new();
         for value in values {
             let Outcome::Rows(rows) = self.run(&statement, [value].into_iter())? else { continue };
@@ -181,8 +234,9 @@ impl Table {
         &self,
         columns: Vec<String>,
         tests: &[(&Column, Operator)],
+        order: Vec<(String, bool)>,
     ) -> wide::Result<Arc<Prepared>> {
-        let read = Call::new(&self.table, Action::Read(columns)).filtering();
+        let read = Call::new(&self.table, Action::Read(columns)).ordered(order).filtering();
         let call = tests.iter().fold(read, |call, (column, test)| call.test(&column.name, *test));
         Ok(Cql::of(self.scope.engine())?.planned(call))
     }
@@ -203,6 +257,12 @@ fn is_searchable(ty: &Type) -> bool {
     ty.is_text()
         || matches!(ty, TinyInt | SmallInt | Int | BigInt | Boolean)
         || matches!(ty, Timestamp | Date | Uuid | TimeUuid)
+}
+
+/// Whether CQL orders the values of this type as an [`Order`] does.
+fn sorts_alike(ty: &Type) -> bool {
+    use Type::*;
+    ty.is_text() || matches!(ty, TinyInt | SmallInt | Int | BigInt | Timestamp | Date | Time)
 }
 
 fn is_operand(value: &Value) -> bool {

@@ -1,13 +1,14 @@
 //! Buckets and tables as the source of a pipeline.
 //!
 //! The filter at the head of the pipeline tells the source which rows it may skip, and then runs on
-//! the rest as it would on any documents.
+//! the rest as it would on any documents. If a sort with a limit comes next, and the source has its series or
+//! partitions in that order, only the start of each is read. The sort then runs on those rows.
 
 use std::sync::Arc;
 
-use trefoil_common::{Condition, RowSource, Source, Test as Wanted, Windows};
+use trefoil_common::{Condition, Order, RowSource, Source, Test as Wanted, Windows};
 
-use super::{Collections, Pipeline, Row, Rows, Stage};
+use super::{Collections, Pipeline, Row, Rows, Stage, rows_needed};
 use crate::code::{BAD_VALUE, FAILED_TO_PARSE};
 use crate::expr::Expr;
 use crate::filter::{Comparison, Node, Test};
@@ -29,18 +30,18 @@ pub(super) fn parse(owner: &str, spec: &Value) -> Result<Source> {
         return Ok(Source::Table { name: name.to_string() });
     }
     let options = Options::of(owner, spec, "bucket org every fn")?;
-    let windows = match (options.text("every")?, options.text("fn")?) {
+    let nanoseconds = options.text("every")?.map(|every| {
+        width(&every).ok_or_else(|| {
+            error!(BAD_VALUE, "'every' is a count of ms, s, m, h or d, as in '15m', not '{every}'")
+        })
+    });
+    let windows = match (nanoseconds, options.text("fn")?) {
         (None, None) => None,
-        (Some(every), Some(aggregate)) => Some(Windows {
-            nanoseconds: width(&every).ok_or_else(|| {
-                error!(
-                    BAD_VALUE,
-                    "'every' is a count of ms, s, m, h or d, as in '15m', not '{every}'"
-                )
-            })?,
+        (Some(_), None) => bail!(FAILED_TO_PARSE, "{owner} takes 'every' only with 'fn'"),
+        (nanoseconds, Some(aggregate)) => Some(Windows {
+            nanoseconds: nanoseconds.transpose()?,
             aggregate: aggregate.to_string(),
         }),
-        _ => bail!(FAILED_TO_PARSE, "{owner} takes 'every' and 'fn' together"),
     };
     Ok(Source::Bucket {
         organization: options.text("org")?.map(|name| name.to_string()),
@@ -64,12 +65,38 @@ pub(super) fn run(
     let (filter, context) = (pipeline.take_filter()?, pipeline.context.clone());
     let mut found = Conditions { collation: &context.collation, all: Vec::new() };
     filter.root().conjuncts().iter().for_each(|node| found.add_node(node));
-    let rows = source.read(&found.all, None)?.map(move |row| {
+    let conditions = found.all;
+    let sorted = match limited_order(&pipeline).filter(|_| filter.search().is_none()) {
+        Some((order, limit)) => source.read_sorted(&conditions, None, &order)?.zip(Some(limit)),
+        None => None,
+    };
+    let convert = move |row: trefoil_common::Result<trefoil_common::Row>| {
         context.step()?;
         Ok(Row::from(Doc::from_neutral(row?)?))
+    };
+    let Some((runs, limit)) = sorted else {
+        pipeline.stages.insert(0, Stage::Match(filter));
+        return pipeline.run(Box::new(source.read(&conditions, None)?.map(convert)), collections);
+    };
+    let filter = Arc::new(filter);
+    let rows = runs.flat_map(move |run| {
+        let run = run.unwrap_or_else(|failure| Box::new(std::iter::once(Err(failure))));
+        let filter = Arc::clone(&filter);
+        let passed = move |row: Result<Row>| {
+            row.and_then(|row| Ok(filter.matches(&row.doc)?.then_some(row))).transpose()
+        };
+        run.map(convert.clone()).filter_map(passed).take(limit)
     });
-    pipeline.stages.insert(0, Stage::Match(filter));
     pipeline.run(Box::new(rows), collections)
+}
+
+/// The sort that the pipeline begins with and how many of its rows are needed, if a source can be asked for those.
+fn limited_order(pipeline: &Pipeline) -> Option<(Vec<Order>, usize)> {
+    let [Stage::Sort(order), later @ ..] = &pipeline.stages[..] else { return None };
+    let limit = Some(rows_needed(later)).filter(|&limit| limit < u64::MAX)?;
+    let term = |(path, descending)| Some(Order { column: column(path)?, descending });
+    let order = order.paths()?.into_iter().map(term).collect::<Option<_>>()?;
+    pipeline.context.collation.is_simple().then_some((order, usize::try_from(limit).ok()?))
 }
 
 /// What must hold for a row that passes a filter.

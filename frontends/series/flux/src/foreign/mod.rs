@@ -2,7 +2,8 @@
 //!
 //! Each gives one table. The `filter` and `range` calls that follow it directly, and the keys of a
 //! join, are folded into the read: they tell the source what it may skip, and then test each row
-//! before it joins the table. A `limit` after those ends the read.
+//! before it joins the table. A `limit` after those ends the read, and a `sort` with one may read
+//! only the start of each partition.
 //!
 //! The parts of a table must agree on their columns and types. Where a schema tells those in advance,
 //! each part is handed on as it fills. Otherwise they wait for the last row, on disk if need be.
@@ -10,6 +11,7 @@
 mod cells;
 mod filter;
 mod narrowing;
+mod passes;
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -17,13 +19,14 @@ use std::sync::Arc;
 
 use filter::Filter;
 pub(crate) use narrowing::{Narrowing, Narrows, read_sides};
+use passes::{Wanted, is_null};
 use trefoil_common::{self as rows, Condition, Row, RowSource, Source, Test};
 use trefoil_series::TimeRange;
 
 use crate::error::invalid;
 use crate::library::natives;
 use crate::runtime::{Call, Context, Function, Name, Native, Origin, Record, Sink, Stream};
-use crate::table::{Groups, PART_BYTES};
+use crate::table::{Groups, Leading, PART_BYTES};
 use crate::{Cause, Cell, Column, Error, Kind, Result, Table};
 
 pub(crate) static TREFOIL: &[Native] = natives! {
@@ -54,6 +57,8 @@ pub(crate) struct Foreign {
     range: Option<TimeRange>,
     filters: Vec<Rc<Filter>>,
     limit: usize,
+    /// Set if only these rows are needed.
+    leading: Option<Leading>,
 }
 
 impl Foreign {
@@ -86,6 +91,7 @@ impl Foreign {
             range: None,
             filters: Vec::new(),
             limit: usize::MAX,
+            leading: None,
         })
     }
 
@@ -105,6 +111,16 @@ impl Foreign {
         Self { limit: if self.is_regular { rows.max(1) } else { usize::MAX }, ..self.clone() }
     }
 
+    /// A read that may leave out all but the `leading` rows. Nothing more may be folded into it.
+    pub(crate) fn leading(&self, leading: &Leading) -> Self {
+        Self { leading: Some(leading.clone()).filter(|_| self.is_typed()), ..self.clone() }
+    }
+
+    /// Whether no row can change the columns or their types.
+    fn is_typed(&self) -> bool {
+        self.kinds.as_ref().is_some_and(|all| all.iter().all(|it| it.1.is_some()))
+    }
+
     pub(crate) fn stream(self, call: &Call) -> Result<Stream> {
         let read = Rc::new(self);
         let origin = Origin::Foreign(read.clone());
@@ -120,31 +136,38 @@ impl Foreign {
             true => self.conditions(narrowing.as_ref()),
             false => Vec::new(),
         };
-        let is_typed = self.kinds.as_ref().is_some_and(|all| all.iter().all(|it| it.1.is_some()));
         let mut waiting = Groups::new(context);
         let mut hand_on = |part: Table| match self.completed(part)? {
-            part if is_typed => sink(part),
+            part if self.is_typed() => sink(part),
             part => waiting.add(part).map_err(advise),
         };
-        let (mut part, mut count) = (Table::default(), 0);
-        let mut rows = self.source.read(&conditions, self.columns.as_deref())?;
-        while count < self.limit
-            && let Some(row) = rows.next()
-        {
-            context.tick()?;
-            context.examined.count_row();
-            let record = self.record(row?)?;
-            if narrowing.as_ref().is_none_or(|it| it.admits(&record))
-                && self.admits(context, &record)?
-            {
-                part.push(&record).map_err(advise)?;
-                count += 1;
-                if part.size_bytes() >= PART_BYTES {
-                    hand_on(std::mem::take(&mut part))?;
+        let mut part = Table::default();
+        for (runs, limit, wanted) in self.passes(&conditions)? {
+            for run in runs {
+                let (mut rows, mut count) = (run?, 0);
+                while count < limit
+                    && let Some(row) = rows.next()
+                {
+                    context.tick()?;
+                    context.examined.count_row();
+                    let record = self.record(row?)?;
+                    match wanted {
+                        Wanted::Nulls(column) if !is_null(&record, column) => break,
+                        Wanted::Values(column) if is_null(&record, column) => break,
+                        _ => {}
+                    }
+                    if narrowing.as_ref().is_none_or(|it| it.admits(&record))
+                        && self.admits(context, &record)?
+                    {
+                        part.push(&record).map_err(advise)?;
+                        count += 1;
+                        if part.size_bytes() >= PART_BYTES {
+                            hand_on(std::mem::take(&mut part))?;
+                        }
+                    }
                 }
             }
         }
-        drop(rows);
         if !part.is_empty() {
             hand_on(part)?;
         }

@@ -7,9 +7,9 @@ use scalars::{collections, convert, date, json, math, strings};
 pub(crate) use tables::rows::{for_each_record, is_true, keep_rows};
 use tables::{
     aggregates, columns, experimental, extract, histograms, indicators, joins, pivot, rows,
-    selectors, sources, trends, windows,
+    selectors, sorting, sources, trends, windows,
 };
-pub(crate) use tables::{columns::Grouping, pivot::fields_as_columns};
+pub(crate) use tables::{pivot::fields_as_columns, reshaped::Reshaped};
 
 use crate::error::{invalid, unsupported};
 use crate::runtime::{Call, Function, Native, Value};
@@ -64,6 +64,7 @@ static UNIVERSE: Package = Package {
         &[
             &storage::UNIVERSAL,
             &rows::UNIVERSAL,
+            &sorting::UNIVERSAL,
             &columns::UNIVERSAL,
             &aggregates::UNIVERSAL,
             &selectors::UNIVERSAL,
@@ -103,6 +104,7 @@ static PACKAGES: &[Package] = &[
             &histograms::UNIVERSAL,
             &indicators::UNIVERSAL,
             &rows::UNIVERSAL,
+            &sorting::UNIVERSAL,
         ],
     ),
     functions("experimental/aggregate", &[&experimental::AGGREGATE]),

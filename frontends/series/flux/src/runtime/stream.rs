@@ -12,8 +12,9 @@ use trefoil_series::TimeRange;
 use super::value::Bulk;
 use super::{Call, Context, Name};
 use crate::foreign::{Foreign, Narrows};
+use crate::library::Reshaped;
 use crate::storage::Read;
-use crate::table::{GroupKey, Groups};
+use crate::table::{GroupKey, Groups, Leading};
 use crate::time::Windows;
 use crate::{Position, Result, Table};
 
@@ -28,8 +29,12 @@ pub(crate) enum Origin {
     Read(Rc<Read>),
     /// The same, cut into tumbling windows of which none is empty.
     Windowed(Rc<Read>, Rc<Windows>),
-    /// The same, grouped by something other than `_time` and `_value`.
-    Grouped(Rc<Read>, Rc<crate::library::Grouping>),
+    /// Any stream, after `group`, `keep`, `drop` or `rename`.
+    Reshaped(Rc<Reshaped>),
+    /// The same, cut into tumbling windows of which none is empty.
+    ReshapedWindows(Rc<Reshaped>, Rc<Windows>),
+    /// The input of a `sort`, and its order.
+    Sorted(Stream, Rc<Leading>),
     /// A collection or a table, with `range` and `filter`.
     Foreign(Rc<Foreign>),
 }
@@ -201,9 +206,18 @@ impl Stream {
 
     /// Joins up the tables that have the same key, wherever they are in the stream.
     pub(crate) fn merged(self, call: &Call) -> Result<Self> {
-        let position = call.position;
+        self.merged_keeping(call, call.position, None)
+    }
+
+    /// The same for a reader that needs only the `leading` rows of each. A clash is reported at `position`.
+    pub(crate) fn merged_keeping(
+        self,
+        call: &Call,
+        position: Position,
+        leading: Option<Leading>,
+    ) -> Result<Self> {
         Self::new(call, self.bounds(), move |context, sink| {
-            let mut groups = Groups::new(context);
+            let mut groups = Groups::new(context).keeping(leading.as_ref());
             self.for_each_part(context, &mut |part| {
                 groups.add(part).map_err(|error| error.at(position))
             })?;

@@ -23,7 +23,63 @@ pub(crate) struct WindowRows {
 /// Rows in one part of a long table.
 const PART_ROWS: usize = 8192;
 
+/// The columns of [`Read::partials`] that `group`, `keep` and `drop` do not see.
+pub(crate) const PARTIAL_COUNT: &str = "\0count";
+pub(crate) const PARTIAL_MEAN: &str = "\0mean";
+
 impl Read {
+    /// The tables of the read, with one row for each window that has points, at a time in that window. For a count or a
+    /// mean, `_value` has the field's type but is null, and two more columns say what the points came to.
+    pub(crate) fn partials(
+        self: &Rc<Self>,
+        call: &Call,
+        aggregate: Aggregate,
+        windows: Option<Rc<Windows>>,
+    ) -> Result<Stream> {
+        let (read, range) = (self.clone(), self.range()?);
+        let is_weighed = matches!(aggregate, Aggregate::Count | Aggregate::Mean);
+        Stream::new(call, Some(range), move |context, sink| {
+            let windows = windows.as_deref();
+            let around = |time| windows.map_or(range, |windows| windows.around(time));
+            read.for_each_aggregate(context, aggregate, around, |layout, column, found| {
+                loop {
+                    let (mut times, mut counts) = (Vec::new(), Vec::new());
+                    let mut values = Column::empty(layout.value_name(), Kind::Null);
+                    for window in found.take(PART_ROWS) {
+                        context.tick()?;
+                        result_kind(aggregate, column)?;
+                        let window = window?;
+                        times.push(window.time);
+                        counts.push(window.count as i64);
+                        values.push(window.value.into())?;
+                    }
+                    if times.is_empty() {
+                        return Ok(());
+                    }
+                    let mut hidden = Vec::new();
+                    if is_weighed {
+                        let nulls = Column::nulls(
+                            layout.value_name(),
+                            column.field_type().into(),
+                            times.len(),
+                        );
+                        let mut means = std::mem::replace(&mut values, nulls);
+                        means.name = PARTIAL_MEAN.into();
+                        hidden.push(Column::of_values(PARTIAL_COUNT, counts.into()));
+                        hidden.extend((aggregate == Aggregate::Mean).then_some(means));
+                    }
+                    let mut table = layout.table(
+                        range,
+                        Some(Column::of_times(layout.time_name(), times)),
+                        values,
+                    );
+                    table.columns.extend(hidden);
+                    sink(table)?;
+                }
+            })
+        })
+    }
+
     /// One table of one row for each window with points, or for the whole range.
     pub(crate) fn aggregated(
         self: &Rc<Self>,

@@ -6,7 +6,9 @@
 //! | `filter` on tags, `_measurement` and `_field`    | the scan's predicate                         |
 //! | `count sum mean min max first last`              | one aggregate for each column                |
 //! | `window` and one of those, or `aggregateWindow`  | window aggregates                            |
-//! | `group` and one of those but `mean`              | an aggregate for each column, then combined  |
+//! | the same after `group`, `keep`, `drop`, `rename` | a row for each column and window, combined   |
+//! | `limit`, `tail`, a `sort` by time with a limit   | the first or last points of each column      |
+//! | `keys`, `columns`, `distinct` of a tag           | the first point of each column               |
 
 mod aggregate;
 mod filter;
@@ -16,7 +18,7 @@ mod read;
 mod schema;
 mod write;
 
-pub(crate) use aggregate::WindowRows;
+pub(crate) use aggregate::{PARTIAL_COUNT, PARTIAL_MEAN, WindowRows};
 pub(crate) use filter::terms;
 pub(crate) use query::QUERY;
 pub(crate) use read::Read;

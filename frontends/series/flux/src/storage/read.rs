@@ -26,6 +26,8 @@ pub(crate) struct Read {
     pub(super) predicate: Predicate,
     /// Filters that the predicate does not fully express.
     row_filters: Vec<(Function, Position)>,
+    /// How many rows of each table are needed, and whether those are its last.
+    ends: (usize, bool),
 }
 
 impl Read {
@@ -35,6 +37,7 @@ impl Read {
             range: None,
             predicate: Predicate::ALL,
             row_filters: Vec::new(),
+            ends: (usize::MAX, false),
         })
     }
 
@@ -48,6 +51,17 @@ impl Read {
         read.predicate = read.predicate.and(predicate);
         read.row_filters.extend((!complete).then_some((filter, call.position)));
         read
+    }
+
+    /// A read of only the first or the `last` rows of each table.
+    pub(crate) fn ends(&self, rows: usize, last: bool) -> Self {
+        // With no row at all there would be no table, where `limit` leaves an empty one.
+        Self { ends: (rows.max(1), last), ..self.clone() }
+    }
+
+    /// A stream that nothing more is folded into.
+    pub(crate) fn stream_alone(self, call: &Call) -> Result<Stream> {
+        Stream::new(call, self.range, move |context, sink| self.produce(context, sink))
     }
 
     /// Whether storage alone knows which points this reads, and so can aggregate or list them.
@@ -73,9 +87,15 @@ impl Read {
     pub(super) fn produce(&self, context: &Context, sink: &mut Sink) -> Result<()> {
         let range = self.range()?;
         self.for_each_column(context, &mut |layout, column| {
-            for block in column.blocks() {
+            let (mut left, from_end) = self.ends;
+            let mut blocks = if from_end { column.blocks_reversed() } else { column.blocks() };
+            let (mut later_parts, mut memory) = (Vec::new(), context.reservation());
+            while left > 0
+                && let Some(block) = blocks.next()
+            {
                 context.tick()?;
                 let block = block?;
+                context.examined.count_points(block.len());
                 let times = Column::of_times(layout.time_name(), block.times);
                 let mut table = layout.table(
                     range,
@@ -86,11 +106,25 @@ impl Read {
                     table = filter::apply(context, *position, function, table)
                         .map_err(|error| error.at(*position))?;
                 }
-                if !table.is_empty() {
+                if table.len() > left {
+                    table = table.take(if from_end {
+                        table.len() - left..table.len()
+                    } else {
+                        0..left
+                    });
+                }
+                left -= table.len();
+                if table.is_empty() {
+                    continue;
+                }
+                if from_end {
+                    memory.grow(table.size_bytes())?;
+                    later_parts.push(table);
+                } else {
                     sink(table)?;
                 }
             }
-            Ok(())
+            later_parts.into_iter().rev().try_for_each(&mut *sink)
         })
     }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use trefoil_common::sort::Sorter;
 use trefoil_series::Held;
 
-use super::{Cell, Column, GroupKey, PART_BYTES, SortedRows, Table, encode_key};
+use super::{Cell, Column, GroupKey, Leading, PART_BYTES, SortedRows, Table, encode_key};
 use crate::Result;
 use crate::runtime::{Context, Sink};
 
@@ -17,6 +17,8 @@ pub(crate) struct Groups<'a> {
     tables: BTreeMap<GroupKey, Table>,
     /// The earlier rows of each table, under its key.
     spilled: Option<Sorter>,
+    /// Set if the reader needs only these rows of each table.
+    leading: Option<&'a Leading>,
     headings: Held,
     rows: Held,
 }
@@ -24,7 +26,12 @@ pub(crate) struct Groups<'a> {
 impl<'a> Groups<'a> {
     pub(crate) fn new(context: &'a Context) -> Self {
         let (headings, rows) = (context.reservation(), context.reservation());
-        Self { context, tables: BTreeMap::new(), spilled: None, headings, rows }
+        Self { context, tables: BTreeMap::new(), spilled: None, leading: None, headings, rows }
+    }
+
+    /// The same, free to forget all but the `leading` rows of each table.
+    pub(crate) fn keeping(self, leading: Option<&'a Leading>) -> Self {
+        Self { leading, ..self }
     }
 
     /// Adds rows. Their key columns need not be constant.
@@ -45,8 +52,11 @@ impl<'a> Groups<'a> {
         rows_by_key.into_values().try_for_each(|rows| self.add_uniform(table.take(rows)))
     }
 
-    fn add_uniform(&mut self, table: Table) -> Result<()> {
+    fn add_uniform(&mut self, mut table: Table) -> Result<()> {
         self.context.tick()?;
+        let trim =
+            |table: &mut Table| self.leading.map_or(Ok(()), |it| it.trim(self.context, table));
+        trim(&mut table)?;
         let bytes = match self.tables.entry(table.key()) {
             Entry::Vacant(entry) => {
                 let heading_bytes = table.heading_bytes();
@@ -57,8 +67,12 @@ impl<'a> Groups<'a> {
                 let group = entry.into_mut();
                 let (before, heading_before) = (group.size_bytes(), group.heading_bytes());
                 group.append(&table)?;
+                trim(group)?;
                 let new_columns = group.heading_bytes().saturating_sub(heading_before);
                 self.headings.grow(new_columns)?;
+                if self.leading.is_some() {
+                    self.rows.shrink((before + new_columns).saturating_sub(group.size_bytes()));
+                }
                 group.size_bytes().saturating_sub(before + new_columns)
             }
         };

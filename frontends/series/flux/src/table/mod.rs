@@ -4,12 +4,14 @@ mod cell;
 mod column;
 mod encoding;
 mod groups;
+mod leading;
 mod spill;
 
 pub use cell::{Cell, Kind};
 pub use column::Column;
 pub(crate) use encoding::encode_key;
 pub(crate) use groups::Groups;
+pub(crate) use leading::Leading;
 pub(crate) use spill::{PART_BYTES, RowDecoder, SortedRows, end_row, put_cell, take_number};
 
 use crate::Result;

@@ -68,6 +68,15 @@ fn any_stage() -> impl Strategy<Value = String> {
     ]);
     let shape = select(vec![
         "limit(n: 1000)",
+        "limit(n: 2, offset: 1)",
+        "tail(n: 2, offset: 1)",
+        "top(n: 3)",
+        "bottom(n: 0)",
+        "top(n: 2, columns: [\"zone\", \"_value\"])",
+        "sort(columns: [\"_time\"], desc: true) |> limit(n: 2, offset: 1)",
+        "bottom(n: 4, columns: [\"_time\"])",
+        "distinct(column: \"host\")",
+        "keys()",
         "F()",
         "window(W) |> F()",
         "group(columns: [\"host\", \"_field\"]) |> F()",
@@ -75,9 +84,31 @@ fn any_stage() -> impl Strategy<Value = String> {
         "aggregateWindow(W, fn: F, createEmpty: false)",
         "aggregateWindow(W, fn: F, timeSrc: \"_start\")",
     ]);
-    (function, window, shape).prop_map(|(function, window, shape)| {
-        shape.replace("(W", &format!("({window}")).replace('F', function)
+    let reshaping = select(vec![
+        "",
+        "",
+        "",
+        "group(columns: [\"_field\"]) |> ",
+        "group(columns: [\"_field\", \"zone\"]) |> ",
+        "group(mode: \"except\", columns: [\"_time\", \"_value\", \"host\"]) |> ",
+        "keep(columns: [\"_time\", \"_value\", \"_field\", \"host\"]) |> ",
+        "drop(columns: [\"_start\", \"_stop\"]) |> ",
+        "drop(columns: [\"host\"]) |> rename(columns: {_field: \"f\"}) |> group(columns: [\"f\"]) |> ",
+        "group(columns: [\"_field\", \"_value\"]) |> ",
+        "group() |> ",
+    ]);
+    (function, window, shape, reshaping).prop_map(|(function, window, shape, reshaping)| {
+        reshaping.to_owned() + &shape.replace("(W", &format!("({window}")).replace('F', function)
     })
+}
+
+/// A mean of means may differ from a mean of points in its last bits.
+fn rounded(cell: crate::Cell) -> crate::Cell {
+    if let crate::Cell::Float(number) = cell {
+        crate::Cell::Float((number * 1e9).round())
+    } else {
+        cell
+    }
 }
 
 /// Each table as its sorted columns, with the parts of a table joined and the tables sorted by key.
@@ -89,7 +120,7 @@ fn canonical(parts: Vec<crate::Table>) -> Vec<String> {
         let columns: Vec<_> = table
             .columns
             .iter()
-            .map(|it| (it.name(), it.kind(), it.cells().collect::<Vec<_>>()))
+            .map(|it| (it.name(), it.kind(), it.cells().map(rounded).collect::<Vec<_>>()))
             .collect();
         format!("{key:?} {columns:?}")
     };
@@ -97,7 +128,7 @@ fn canonical(parts: Vec<crate::Table>) -> Vec<String> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(8086), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 700, rng_seed: RngSeed::Fixed(8086), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn answers_are_the_same_with_push_down_on_and_off_and_after_folding(
@@ -114,10 +145,56 @@ proptest! {
             r#"import "timezone" option location = timezone.location(name: "{zone}")
             from(bucket: "b") |> range(start: -{start}m, stop: -{stop}m) |> filter(fn: (r) => {condition}) |> {stage}"#
         );
-        let answer = |push_down| canonical(fixture.run(&script, &Options::default().push_down(push_down)).unwrap());
+        let answer = |push_down| fixture.run(&script, &Options::default().push_down(push_down)).map(canonical).ok();
         let row_by_row = answer(false);
         prop_assert_eq!(&answer(true), &row_by_row, "{}", script);
         fixture.store.fold().unwrap();
         prop_assert_eq!(&answer(true), &row_by_row, "folded: {}", script);
+    }
+}
+
+#[test]
+fn the_points_read_do_not_grow_with_the_length_of_the_series() {
+    let [short, long] = [4096, 40_960].map(|count| {
+        let line =
+            |number: i64| format!("m,host=h{} v={}i {}\n", number % 2, number / 2 % 50, number / 2);
+        Fixture::new(&String::from_iter((0..2 * count).map(line))).with_memory(1 << 20)
+    });
+    for (stage, points) in [
+        ("limit(n: 3)", 8192),
+        ("tail(n: 3)", 8192),
+        (r#"group() |> sort(columns: ["_time"], desc: true) |> limit(n: 3)"#, 8192),
+        (r#"keep(columns: ["host"]) |> group() |> distinct(column: "host")"#, 8192),
+        ("keys()", 8192),
+        ("group() |> mean()", 0),
+        ("group() |> aggregateWindow(every: 1h, fn: mean, createEmpty: false)", 0),
+        ("group() |> window(every: 1h) |> max()", 0),
+        (r#"keep(columns: ["_time", "_value"]) |> aggregateWindow(every: 1h, fn: count)"#, 0),
+        (r#"rename(columns: {host: "h"}) |> last()"#, 0),
+    ] {
+        for fixture in [&short, &long] {
+            let options = Options::default();
+            let script = format!(r#"from(bucket: "b") |> range(start: 0, stop: 50000) |> {stage}"#);
+            assert!(!fixture.run(&script, &options).unwrap().is_empty());
+            assert_eq!(options.examined.points(), points, "{stage}");
+        }
+    }
+}
+
+#[test]
+fn the_top_of_a_group_holds_only_its_rows() {
+    for count in [3000, 30_000] {
+        let line = |number: i64| {
+            format!("m,host=h{} v={}i {number}\n", number % 100, number * 7919 % count)
+        };
+        let fixture = Fixture::new(&String::from_iter((0..count).map(line))).with_memory(32 << 10);
+        let read = r#"from(bucket: "b") |> range(start: 0, stop: 50000)"#;
+        for (stage, answer) in [
+            ("group() |> top(n: 2)", format!("{}, {}", count - 1, count - 2)),
+            ("map(fn: (r) => ({r with w: 1})) |> group() |> bottom(n: 1)", "0".into()),
+            ("group() |> sort() |> limit(n: 1, offset: 4)", "4".into()),
+        ] {
+            assert_eq!(fixture.show(&format!("{read} |> {stage}"), "_value"), answer);
+        }
     }
 }

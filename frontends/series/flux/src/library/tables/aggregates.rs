@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use trefoil_series::Aggregate;
 
+use super::columns::POINT_COLUMNS;
+use super::reshaped::{Reshaped, one_row_of_each_series};
 use super::rows::first_appearances;
-use super::{joins, quantiles, selectors};
+use super::{joins, partials, quantiles, selectors};
 use crate::error::{bail, invalid};
 use crate::library::natives;
 use crate::runtime::{Call, Name, Native, Origin, Stream};
@@ -57,9 +59,18 @@ pub(super) fn simple(
         Origin::Windowed(read, windows) if on_value && read.is_pushed_down(call.context) => {
             read.aggregated(call, aggregate, Some(windows))
         }
-        // Each series is reduced first, so the groups hold a row for each series, not each point.
-        Origin::Grouped(read, grouping) if on_value && aggregate != Aggregate::Mean => {
-            let partial = simple(call, (*read).clone().stream(call)?, aggregate, column.clone())?;
+        Origin::ReshapedWindows(reshaped, windows) if on_value => {
+            let pushed = partials::aggregate(call, &reshaped, aggregate, Some((windows, false)))?;
+            pushed.map_or_else(|| on_rows(call, input, aggregate, column), Ok)
+        }
+        Origin::Reshaped(reshaped) if on_value => {
+            let grouped = reshaped.as_grouped_read().filter(|_| aggregate != Aggregate::Mean);
+            let Some((read, grouping)) = grouped else {
+                let pushed = partials::aggregate(call, &reshaped, aggregate, None)?;
+                return pushed.map_or_else(|| on_rows(call, input, aggregate, column), Ok);
+            };
+            // Each series is reduced first, so the groups hold a row for each series, not each point.
+            let partial = simple(call, (**read).clone().stream(call)?, aggregate, column.clone())?;
             let (combine, column) = match aggregate {
                 Aggregate::Count => (Aggregate::Sum, column),
                 // As in InfluxDB, these go by time across the series of a group.
@@ -73,7 +84,12 @@ pub(super) fn simple(
     }
 }
 
-fn on_rows(call: &Call, input: Stream, aggregate: Aggregate, column: Name) -> Result<Stream> {
+pub(super) fn on_rows(
+    call: &Call,
+    input: Stream,
+    aggregate: Aggregate,
+    column: Name,
+) -> Result<Stream> {
     match aggregate {
         // Flux counts nulls too.
         Aggregate::Count => {
@@ -106,7 +122,8 @@ pub(super) fn add(left: Cell, right: Cell) -> Cell {
 /// `input` without the columns that an aggregate of `column` ignores, if they would otherwise be
 /// spelled out for every point of a group.
 pub(super) fn narrowed(call: &Call, input: Stream, column: Name) -> Result<Stream> {
-    let Origin::Grouped(read, grouping) = input.origin() else { return Ok(input) };
+    let reshaped = Reshaped::of(&input);
+    let Some((read, grouping)) = reshaped.as_grouped_read() else { return Ok(input) };
     let wanted = grouping.clone();
     let narrow = (**read).clone().stream(call)?.map_parts(call, move |_, mut table| {
         // Without its key columns a part would be taken for a piece of the table before it, which
@@ -193,7 +210,11 @@ fn mode(call: &Call) -> Result<Stream> {
 
 fn distinct(call: &Call) -> Result<Stream> {
     let name = call.column()?;
-    narrowed(call, call.tables()?, name.clone())?.map_tables(call, move |_, table| {
+    let mut input = call.tables()?;
+    if !POINT_COLUMNS.contains(&&*name) {
+        input = one_row_of_each_series(call, input)?;
+    }
+    narrowed(call, input, name.clone())?.map_tables(call, move |_, table| {
         let absent = Column::nulls("_value", Kind::String, 1);
         let column = table.find(&name).unwrap_or(&absent);
         let cells = first_appearances(column).into_iter().map(|row| column.get(row));

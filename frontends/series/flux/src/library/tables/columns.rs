@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::reshaped::{Points, Step, one_row_of_each_series};
 use super::rows::{first_appearances, is_true};
 use crate::error::bail;
 use crate::library::natives;
@@ -20,8 +21,10 @@ pub(crate) static UNIVERSAL: &[Native] = natives! {
     "keyValues"("<-tables keyColumns") => key_values,
 };
 
+pub(super) const POINT_COLUMNS: [&str; 2] = ["_time", "_value"];
+
 /// Which columns `group()` puts in the key.
-pub(crate) struct Grouping {
+pub(super) struct Grouping {
     pub(super) columns: Vec<Name>,
     pub(super) except: bool,
 }
@@ -36,14 +39,20 @@ impl Grouping {
     }
 
     pub(super) fn apply(self: &Rc<Self>, call: &Call, input: Stream) -> Result<Stream> {
+        self.step(call, Points::Unknown).apply(call, input)
+    }
+
+    fn step(self: &Rc<Self>, call: &Call, points: Points) -> Step {
         let grouping = self.clone();
-        input.regroup(call, move |_, mut table| {
+        let change = move |_: &Context, mut table: Table| {
             table
                 .columns
                 .iter_mut()
                 .for_each(|column| column.in_key = grouping.includes(&column.name));
             Ok(table)
-        })
+        };
+        let (grouping, position) = (Some(self.clone()), call.position);
+        Step { change: Rc::new(change), regroups: true, points, grouping, position }
     }
 }
 
@@ -51,14 +60,10 @@ fn group(call: &Call) -> Result<Stream> {
     let input = call.tables()?;
     let except = call.choice("mode", &["by", "except"])? == "except";
     let grouping = Rc::new(Grouping { columns: call.or("columns", Vec::new())?, except });
-    let origin = match input.origin() {
-        Origin::Read(read) if !grouping.includes("_time") && !grouping.includes("_value") => {
-            Origin::Grouped(read.clone(), grouping.clone())
-        }
-        _ => Origin::Other,
-    };
-    let narrows = input.narrows();
-    Ok(grouping.apply(call, input)?.with_origin(origin).with_narrows(narrows))
+    let is_by_points = POINT_COLUMNS.iter().any(|name| grouping.includes(name));
+    let (points, narrows) =
+        (if is_by_points { Points::Unknown } else { Points::Kept }, input.narrows());
+    Ok(grouping.step(call, points).apply(call, input)?.with_narrows(narrows))
 }
 
 /// `keep()` or `drop()`.
@@ -74,6 +79,12 @@ fn choose(call: &Call, keep: bool) -> Result<Stream> {
     let keys_stay_distinct = !keep
         && matches!(input.origin(), Origin::Read(_))
         && names.as_ref().is_some_and(|names| names.iter().all(is_shared));
+    let stays = |point: &&str| names.iter().flatten().any(|name| **name == **point) == keep;
+    let points = if function.is_none() && POINT_COLUMNS.iter().all(stays) {
+        Points::Kept
+    } else {
+        Points::Dropped
+    };
     let change = move |context: &Context, mut table: Table| {
         for column in std::mem::take(&mut table.columns) {
             let named = match &function {
@@ -92,12 +103,14 @@ fn choose(call: &Call, keep: bool) -> Result<Stream> {
         Ok(table)
     };
     let narrows = input.narrows();
-    let stream = if keys_stay_distinct {
-        input.map_parts(call, change)
-    } else {
-        input.regroup(call, change)
+    let step = Step {
+        change: Rc::new(change),
+        regroups: !keys_stay_distinct,
+        points,
+        grouping: None,
+        position,
     };
-    Ok(stream?.with_narrows(narrows))
+    Ok(step.apply(call, input)?.with_narrows(narrows))
 }
 
 fn rename(call: &Call) -> Result<Stream> {
@@ -106,7 +119,12 @@ fn rename(call: &Call) -> Result<Stream> {
         bail!("rename() needs exactly one of columns and fn");
     }
     let position = call.position;
-    call.tables()?.regroup(call, move |context, mut table| {
+    let is_point = |name: &Name| POINT_COLUMNS.contains(&&**name);
+    let touches_points = names.iter().flat_map(Record::iter).any(|(old, new)| {
+        is_point(old) || Name::convert(new.clone()).is_ok_and(|new| is_point(&new))
+    });
+    let points = if touches_points || function.is_some() { Points::Unknown } else { Points::Kept };
+    let change = move |context: &Context, mut table: Table| {
         if let Some((name, _)) =
             names.iter().flat_map(Record::iter).find(|(name, _)| table.find(name).is_none())
         {
@@ -133,7 +151,9 @@ fn rename(call: &Call) -> Result<Stream> {
             }
         }
         Ok(table)
-    })
+    };
+    Step { change: Rc::new(change), regroups: true, points, grouping: None, position }
+        .apply(call, call.tables()?)
 }
 
 pub(super) fn duplicate(call: &Call, input: Stream, source: Name, target: Name) -> Result<Stream> {
@@ -158,7 +178,7 @@ pub(super) fn set(call: &Call, cells: Vec<(Name, Cell)>) -> Result<Stream> {
 /// `columns()` or `keys()`.
 fn list_names(call: &Call, only_key: bool) -> Result<Stream> {
     let target = call.column()?;
-    call.tables()?.map_tables(call, move |_, table| {
+    one_row_of_each_series(call, call.tables()?)?.map_tables(call, move |_, table| {
         let names = table
             .columns
             .iter()

@@ -1,6 +1,4 @@
-//! Functions that choose, order or rewrite rows.
-
-use trefoil_common::sort::Sorter;
+//! Functions that choose or rewrite rows.
 
 use foldhash::HashSet;
 use trefoil_series::TimeRange;
@@ -11,7 +9,6 @@ use crate::runtime::{
     Call, Context, FromValue, Function, Name, Native, Origin, Record, Stream, Value,
 };
 use crate::syntax::Node;
-use crate::table::{GroupKey, SortedRows};
 use crate::time::{Duration, civil};
 use crate::{Cell, Column, Kind, Position, Result, Table};
 
@@ -25,15 +22,6 @@ pub(crate) static UNIVERSAL: &[Native] = natives! {
         Ok(stream)
     },
     "reduce"("<-tables fn identity") => reduce,
-    "sort"("<-tables columns desc") => |call| sorted(call, call.tables()?, call.columns()?, call.or("desc", false)?, usize::MAX),
-    "limit"("<-tables n offset") => limit,
-    "tail"("<-tables n offset") => |call| {
-        let (count, offset): (usize, usize) = (call.get("n")?, call.or("offset", 0)?);
-        call.tables()?.map_tables(call, move |_, table| {
-            let end = table.len().saturating_sub(offset);
-            Ok(table.take(end.saturating_sub(count)..end))
-        })
-    },
     "sample"("<-tables n pos column") => sample,
     "unique"("<-tables column") => |call| {
         let column = call.column()?;
@@ -211,72 +199,6 @@ fn reduce(call: &Call) -> Result<Stream> {
         Ok(result)
     })?;
     reduced.merged(call)
-}
-
-/// The first `count` rows of each table in order of `columns`. Nulls come first either way.
-pub(super) fn sorted(
-    call: &Call,
-    input: Stream,
-    columns: Vec<Name>,
-    descending: bool,
-    count: usize,
-) -> Result<Stream> {
-    Stream::new(call, input.bounds(), move |context, sink| {
-        let mut open: Option<(GroupKey, Table, Sorter)> = None;
-        let mut finish = |table: Option<(GroupKey, Table, Sorter)>| match table {
-            Some((_, heading, rows)) => SortedRows::new(context, rows)?.drain(&[], &heading, sink),
-            None => Ok(()),
-        };
-        let (mut order, mut value) = (Vec::new(), Vec::new());
-        input.for_each_part(context, &mut |part| {
-            let key = part.key();
-            finish(open.take_if(|(open_key, ..)| *open_key != key))?;
-            let (_, heading, sorter) = open.get_or_insert_with(|| {
-                (key, part.heading_with_usual_cells(), context.sorter().limit(count))
-            });
-            let encoder = heading.encoder(&part)?;
-            let columns: Vec<_> = columns.iter().map(|name| part.find(name)).collect();
-            for row in 0..part.len() {
-                context.tick()?;
-                order.clear();
-                for cell in columns.iter().map(|it| it.map_or(Cell::Null, |it| it.get(row))) {
-                    if descending {
-                        cell.encode_descending(&mut order)
-                    } else {
-                        cell.encode(&mut order)
-                    }
-                }
-                if sorter.wants(&order) {
-                    value.clear();
-                    encoder.encode(row, &mut value);
-                    sorter.push(&order, &value)?;
-                }
-            }
-            Ok(())
-        })?;
-        finish(open)
-    })
-}
-
-fn limit(call: &Call) -> Result<Stream> {
-    let (input, count, offset): (_, usize, usize) =
-        (call.tables()?, call.get("n")?, call.or("offset", 0)?);
-    let input = match input.origin() {
-        Origin::Foreign(read) => read.first(offset.saturating_add(count)).stream(call)?,
-        _ => input,
-    };
-    Stream::new(call, input.bounds(), move |context, sink| {
-        let (mut key, mut seen) = (None, 0);
-        input.for_each_part(context, &mut |part| {
-            if key.replace(part.key()) != key {
-                seen = 0;
-            }
-            let end = offset.saturating_add(count).saturating_sub(seen).min(part.len());
-            let rows = offset.saturating_sub(seen)..end;
-            seen += part.len();
-            sink(part.take(rows))
-        })
-    })
 }
 
 fn sample(call: &Call) -> Result<Stream> {

@@ -4,7 +4,7 @@ use trefoil_series::Aggregate;
 
 use super::aggregates::{called, simple};
 use super::columns::Grouping;
-use super::rows::sorted;
+use super::sorting::sorted;
 use crate::library::natives;
 use crate::runtime::{Call, Name, Native, Stream};
 use crate::{Kind, Result};

@@ -8,6 +8,7 @@ use trefoil_series::{Aggregate, TimeRange};
 use super::aggregates::{narrowed, simple};
 use super::columns::duplicate;
 use super::experimental::fill_empty_tables;
+use super::partials;
 use crate::error::invalid;
 use crate::library::natives;
 use crate::runtime::{Call, Context, FromValue, Function, Name, Native, Origin, Sink, Stream};
@@ -61,8 +62,10 @@ impl Cutter {
         })?;
         let plain = self.windows.is_tumbling() && !self.windows.is_infinite();
         let origin = match input.origin() {
-            Origin::Read(read) if plain && !self.create_empty && self.has_default_columns() => {
-                Origin::Windowed(read.clone(), self.windows.clone().into())
+            _ if !plain || self.create_empty || !self.has_default_columns() => Origin::Other,
+            Origin::Read(read) => Origin::Windowed(read.clone(), self.windows.clone().into()),
+            Origin::Reshaped(reshaped) => {
+                Origin::ReshapedWindows(reshaped.clone(), self.windows.clone().into())
             }
             _ => Origin::Other,
         };
@@ -162,6 +165,22 @@ fn aggregate_window(call: &Call) -> Result<Stream> {
         let rows = WindowRows { windows, create_empty, at_start: *source == *"_start" };
         return Rc::clone(read).aggregated_by_window(call, aggregate, rows);
     }
+    let finish = |reduced| {
+        rejoin(call, if create_empty { fill_empty_tables(call, reduced)? } else { reduced })
+    };
+    if let (Origin::Reshaped(reshaped), Some(aggregate)) =
+        (input.origin(), Aggregate::named(native))
+        && windows.is_tumbling()
+        && *column == *"_value"
+        && let Some(reduced) = partials::aggregate(
+            call,
+            reshaped,
+            aggregate,
+            Some((windows.clone().into(), create_empty)),
+        )?
+    {
+        return finish(reduced);
+    }
     if ["count", "sum", "mean", "median", "spread", "stddev"].contains(&native) {
         input = narrowed(call, input, column.clone())?;
     }
@@ -173,7 +192,7 @@ fn aggregate_window(call: &Call) -> Result<Stream> {
         Some(pieces.into()),
         arguments,
     )?)?;
-    rejoin(call, if create_empty { fill_empty_tables(call, reduced)? } else { reduced })
+    finish(reduced)
 }
 
 /// Gives the rows of each window a time, and gathers the windows into tables again.

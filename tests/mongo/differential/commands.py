@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bson import Int64
 from expressions import Expressions
 from values import FIELDS, Doc
 
@@ -10,14 +11,29 @@ IDS = 12
 
 
 class Commands(Expressions):
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        # The key of the newest index, which some commands are made to fit.
+        self.key = {"a": 1}
+        # Whether documents hold only scalars. An index that has never held an array allows more plans.
+        self.flat = False
+
     def stored(self, number: int) -> Doc:
+        if self.flat:
+            names = self.random.sample(FIELDS, self.pick(2, 3, 3))
+            return {"_id": number, **{name: self.common() for name in names}}
         return {"_id": number, **self.document()}
+
+    def common(self) -> Any:
+        """Mostly one of a few values, of any type of number."""
+        return self.pick(1, 2, 1.0, Int64(2), None, "a") if self.chance(0.7) else self.scalar()
 
     def index(self) -> Doc:
         key = {path: self.pick(1, 1, -1) for path in self.some(lambda: self.pick(*FIELDS, "a.b", "a.c"), 1, 2)}
         options = self.pick(
             {}, {}, {}, {"sparse": True}, {"partialFilterExpression": {"c": {"$gt": 0}}}, {"key": {"$**": 1}}
         )
+        self.key = key
         return {"createIndexes": COLLECTION, "indexes": [{"key": key, "name": f"i{self.random.random()}", **options}]}
 
     def modifier(self) -> Doc:
@@ -79,10 +95,49 @@ class Commands(Expressions):
         windowed = [{"$setWindowFields": {"sortBy": {"_id": 1}, "output": {"w": window, "r": {"$rank": {}}}}}]
         return windowed if self.chance(0.05) else stages
 
+    def fitting(self) -> Doc:
+        """A read that the newest index may answer alone, in order, or by seeking."""
+        first, last = next(iter(self.key)), list(self.key)[-1]
+        listed = self.some(self.common, 1, 3)
+        query = self.pick(
+            {},
+            {first: self.common()},
+            {first: {"$in": listed}},
+            {first: {self.pick("$gte", "$lt", "$ne"): self.common()}},
+            {first: self.condition(0)},
+            {"$or": [{first: value, last: self.condition(0)} if self.chance(0.3) else {first: value} for value in listed]},
+        )
+        if self.chance(0.2):
+            query = query | self.filter(0)
+        sign = self.pick(1, -1)
+        sort = {path: sign * self.key[path] for path in list(self.key)[self.pick(0, 1) :]} | {"_id": sign}
+        page = self.pick({}, {"limit": 1}, {"limit": 3, "skip": 2})
+        shown = {path: 1 for path in self.key} | {"_id": self.pick(0, 1)}
+        end = self.pick("$first", "$last")
+        # Which of several equal values stands for a group is open, so the groups are told by a document's _id.
+        ends = [{"$sort": sort}, {"$group": {"_id": f"${first}", "id": {end: "$_id"}}}, {"$unset": "_id"}]
+        stages = self.pick(
+            [*ends, {"$sort": {"id": 1}}],
+            [{"$group": {"_id": f"${first}"}}, {"$count": "n"}],
+            [{"$group": {"_id": 1, "n": {"$sum": 1}}}],
+        )
+        command: Doc = self.pick(
+            {"count": COLLECTION, "query": query, **page},
+            {"distinct": COLLECTION, "key": self.pick(first, first, last), "query": query},
+            {"find": COLLECTION, "filter": query, "sort": sort, **page},
+            {"find": COLLECTION, "filter": query, "sort": sort, "projection": shown, **page},
+            {"aggregate": COLLECTION, "pipeline": [{"$match": query}, *stages], "cursor": {}},
+        )
+        return command
+
     def command(self) -> Doc:
+        if self.chance(0.8 if self.flat else 0.15):
+            return self.fitting()
         kind = self.pick(
             *["find"] * 6, *["update"] * 4, *["expression"] * 5, "aggregate", "aggregate", "other", "other"
         )
+        if self.flat:
+            kind = "find"
         one = {"_id": self.random.randrange(IDS)}
         if kind == "find":
             extras = [

@@ -7,6 +7,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,11 @@ def canonical(value: Any) -> str:
 def same(ours: Any, theirs: Any) -> bool:
     """Comparing bytes is quick, but tells apart NaNs that no client would."""
     return encode({"": ours}) == encode({"": theirs}) or canonical(ours) == canonical(theirs)
+
+
+def by_number(value: Any) -> str:
+    """Text that is equal for equal numbers too."""
+    return re.sub(r'\{"\$number\w+": "([^"]+)"\}', lambda number: f"{Decimal(number[1]).normalize()}", canonical(value))
 
 
 def with_stages_apart(command: Doc) -> Doc:
@@ -61,7 +67,9 @@ def documented_kind(command: str, ours: str, theirs: str) -> str:
 
     if '"pipeline"' in command and json.loads(ours) == json.loads(theirs):
         return "field order in a pipeline"
-    if re.search(r"\$setUnion|\$setIntersection", command) and by_value(ours) == by_value(theirs):
+    if '"projection"' in command and json.loads(ours) == json.loads(theirs):
+        return "field order of a covered find"
+    if re.search(r'\$setUnion|\$setIntersection|^{"distinct"', command) and by_value(ours) == by_value(theirs):
         return "which of two equal numbers a set keeps"
     if "$round" in command and re.search(r'Long": "-?214748\d{4}"', ours):
         return "mongod's $round wraps around"
@@ -82,12 +90,18 @@ class Server:
             return {"error": reply["code"]}
         answer: Doc = {name: reply[name] for name in ("n", "nModified", "value", "lastErrorObject") if name in reply}
         if "values" in reply:
-            answer["values"] = sorted(reply["values"])
+            answer["values"] = sorted(reply["values"], key=by_number)
         if "cursor" in reply:
             answer["docs"] = reply["cursor"]["firstBatch"]
         if "writeErrors" in reply:
             answer["writeErrors"] = [[error["index"], error["code"]] for error in reply["writeErrors"]]
         return answer
+
+    def stages(self, command: Doc) -> set[str]:
+        """The names in the command's plan, which show what the run has reached."""
+        explain = {"explain": command, "verbosity": "queryPlanner"}
+        report = self.database.command(explain, check=False, codec_options=CODEC)
+        return set(re.findall(r"'stage': '(\w+)'", str(report.get("queryPlanner", {}).get("winningPlan"))))
 
     @contextlib.contextmanager
     def unoptimized(self) -> Iterator[None]:
@@ -118,10 +132,13 @@ class Comparison:
         self.servers = [trefoil, mongod]
         self.tally: collections.Counter[str] = collections.Counter()
         self.differences: list[Doc] = []
+        self.stages: collections.Counter[str] = collections.Counter()
 
     def compare(self, command: Doc, setup: list[Doc], contents: list[Doc]) -> Doc | None:
         """The answer, if both servers give it."""
         ours, theirs = (server.ask(command) for server in self.servers)
+        if next(iter(command)) in ("find", "count", "distinct", "aggregate"):
+            self.stages.update(self.servers[0].stages(command))
         if same(ours, theirs):
             self.tally["same error" if "error" in ours else "same result"] += 1
             return ours
@@ -185,7 +202,8 @@ class Comparison:
         for number in range(operations // ROUND):
             # Making indexes is slow on mongod, so one set serves several rounds.
             if number % 10 == 0:
-                indexes = generator.some(generator.index, 0, 3)
+                generator.flat = generator.chance(0.25)
+                indexes = generator.some(generator.index, int(generator.flat), 3)
                 for server in self.servers:
                     for command in [{"drop": COLLECTION}, {"create": COLLECTION}, *indexes]:
                         server.ask(command)
@@ -207,6 +225,7 @@ def main() -> int:
     if arguments.report:
         arguments.report.write_text("".join(canonical(each) + "\n" for each in comparison.differences))
     print(json.dumps(comparison.tally))
+    print("reads with each stage:", json.dumps(comparison.stages), file=sys.stderr)
     return 1 if comparison.tally["different"] or comparison.tally["contents differ"] else 0
 
 

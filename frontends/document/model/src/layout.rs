@@ -51,7 +51,12 @@ pub fn document(stored: impl Into<Bytes>) -> Doc {
 
 /// The start of every entry of an index.
 pub fn entries(index: &Index) -> Key {
-    index.key().for_parts(index.definition.fields.len().max(2))
+    shortening_as(index, index.key())
+}
+
+/// `key`, set to shorten long values as the entries of an index do.
+pub fn shortening_as(index: &Index, key: Key) -> Key {
+    key.for_parts(index.definition.fields.len().max(2))
 }
 
 pub(crate) fn entry(index: &Index, parts: impl IntoIterator<Item = (Vec<u8>, Direction)>) -> Key {

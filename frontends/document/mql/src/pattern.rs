@@ -112,22 +112,42 @@ impl Pattern {
         Value::Regex(self.source.clone())
     }
 
-    /// Text that every match starts with, which bounds an index scan. It may be empty.
-    pub(crate) fn prefix(&self) -> &str {
+    /// What every match starts with, which bounds an index scan.
+    pub(crate) fn prefix(&self) -> Prefix {
         let (pattern, options) = &*self.source;
         let anchored = pattern.strip_prefix('^').or_else(|| pattern.strip_prefix("\\A"));
-        let Some(rest) =
+        let mut text = String::new();
+        let Some(mut rest) =
             anchored.filter(|rest| !rest.contains('|') && !options.contains(['i', 'm', 'x']))
         else {
-            return "";
+            return Prefix { text, is_all: false };
         };
-        let end = rest.find(|letter| "\\^$.[]()*+?{".contains(letter)).unwrap_or(rest.len());
-        let mut literal = rest[..end].chars();
-        if rest[end..].starts_with(['*', '?', '{']) {
-            literal.next_back();
+        loop {
+            let mut letters = rest.chars();
+            let literal = match letters.next() {
+                // The library reads `\<` and `\>` as the edges of a word.
+                Some('\\') => {
+                    letters.next().filter(|it| " !\"#$%&'()*+,-./:;=?@[\\]^_{}~".contains(*it))
+                }
+                other => other.filter(|letter| !"^$.[]()*+?{".contains(*letter)),
+            };
+            let Some(letter) = literal else { break };
+            text.push(letter);
+            rest = letters.as_str();
         }
-        literal.as_str()
+        if rest.starts_with(['*', '?', '{']) {
+            text.pop();
+        }
+        Prefix { text, is_all: matches!(rest, "" | ".*") }
     }
+}
+
+/// The literal start of a pattern.
+pub(crate) struct Prefix {
+    /// It may be empty.
+    pub(crate) text: String,
+    /// Whether every string that starts with it matches.
+    pub(crate) is_all: bool,
 }
 
 pub(crate) fn gave_up(cause: fancy_regex::Error) -> Error {

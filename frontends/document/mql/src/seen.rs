@@ -1,8 +1,8 @@
 //! Giving each record once, in a scan that can meet it several times: through an array, or in two indexes.
 //!
 //! The keys met so far are a set in memory. Once that can grow no more it stays as it is, and the keys that it
-//! lacks are deferred to the external sorter, which brings the repeats of each together. Such a scan promises no
-//! order, so it may give those records last.
+//! lacks are deferred to the external sorter, which brings the repeats of each together. Such records come last,
+//! so a scan that promises an order takes them, and starts afresh, whenever its sort key changes.
 
 use std::collections::HashSet;
 
@@ -14,6 +14,8 @@ use crate::value::memory::ALLOCATION_BYTES;
 
 /// What a key takes beside its bytes. A hash table has up to twice the slots that it uses.
 const KEY_OVERHEAD_BYTES: usize = 2 * size_of::<Box<[u8]>>() + ALLOCATION_BYTES;
+/// A merge starts afresh for nearly every row, and should not make a new table each time.
+const KEPT_SLOTS: usize = 4;
 
 pub(crate) struct Seen {
     keys: HashSet<Box<[u8]>>,
@@ -45,9 +47,10 @@ impl Seen {
         Ok(false)
     }
 
-    /// After the last [`is_due`](Self::is_due), each deferred key once.
+    /// After the last [`is_due`](Self::is_due), each deferred key once. Then it is as new.
     pub(crate) fn next_deferred(&mut self) -> Result<Option<Vec<u8>>> {
-        self.keys = HashSet::new();
+        self.keys.clear();
+        self.keys.shrink_to(KEPT_SLOTS);
         self.memory.shrink(usize::MAX);
         if let Some(sorter) = self.deferred.take() {
             self.sorted = Some((sorter.finish()?.entries()?, Vec::new()));
@@ -60,6 +63,7 @@ impl Seen {
                 return Ok(Some(key));
             }
         }
+        self.sorted = None;
         Ok(None)
     }
 }

@@ -41,6 +41,19 @@ impl SortOrder {
         self.terms.iter().map(|(path, descending)| Some((path.as_ref()?, *descending))).collect()
     }
 
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        self.terms.iter().any(|term| term.0.as_ref() == Some(path))
+    }
+
+    /// The order by these paths, each with whether it descends.
+    pub(crate) fn by<'a>(
+        terms: impl Iterator<Item = (&'a Path, bool)>,
+        collation: &Collation,
+    ) -> Self {
+        let terms = terms.map(|(path, descending)| (Some(path.clone()), descending)).collect();
+        Self { terms, collation: collation.clone() }
+    }
+
     /// Bytes that sort as the row does. Of a row's several tuples, the one that sorts first counts.
     pub(crate) fn key(&self, row: &Row) -> Result<Vec<u8>> {
         let paths = self.terms.iter().filter_map(|term| term.0.as_ref());

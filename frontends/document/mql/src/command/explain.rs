@@ -12,11 +12,16 @@ pub(super) fn explain(call: &Call<'_>) -> Result<Reply> {
     let mut inner = Call::new(Request { scope, command: &command, receipt: None, ..call.request })?;
     let entry = inner.command()?;
     let namespace = inner.namespace().map(|namespace| namespace.to_string()).ok();
-    let report = read::explain(namespace, executes, |trace| {
+    let how = read::Explained { executes, is_count: entry.name == "count" };
+    let report = read::explain(namespace, how, |trace| {
         inner.trace = Some(trace);
         match entry.name {
             "find" | "aggregate" => Ok((entry.run)(&inner)?.into_rows()),
-            "count" | "distinct" => inner.collection()?.find(&query::counted(inner.options())?),
+            "count" => inner.collection()?.counted(&query::counted(inner.options())?),
+            "distinct" => {
+                let (path, query) = query::distinct_of(inner.options())?;
+                Ok(inner.collection()?.rows_for_distinct(&path, &query)?.2)
+            }
             "update" | "delete" | "findAndModify" | "findandmodify" => writes::targets(&inner),
             other => bail!(code::ILLEGAL_OPERATION, "the command {other} cannot be explained"),
         }

@@ -6,8 +6,8 @@ use crate::pipeline::Pipeline;
 use crate::plan::Hints;
 use crate::typed::NO_COLLECTION;
 use crate::{
-    CollectionRef, Doc, Options, Query, Result, Value, bail, change_stream, code, doc, ensure,
-    index_spec,
+    CollectionRef, Doc, Options, Query, Result, Text, Value, bail, change_stream, code, doc,
+    ensure, index_spec,
 };
 
 pub(super) fn hints(options: Options<'_>) -> Result<Hints> {
@@ -133,7 +133,12 @@ pub(super) fn count(call: &Call<'_>) -> Result<Reply> {
     Ok(doc! { "n": Value::count(count) }.into())
 }
 
+/// The path and the query of a `distinct`.
+pub(super) fn distinct_of(options: Options<'_>) -> Result<(Text, Query)> {
+    Ok((options.required("key", Options::text)?, counted(options)?))
+}
+
 pub(super) fn distinct(call: &Call<'_>) -> Result<Reply> {
-    let path = call.options().required("key", Options::text)?;
-    Ok(doc! { "values": call.collection()?.distinct(&path, &counted(call.options())?)? }.into())
+    let (path, query) = distinct_of(call.options())?;
+    Ok(doc! { "values": call.collection()?.distinct(&path, &query)? }.into())
 }

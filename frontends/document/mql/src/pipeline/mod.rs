@@ -25,7 +25,6 @@ mod window;
 use std::sync::Arc;
 
 pub(crate) use full_scan::FullScan;
-pub(crate) use group::Group;
 pub(crate) use needs::fields_needed;
 pub(crate) use output::{Merge, Output, WhenMatched, WhenNotMatched};
 pub(crate) use rewrite::{Origin, origin_through};
@@ -318,11 +317,6 @@ impl Stage {
             }
         })
     }
-}
-
-/// Sorts rows, spilling to disk if need be.
-pub(crate) fn sort(input: Rows, order: SortOrder, context: &Context) -> Rows {
-    sorting::run(input, order, u64::MAX, context.clone())
 }
 
 /// Collects rows into one array, which cannot spill.

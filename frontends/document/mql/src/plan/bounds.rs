@@ -6,11 +6,15 @@
 
 use std::ops::Range;
 
+use super::candidate::{Conditions, condition};
 use super::intervals::{Intervals, after, everything, point};
 use crate::expr::Expr;
 use crate::filter::{Comparison, Node, Test};
-use crate::value::{Rank, key};
+use crate::value::{Rank, TYPE_NAMES, key};
 use crate::{Collation, Path, Text, Value};
+
+/// The key of null, and of a missing field.
+const NULL: &[u8] = &[Rank::Null as u8];
 
 /// One field of an index, as a query sees it.
 pub(super) struct Target<'a> {
@@ -25,44 +29,67 @@ pub(super) struct Target<'a> {
 }
 
 /// The keys that a match must have, and whether it must have the field at all.
-#[derive(Clone)]
 pub(super) struct Bounds {
     pub(super) keys: Intervals,
     pub(super) present: bool,
+    /// The conditions that they come from.
+    pub(super) uses: Conditions,
+    /// Those of them that every document with such a key meets.
+    pub(super) answers: Conditions,
+    /// The number of the `$elemMatch` that they come from, if the field is one of its element's own.
+    pub(super) element_match: Option<usize>,
 }
+
+/// What one condition gives for [`Bounds::answers`], before its number is known.
+const ANSWERED: Conditions = Conditions::MAX;
 
 impl Target<'_> {
     /// `None` if the conditions say nothing of use about this field.
-    pub(super) fn bounds(&self, conditions: &[Node]) -> Option<Bounds> {
+    pub(super) fn bounds(&self, conditions: &[&Node]) -> Option<Bounds> {
         if self.multikey && self.path.has_position() {
             return None;
         }
-        let mut found = Vec::new();
-        conditions
-            .iter()
-            .for_each(|condition| self.collect(condition, self.path.parts(), &mut found));
+        let mut found: Vec<Bounds> = Vec::new();
+        for (number, node) in conditions.iter().enumerate() {
+            let start = found.len();
+            self.collect(node, self.path.parts(), &mut found);
+            let is_of_element = matches!(node, Node::Field(array, Test::ElementFields(_))
+                if array.parts().len() + 1 == self.path.parts().len());
+            for bounds in &mut found[start..] {
+                bounds.uses = condition(number);
+                bounds.answers &= bounds.uses;
+                bounds.element_match = is_of_element.then_some(number);
+            }
+        }
         found.retain(|bounds| bounds.present || !self.leaves_only);
-        let present = found.iter().any(|bounds| bounds.present) && !self.multikey;
-        let best = if self.multikey {
-            found
-                .into_iter()
-                .max_by_key(|bounds| (bounds.keys.is_points(), bounds.keys.0 != [everything()]))
-        } else {
-            found
-                .into_iter()
-                .reduce(|left, right| Bounds { keys: left.keys.intersect(&right.keys), present })
-        };
-        best.map(|bounds| Bounds { present: present || bounds.present, ..bounds })
+        if self.multikey {
+            return found.into_iter().max_by_key(|it| (it.keys.is_points(), !it.keys.is_all()));
+        }
+        found.into_iter().reduce(|left, right| Bounds {
+            keys: left.keys.intersect(&right.keys),
+            present: left.present || right.present,
+            uses: left.uses | right.uses,
+            answers: left.answers | right.answers,
+            element_match: None,
+        })
     }
 
     /// `parts` is what remains of the field's path below any enclosing `$elemMatch`.
     fn collect(&self, condition: &Node, parts: &[Text], found: &mut Vec<Bounds>) {
         match condition {
             Node::Field(path, Test::Exists) if path.parts() == parts && !self.leaves_only => {
-                found.push(Bounds { keys: Intervals::of([everything()]), present: true });
+                found.push(Bounds {
+                    present: true,
+                    ..self.wrap(Intervals::of([everything()]), false)
+                });
             }
             Node::Field(path, test) if path.parts() == parts => {
-                found.extend(self.test(test).map(|keys| self.wrap(keys)))
+                let is_exact = parts.len() == self.path.parts().len()
+                    && match test {
+                        Test::Regex(pattern) => pattern.prefix().is_all,
+                        other => is_exact(other),
+                    };
+                found.extend(self.test(test).map(|keys| self.wrap(keys, is_exact)))
             }
             Node::Field(path, Test::ElementFields(inner)) => {
                 if let Some(rest) = parts.strip_prefix(path.parts()) {
@@ -73,21 +100,47 @@ impl Target<'_> {
                         .for_each(|inner| self.collect(inner, rest, found));
                 }
             }
-            Node::Not(inner) if !self.multikey => {
-                if let Node::Field(path, test) = &**inner
-                    && path.parts() == parts
-                    && is_exact(test)
-                {
-                    found.extend(self.test(test).map(|keys| self.wrap(keys.complement())));
+            Node::Not(inner) => match &**inner {
+                Node::Field(path, Test::Exists) if path.parts() == parts => {
+                    found.push(self.wrap(Intervals::of([point(NULL.to_vec())]), false));
                 }
-            }
+                Node::Field(path, test)
+                    if path.parts() == parts && !self.multikey && is_exact(test) =>
+                {
+                    found.extend(self.test(test).map(|keys| self.wrap(keys.complement(), true)));
+                }
+                _ => {}
+            },
+            Node::Or(branches) => found.extend(self.union(branches)),
             Node::Expr(expr) if !self.multikey => self.expression(expr, found),
             _ => {}
         }
     }
 
-    fn wrap(&self, keys: Intervals) -> Bounds {
-        Bounds { present: !keys.contains(&[Rank::Null as u8]), keys }
+    /// The bounds of an `$or` that is about this field alone, and so like an `$in`.
+    fn union(&self, branches: &[Node]) -> Option<Bounds> {
+        let (mut ranges, mut is_exact, mut present) = (Vec::new(), true, true);
+        for branch in branches {
+            let conditions: Vec<&Node> = branch.conjuncts().iter().collect();
+            let bounds = self.bounds(&conditions)?;
+            if bounds.uses.count_ones() as usize != conditions.len() {
+                return None;
+            }
+            is_exact &= bounds.answers == bounds.uses;
+            present &= bounds.present;
+            ranges.extend(bounds.keys.0);
+        }
+        Some(Bounds { present, ..self.wrap(Intervals::of(ranges), is_exact) })
+    }
+
+    /// With `is_exact`, the keys are those of the values that pass, and no others.
+    fn wrap(&self, keys: Intervals, is_exact: bool) -> Bounds {
+        let present = !keys.contains(NULL);
+        // An array has a null key for an element that is no document, which no filter takes for null. A wildcard
+        // index has the same entries for a name with a dot as for a path.
+        let is_answered = is_exact && (present || !self.multikey) && !self.leaves_only;
+        let answers = if is_answered { ANSWERED } else { 0 };
+        Bounds { keys, present, uses: 0, answers, element_match: None }
     }
 
     pub(super) fn test(&self, test: &Test) -> Option<Intervals> {
@@ -113,7 +166,10 @@ impl Target<'_> {
                 ranges
             }
             Test::Regex(pattern) if self.collation.is_simple() => {
-                vec![key::of_prefix(pattern.prefix()), point(self.key(&pattern.to_value())?)]
+                vec![key::of_prefix(&pattern.prefix().text), point(self.key(&pattern.to_value())?)]
+            }
+            Test::Type(codes) => {
+                codes.iter().map(|&code| self.of_type(code)).collect::<Option<_>>()?
             }
             Test::ElementValue(inner) => {
                 let each = inner.conjuncts().iter().filter_map(|condition| match condition {
@@ -127,6 +183,24 @@ impl Target<'_> {
             _ => return None,
         };
         Some(Intervals::of(ranges))
+    }
+
+    /// The keys of the rank that one of BSON's types belongs to.
+    fn of_type(&self, code: u8) -> Option<Range<Vec<u8>>> {
+        let rank = match TYPE_NAMES.iter().find(|(known, _)| *known == code)?.1 {
+            "double" | "int" | "long" | "decimal" => Rank::Number,
+            "string" | "symbol" => Rank::String,
+            "object" if !self.leaves_only => Rank::Doc,
+            "binData" => Rank::Binary,
+            "objectId" => Rank::ObjectId,
+            "bool" => Rank::Bool,
+            "date" => Rank::Date,
+            "null" => Rank::Null,
+            "timestamp" => Rank::Timestamp,
+            _ => return None,
+        };
+        // NaN is a number here, and lies before the others.
+        Some(vec![rank as u8]..key::of_rank(rank).end)
     }
 
     /// An array equals a stored array, which is indexed by its elements, or an element of one.
@@ -153,10 +227,8 @@ impl Target<'_> {
             _ => return,
         };
         if path == self.path && value.rank() > Rank::Null {
-            found.extend(
-                self.key(value)
-                    .map(|key| self.wrap(Intervals::of([side(comparison, key, everything())]))),
-            );
+            let keys = self.key(value).map(|key| side(comparison, key, everything()));
+            found.extend(keys.map(|keys| self.wrap(Intervals::of([keys]), false)));
         }
     }
 }

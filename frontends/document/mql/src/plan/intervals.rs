@@ -7,7 +7,7 @@ const END: u8 = 0xff;
 
 /// Disjoint ranges in ascending order.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Intervals(pub(super) Vec<Range<Vec<u8>>>);
+pub(super) struct Intervals(pub(super) Vec<Range<Vec<u8>>>);
 
 /// The first byte string after a key. No other key lies between the two.
 pub(super) fn after(key: &[u8]) -> Vec<u8> {
@@ -17,6 +17,10 @@ pub(super) fn after(key: &[u8]) -> Vec<u8> {
 pub(super) fn point(key: Vec<u8>) -> Range<Vec<u8>> {
     let end = after(&key);
     key..end
+}
+
+pub(super) fn is_point(range: &Range<Vec<u8>>) -> bool {
+    range.end.split_last() == Some((&0, &range.start[..]))
 }
 
 pub(super) fn everything() -> Range<Vec<u8>> {
@@ -46,10 +50,22 @@ impl Intervals {
     }
 
     pub(super) fn intersect(&self, other: &Self) -> Self {
-        Self::of(self.complement().0.into_iter().chain(other.complement().0)).complement()
+        let (mut left, mut right, mut common) = (&self.0[..], &other.0[..], Vec::new());
+        while let ([first, left_rest @ ..], [second, right_rest @ ..]) = (left, right) {
+            let (start, end) = ((&first.start).max(&second.start), (&first.end).min(&second.end));
+            if start < end {
+                common.push(start.clone()..end.clone());
+            }
+            if first.end <= second.end {
+                left = left_rest;
+            } else {
+                right = right_rest;
+            }
+        }
+        Self(common)
     }
 
-    pub(crate) fn contains(&self, key: &[u8]) -> bool {
+    pub(super) fn contains(&self, key: &[u8]) -> bool {
         self.0
             .get(self.0.partition_point(|range| *range.end <= *key))
             .is_some_and(|range| *range.start <= *key)
@@ -57,7 +73,11 @@ impl Intervals {
 
     /// Whether the set is a list of single values.
     pub(super) fn is_points(&self) -> bool {
-        self.0.iter().all(|range| range.end.split_last() == Some((&0, &range.start[..])))
+        self.0.iter().all(is_point)
+    }
+
+    pub(super) fn is_all(&self) -> bool {
+        matches!(&self.0[..], [only] if only.start.is_empty() && only.end == [END])
     }
 
     pub(super) fn is_single(&self) -> bool {

@@ -8,18 +8,21 @@ use crate::Collation;
 use crate::filter::{Comparison, Node, Test};
 
 pub(super) fn implies(
-    query: &[Node],
+    query: &[&Node],
     required: &Node,
     collation: &Collation,
     same_collation: bool,
 ) -> bool {
     let follows =
-        |query: &[Node], required: &Node| implies(query, required, collation, same_collation);
-    let by_cases = |condition: &Node| matches!(condition, Node::Or(cases) if cases.iter().all(|case| follows(case.conjuncts(), required)));
+        |query: &[&Node], required: &Node| implies(query, required, collation, same_collation);
+    let in_case = |case: &Node| follows(&Vec::from_iter(case.conjuncts()), required);
+    let by_cases =
+        |condition: &Node| matches!(condition, Node::Or(cases) if cases.iter().all(in_case));
     match required {
         Node::And(all) => all.iter().all(|required| follows(query, required)),
         Node::Or(any) => {
-            any.iter().any(|required| follows(query, required)) || query.iter().any(by_cases)
+            any.iter().any(|required| follows(query, required))
+                || query.iter().copied().any(by_cases)
         }
         Node::Field(path, wanted) => {
             let target =
@@ -30,7 +33,7 @@ pub(super) fn implies(
                 }
                 other => by_cases(other),
             };
-            query.iter().any(proves)
+            query.iter().copied().any(proves)
         }
         _ => false,
     }
@@ -38,9 +41,7 @@ pub(super) fn implies(
 
 fn test_implies(target: &Target<'_>, condition: &Node, given: &Test, wanted: &Test) -> bool {
     match (given, wanted) {
-        (_, Test::Exists) => {
-            target.bounds(std::slice::from_ref(condition)).is_some_and(|bounds| bounds.present)
-        }
+        (_, Test::Exists) => target.bounds(&[condition]).is_some_and(|bounds| bounds.present),
         (Test::Type(given), Test::Type(wanted)) => given.iter().all(|code| wanted.contains(code)),
         // A number equals numbers of other types, and null matches a missing value.
         (Test::Compare(Comparison::Eq, value), Test::Type(wanted)) => {

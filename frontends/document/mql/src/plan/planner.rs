@@ -1,288 +1,265 @@
 //! Working out the candidates that each index offers for a filter and a sort.
 
 use std::collections::BTreeSet;
-use std::ops::Bound;
+use std::sync::Arc;
 
-use trefoil_engine::{Direction, Key, KeyRange, Transaction};
+use trefoil_engine::{Direction, KeyRange};
 
 use super::bounds::{Bounds, Target};
-use super::candidate::Candidate;
-use super::intervals::{Intervals, everything, point};
-use super::partial;
+use super::candidate::{Candidate, Conditions, condition, disjoint};
+use super::intervals::{Intervals, point};
+use super::ranges::{self, MAX_RANGES};
+use super::shape::{Column, Shape};
+use super::{Optimization, partial};
 use crate::collection::Collection;
-use crate::filter::Node;
 use crate::filter::partial::conditions as required;
-use crate::index::{Field, Index, Kind, PartialFilter, hashed};
+use crate::filter::{Node, Test};
+use crate::index::{Index, Kind, hashed};
+use crate::scan::Source;
 use crate::value::key;
 use crate::{Collation, Doc, Path, Result, SortOrder, ensure, layout};
 
-/// Lists of values on several fields multiply; past this many ranges, later fields are checked
-/// entry by entry.
-const MAX_RANGES: usize = 4096;
-/// Candidates with more ranges than that together take this part of what one query may.
+/// Candidates with more than [`MAX_RANGES`] together take this part of what one query may.
 const CANDIDATES_DIVISOR: usize = 8;
 
 #[derive(Clone, Copy)]
-pub(super) struct Planner<'a> {
-    pub(super) tx: &'a Transaction,
+pub(crate) struct Planner<'a> {
+    pub(super) source: &'a Arc<Source>,
     pub(super) collection: &'a Collection,
-    pub(super) order: Option<&'a SortOrder>,
+    pub(super) order: Option<&'a Arc<SortOrder>>,
     /// The query's collation.
     pub(super) collation: &'a Collation,
 }
 
-/// An ordered index, or the records seen as an index on `_id`.
-struct Shape<'a> {
-    prefix: Key,
-    fields: Vec<Field>,
-    collation: &'a Collation,
-    multikey: u32,
-}
-
 impl<'a> Planner<'a> {
-    pub(super) fn natural(&self, direction: Direction) -> Candidate {
+    pub(crate) fn new(source: &'a Arc<Source>, order: Option<&'a Arc<SortOrder>>) -> Self {
+        let collation = &source.filter.context().collation;
+        Self { source, collection: &source.collection, order, collation }
+    }
+
+    pub(super) fn unordered(self) -> Self {
+        Self { order: None, ..self }
+    }
+
+    /// Whether all that is wanted of a match is that there is one.
+    pub(super) fn needs_no_field(&self) -> bool {
+        self.source.needs.paths().is_some_and(|mut paths| paths.next().is_none())
+    }
+
+    pub(super) fn natural(&self, direction: Direction, conditions: &[&Node]) -> Candidate {
         Candidate {
+            ranges: vec![layout::all_records(self.collection.id)],
             direction,
             natural: true,
-            ..Candidate::over(None, vec![layout::all_records(self.collection.id)])
+            is_conclusive: conditions.is_empty(),
+            cover: (self.needs_no_field() && Optimization::Covering.is_on()).then(Vec::new),
+            ..Candidate::default()
         }
     }
 
     pub(super) fn terms(&self, place: usize, terms: &BTreeSet<String>) -> Candidate {
-        let range = |term: &String| {
-            KeyRange::prefix(
-                &layout::entries(&self.collection.indexes[place]).with(term.as_bytes()),
-            )
-        };
+        let prefix = layout::entries(&self.collection.indexes[place]);
+        let range = |term: &String| KeyRange::prefix(&prefix.clone().with(term.as_bytes()));
         Candidate {
+            index: Some(place),
+            prefix_bytes: prefix.len(),
+            ranges: disjoint(terms.iter().map(range).collect()),
             repeats: terms.len() > 1,
-            ..Candidate::over(Some(place), terms.iter().map(range).collect())
+            ..Candidate::default()
         }
     }
 
-    /// The indexes that are ready, visible, and not partial in a way that would lose matches.
-    pub(super) fn usable(&self, conditions: &[Node]) -> impl Iterator<Item = (usize, &'a Index)> {
-        self.collection.indexes.iter().enumerate().filter(move |(_, index)| {
-            let definition = &index.definition;
-            let complete = |filter: &PartialFilter| {
-                let same_collation = definition.collation == *self.collation;
-                filter.compiled(self.tx).ok().and_then(required).is_some_and(|required| {
-                    partial::implies(conditions, required, &definition.collation, same_collation)
+    /// The places of the indexes that pass `is_wanted`, and are ready, visible, and not partial in a way that
+    /// would lose matches.
+    pub(super) fn usable(
+        &self,
+        conditions: &[&Node],
+        is_wanted: impl Fn(&Index) -> bool,
+    ) -> impl Iterator<Item = usize> {
+        (0..self.collection.indexes.len()).filter(move |&place| {
+            let index = &self.collection.indexes[place];
+            let collation = &index.definition.collation;
+            let is_complete = || {
+                self.partial_filter(index).is_some_and(|required| {
+                    partial::implies(conditions, required, collation, collation == self.collation)
                 })
             };
-            index.ready && !definition.hidden && definition.partial.as_ref().is_none_or(complete)
+            index.ready
+                && !index.definition.hidden
+                && is_wanted(index)
+                && (index.definition.partial.is_none() || is_complete())
         })
     }
 
-    /// Every way to find all matches through an index.
-    pub(super) fn candidates(&self, conditions: &[Node]) -> Vec<Candidate> {
+    fn partial_filter(&self, index: &'a Index) -> Option<&'a Node> {
+        index.definition.partial.as_ref()?.compiled(&self.source.tx).ok().and_then(required)
+    }
+
+    /// Every way through an index that narrows the search or gives the order, the most promising first.
+    pub(super) fn candidates(&self, conditions: &[&Node]) -> Vec<Candidate> {
         if conditions.is_empty() && self.order.is_none() {
             return Vec::new();
         }
-        let records = self.collection.definition.cap.is_none().then_some(None);
+        // Most indexes have nothing to do with a query, and it should not pay for them.
+        let may_lead = |path: &Path| {
+            self.order.is_some_and(|order| order.has(path))
+                || conditions.iter().any(|condition| may_bound(condition, path))
+        };
+        let is_wanted =
+            |index: &Index| index.definition.fields.first().is_none_or(|it| may_lead(&it.path));
+        let by_id = self.collection.definition.cap.is_none()
+            && may_lead(Column::of(self.collection, None, 0).path);
         let places =
-            records.into_iter().chain(self.usable(conditions).map(|(place, _)| Some(place)));
+            by_id.then_some(None).into_iter().chain(self.usable(conditions, is_wanted).map(Some));
         // Many indexes may serve one list. Past the memory that it was given, the first have to do.
-        let mut room_bytes = self.tx.request().reservation().spare_bytes() / CANDIDATES_DIVISOR;
+        let mut room_bytes = None;
         let fits = |candidate: &Candidate| {
-            if candidate.ranges.len() <= MAX_RANGES {
+            let checked: usize = candidate.checks.iter().map(|check| check.1.len()).sum();
+            if candidate.ranges.len().max(checked) <= MAX_RANGES {
                 return true;
             }
-            let has_room = room_bytes > 0;
-            room_bytes = room_bytes.saturating_sub(candidate.memory());
+            let room_bytes = room_bytes.get_or_insert_with(|| {
+                self.source.tx.request().reservation().spare_bytes() / CANDIDATES_DIVISOR
+            });
+            let has_room = *room_bytes > 0;
+            *room_bytes = room_bytes.saturating_sub(candidate.memory());
             has_room
         };
-        places.flat_map(|place| self.build(place, conditions, false)).filter(fits).collect()
+        let all = places.flat_map(|place| self.build(place, conditions, false));
+        let mut found: Vec<_> =
+            all.filter(|it| it.narrowness > 0 || it.sorted.is_some()).filter(fits).collect();
+        found.sort_by_key(|candidate| std::cmp::Reverse(candidate.promise()));
+        found
     }
 
-    /// The ways to use one index that the caller insists on, even if it is sparse.
-    pub(super) fn on(&self, place: Option<usize>, conditions: &[Node]) -> Vec<Candidate> {
-        self.build(place, conditions, true)
-    }
-
-    fn shape(&self, place: Option<usize>) -> Shape<'a> {
-        match place.map(|place| &self.collection.indexes[place]) {
-            Some(index @ Index { definition, .. }) => Shape {
-                prefix: layout::entries(index),
-                fields: definition.fields.clone(),
-                collation: &definition.collation,
-                multikey: definition.multikey,
-            },
-            None => Shape {
-                prefix: layout::records(self.collection.id),
-                fields: vec![Field {
-                    path: Path::id(),
-                    direction: Direction::Ascending,
-                    hashed: false,
-                }],
-                collation: &self.collection.definition.collation,
-                multikey: 0,
-            },
-        }
-    }
-
-    fn build(&self, place: Option<usize>, conditions: &[Node], forced: bool) -> Vec<Candidate> {
+    /// The ways to use one index. If `is_forced`, even one that is sparse and would lose matches.
+    pub(super) fn build(
+        &self,
+        place: Option<usize>,
+        conditions: &[&Node],
+        is_forced: bool,
+    ) -> Vec<Candidate> {
         let index = place.map(|place| &self.collection.indexes[place]);
-        let shape = self.shape(place);
-        match index.map(|index| &index.definition.kind) {
-            Some(Kind::Text(_)) => Vec::new(),
-            Some(Kind::Wildcard(wildcard)) => {
+        match place.zip(index.map(|index| &index.definition.kind)) {
+            Some((_, Kind::Text(_))) => Vec::new(),
+            Some((place, Kind::Wildcard(wildcard))) => {
                 let paths = conditions.iter().filter_map(|condition| {
                     if let Node::Field(path, _) = condition { Some(path) } else { None }
                 });
-                let shapes = paths.filter(|path| wildcard.holds(path.as_str())).map(|path| Shape {
-                    prefix: shape.prefix.clone().with(path.as_str().as_bytes()),
-                    fields: vec![Field {
-                        path: path.clone(),
-                        direction: Direction::Ascending,
-                        hashed: false,
-                    }],
-                    multikey: 1,
-                    ..shape
-                });
-                let candidates = shapes.map(|shape| {
-                    self.ordered(place, &shape, &self.bounds(&shape, conditions, true))
+                let candidates = paths.filter(|path| wildcard.holds(path.as_str())).map(|path| {
+                    let shape = Shape::of_wildcard(self.collection, place, path);
+                    self.within(&shape, &self.bounds(&shape, conditions), conditions)
                 });
                 candidates.filter(|candidate| candidate.narrowness > 0).collect()
             }
             _ => {
-                let bounds = self.bounds(&shape, conditions, false);
-                let sparse = index.is_some_and(|index| index.definition.sparse);
-                if sparse && !forced && !bounds.iter().flatten().any(|bounds| bounds.present) {
+                let shape = Shape::new(self.collection, place);
+                let bounds = self.bounds(&shape, conditions);
+                let is_sparse = index.is_some_and(|index| index.definition.sparse);
+                let has_field = bounds.iter().take(shape.fields).flatten().any(|it| it.present);
+                if is_sparse && !is_forced && !has_field {
                     return Vec::new();
                 }
-                let mut candidate = self.ordered(place, &shape, &bounds);
-                candidate.single &= index.is_none_or(|index| index.unique);
+                let mut candidate = self.within(&shape, &bounds, conditions);
+                candidate.is_partial =
+                    is_sparse || index.is_some_and(|index| index.definition.partial.is_some());
                 // Such an index holds only some documents, so even all of it is a narrowing.
-                candidate.narrowness += usize::from(
-                    bounds[0].is_some()
-                        && (sparse
-                            || index.is_some_and(|index| index.definition.partial.is_some())),
-                );
+                candidate.narrowness += usize::from(candidate.is_partial && bounds[0].is_some());
                 vec![candidate]
             }
         }
     }
 
-    fn bounds(
-        &self,
-        shape: &Shape<'_>,
-        conditions: &[Node],
-        leaves_only: bool,
-    ) -> Vec<Option<Bounds>> {
-        let same_collation = shape.collation == self.collation;
-        // Conditions on two fields of one array may hold for different elements, and so different entries.
-        let mut array_is_bound = false;
-        let each = shape.fields.iter().enumerate().map(|(number, field)| {
-            let multikey = shape.multikey >> number & 1 == 1;
+    /// The bounds of each column that is in the keys.
+    fn bounds(&self, shape: &Shape<'_>, conditions: &[&Node]) -> Vec<Option<Bounds>> {
+        let mut found: Vec<Option<Bounds>> = Vec::with_capacity(shape.columns.len());
+        for column in &shape.columns[..shape.columns_in_key()] {
             let target = Target {
-                path: &field.path,
-                multikey,
-                collation: shape.collation,
-                same_collation,
-                leaves_only,
+                path: column.path,
+                multikey: column.multikey,
+                collation: column.collation,
+                same_collation: column.collation == self.collation,
+                leaves_only: shape.is_wildcard(),
             };
-            let mut bounds = target.bounds(conditions).filter(|_| !(multikey && array_is_bound))?;
-            array_is_bound |= multikey;
-            if field.hashed {
-                let hashes = bounds.keys.0.iter().map(|range| point(hashed(&range.start)));
-                bounds.keys = bounds.keys.is_points().then(|| Intervals::of(hashes))?;
-            }
-            Some(bounds)
-        });
-        each.collect()
+            // Conditions on two fields of one array may hold for different elements, and so for different
+            // entries, unless one `$elemMatch` has both.
+            let in_same_array = found.iter().zip(&shape.columns).find_map(|(bounds, other)| {
+                let may_share = other.path.parts()[0] == column.path.parts()[0];
+                bounds.as_ref().filter(|_| column.multikey && other.multikey && may_share)
+            });
+            let bounds = match in_same_array {
+                Some(other) => other.element_match.and_then(|number| {
+                    let bounds = target.bounds(&conditions[number..=number])?;
+                    bounds.element_match?;
+                    Some(Bounds {
+                        uses: other.uses,
+                        answers: 0,
+                        element_match: Some(number),
+                        ..bounds
+                    })
+                }),
+                None => target.bounds(conditions),
+            };
+            found.push(bounds.and_then(|bounds| match column.hashed {
+                false => Some(bounds),
+                true if bounds.keys.is_points() => {
+                    let hashes = bounds.keys.0.iter().map(|range| point(hashed(&range.start)));
+                    Some(Bounds { keys: Intervals::of(hashes), answers: 0, ..bounds })
+                }
+                true => None,
+            }));
+        }
+        found
     }
 
-    /// Leading fields with listed values become prefixes, and the next field's bounds become ranges.
-    fn ordered(
+    /// The candidate for these bounds, with all that its entries tell without their documents.
+    fn within(
         &self,
-        place: Option<usize>,
         shape: &Shape<'_>,
         bounds: &[Option<Bounds>],
+        conditions: &[&Node],
     ) -> Candidate {
-        let mut checks: Vec<Option<Intervals>> = bounds
-            .iter()
-            .map(|bounds| {
-                bounds
-                    .as_ref()
-                    .map(|bounds| bounds.keys.clone())
-                    .filter(|keys| keys.0 != [everything()])
-            })
-            .collect();
-        let fixed: Vec<bool> =
-            checks.iter().map(|keys| keys.as_ref().is_some_and(Intervals::is_single)).collect();
-        let (mut prefixes, mut ranges) = (vec![shape.prefix.clone()], None);
-        let (mut narrowness, mut shortened) = (0, false);
-        for (field, check) in shape.fields.iter().zip(&mut checks) {
-            let Some(keys) = check
-                .take_if(|keys| prefixes.len() == 1 || prefixes.len() * keys.0.len() <= MAX_RANGES)
-            else {
-                break;
+        let sort_terms = self.order.and_then(|order| shape.sort_terms(order, self.collation));
+        let (mut candidate, mut answered) = ranges::within(shape, bounds, sort_terms);
+        if candidate.single && self.order.is_some() && candidate.sorted.is_none() {
+            candidate.sorted = Some(std::iter::once(0..candidate.ranges.len()).collect());
+        }
+        answered |= self.answered_by_partial(shape, conditions);
+        if !Optimization::ExactBounds.is_on() {
+            answered = 0;
+        }
+
+        candidate.is_conclusive = true;
+        let open = conditions.iter().enumerate().filter(|(at, _)| answered & condition(*at) == 0);
+        for (_, &node) in open {
+            let mut paths = Vec::new();
+            let is_of_fields = Optimization::KeyFilter.is_on() && tested_paths(node, &mut paths);
+            let Some(columns) = shape.cover(paths.into_iter()).filter(|_| is_of_fields) else {
+                candidate.is_conclusive = false;
+                continue;
             };
-            let pairs =
-                prefixes.iter().flat_map(|prefix| keys.0.iter().map(move |range| (prefix, range)));
-            if !keys.is_points() {
-                let between = |(prefix, range): (&Key, &std::ops::Range<Vec<u8>>)| {
-                    KeyRange::between(
-                        prefix,
-                        Bound::Included((&range.start).into()),
-                        Bound::Excluded((&range.end).into()),
-                        field.direction,
-                    )
-                };
-                ranges = Some(pairs.map(between).collect::<Vec<_>>());
-                narrowness += 1;
-                break;
-            }
-            let extended = pairs.map(|(prefix, range)| {
-                let mut prefix = prefix.clone();
-                shortened |= prefix.push(&range.start, field.direction);
-                prefix
-            });
-            prefixes = extended.collect();
-            narrowness += 3;
+            let (nodes, all_columns) = candidate.key_filter.get_or_insert_default();
+            nodes.push(node.clone());
+            all_columns.extend(columns);
+            all_columns.sort_unstable();
+            all_columns.dedup();
         }
-        let ranges = ranges
-            .unwrap_or_else(|| prefixes.iter().map(|prefix| KeyRange::prefix(prefix)).collect());
-        let single = fixed.iter().all(|&fixed| fixed);
-        // Ranges that start inside a run of long values do not come in the order of those values.
-        let in_order = ranges.len() <= 1 || !shortened && !ranges.iter().any(KeyRange::is_widened);
-        let direction = self.direction(shape, &fixed).filter(|_| in_order);
-        Candidate {
-            direction: direction.unwrap_or_default(),
-            sorted: direction.is_some(),
-            checks: if checks.iter().any(Option::is_some) { checks } else { Vec::new() },
-            repeats: fixed
-                .iter()
-                .enumerate()
-                .any(|(number, &fixed)| !fixed && shape.multikey >> number & 1 == 1),
-            single,
-            narrowness,
-            ..Candidate::over(place, ranges)
-        }
+        let needed = self.source.needs.paths().filter(|_| Optimization::Covering.is_on());
+        candidate.cover = needed.and_then(|paths| shape.cover(paths));
+        candidate
     }
 
-    /// The direction in which the index gives the wanted order. Fields fixed to one value may be skipped.
-    fn direction(&self, shape: &Shape<'_>, fixed: &[bool]) -> Option<Direction> {
-        let mut fields = shape.fields.iter().enumerate();
-        let mut backwards = None;
-        let only_fixed_arrays = fixed
-            .iter()
-            .enumerate()
-            .all(|(number, &fixed)| fixed || shape.multikey >> number & 1 == 0);
-        for (path, descending) in self.order?.paths()? {
-            let (number, field) =
-                fields.find(|(number, field)| field.path == *path || !fixed[*number])?;
-            let reversed = descending != (field.direction == Direction::Descending);
-            let plain = !field.hashed
-                && only_fixed_arrays
-                && shape.multikey >> number & 1 == 0
-                && shape.collation == self.collation;
-            if field.path != *path || !plain || *backwards.get_or_insert(reversed) != reversed {
-                return None;
-            }
-        }
-        Some(if backwards? { Direction::Descending } else { Direction::Ascending })
+    /// The conditions that every document in a partial index meets.
+    fn answered_by_partial(&self, shape: &Shape<'_>, conditions: &[&Node]) -> Conditions {
+        let index = shape.index().filter(|index| index.definition.collation == *self.collation);
+        let Some(given) = index.and_then(|index| self.partial_filter(index)) else { return 0 };
+        let given: Vec<&Node> = given.conjuncts().iter().collect();
+        let follows = |node: &Node| {
+            matches!(node, Node::Field(_, Test::Compare(..) | Test::In(..)))
+                && partial::implies(&given, node, self.collation, true)
+        };
+        let numbered = conditions.iter().enumerate().filter(|(_, node)| follows(node));
+        numbered.fold(0, |all, (number, _)| all | condition(number))
     }
 
     /// The entries from `min` up to, and without, `max`.
@@ -292,15 +269,16 @@ impl<'a> Planner<'a> {
         min: Option<&Doc>,
         max: Option<&Doc>,
     ) -> Result<Candidate> {
-        let shape = self.shape(place);
+        let shape = Shape::new(self.collection, place);
+        let fields = &shape.columns[..shape.fields];
         let edge = |values: &Doc| {
-            let fits = values.names().eq(shape.fields.iter().map(|field| field.path.as_str()))
-                && !shape.fields.iter().any(|field| field.hashed);
+            let fits = values.names().eq(fields.iter().map(|field| field.path.as_str()))
+                && !fields.iter().any(|field| field.hashed);
             ensure!(fits, 51174, "min and max must name the fields of the hinted index");
             let mut edge = shape.prefix.clone();
-            for (field, (_, value)) in shape.fields.iter().zip(values.iter()) {
+            for (field, (_, value)) in fields.iter().zip(values.iter()) {
                 ensure!(
-                    !edge.push(key::encode(&value, shape.collation), field.direction),
+                    !edge.push(key::encode(&value, field.collation), field.direction),
                     51174,
                     "a value of min or max is too long"
                 );
@@ -313,6 +291,34 @@ impl<'a> Planner<'a> {
             max.map_or(Ok(all.end().to_vec()), edge)?,
         );
         ensure!(!range.is_empty(), 51175, "min must lie before max");
-        Ok(Candidate { repeats: shape.multikey != 0, ..Candidate::over(place, vec![range]) })
+        Ok(Candidate {
+            index: place,
+            prefix_bytes: shape.prefix.len(),
+            ranges: vec![range],
+            repeats: fields.iter().any(|field| field.multikey),
+            ..Candidate::default()
+        })
+    }
+}
+
+/// False only if a condition certainly says nothing about `path`.
+fn may_bound(condition: &Node, path: &Path) -> bool {
+    condition.any(&mut |node| match node {
+        Node::Field(tested, _) => tested.covers(path),
+        other => matches!(other, Node::Expr(_)),
+    })
+}
+
+/// Gathers the paths that a condition tests. False if it does more than test paths: an expression may be random,
+/// and must then not be evaluated twice.
+fn tested_paths<'a>(node: &'a Node, paths: &mut Vec<&'a Path>) -> bool {
+    match node {
+        Node::And(nodes) | Node::Or(nodes) => nodes.iter().all(|node| tested_paths(node, paths)),
+        Node::Not(node) => tested_paths(node, paths),
+        Node::Field(path, _) => {
+            paths.push(path);
+            true
+        }
+        _ => false,
     }
 }

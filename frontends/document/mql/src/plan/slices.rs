@@ -24,9 +24,8 @@ impl Slices {
     /// The first slice's scan and the slices after it, if a long list narrows the search as much as all else does.
     pub(super) fn choose(
         planner: Planner<'_>,
-        conditions: &[Node],
+        conditions: &[&Node],
     ) -> Result<Option<(Candidate, Self)>> {
-        let planner = Planner { order: None, ..planner };
         for (place, condition) in conditions.iter().enumerate() {
             let Node::Field(_, Test::In(list, patterns)) = condition else { continue };
             if !list.is_long() || !patterns.is_empty() {
@@ -36,7 +35,7 @@ impl Slices {
             let without = planner.candidates(conditions);
             let narrowness_without =
                 |index| without.iter().filter(|it| it.index == index).map(|it| it.narrowness).max();
-            let mut with = planner.candidates(&with_slice(conditions, place, first));
+            let mut with = with_slice(planner, conditions, place, first);
             with.retain(|it| {
                 it.narrowness > narrowness_without(it.index).unwrap_or(0)
                     && without
@@ -52,24 +51,29 @@ impl Slices {
     }
 
     /// The scan of the next slice. One that the index cannot serve reads the collection, which ends the list.
-    pub(super) fn next(
-        &mut self,
-        planner: Planner<'_>,
-        conditions: &[Node],
-    ) -> Result<Option<Candidate>> {
+    pub(crate) fn next(&mut self, planner: Planner<'_>) -> Result<Option<Candidate>> {
+        let conditions: Vec<&Node> = planner.source.filter.root().conjuncts().iter().collect();
         let Some(slice) = self.list.slice(self.next, planner.collation)? else { return Ok(None) };
-        let mut candidates = planner.candidates(&with_slice(conditions, self.place, slice));
+        let mut candidates = with_slice(planner, &conditions, self.place, slice);
         candidates.retain(|it| it.index == self.index && it.narrowness > 0);
         let best = candidates.into_iter().max_by_key(|it| it.narrowness);
         self.next = if best.is_some() { self.next + 1 } else { usize::MAX };
-        Ok(Some(best.unwrap_or_else(|| planner.natural(Direction::Ascending))))
+        Ok(Some(best.unwrap_or_else(|| planner.natural(Direction::Ascending, &conditions))))
     }
 }
 
-fn with_slice(conditions: &[Node], place: usize, slice: ValueSet) -> Vec<Node> {
-    let mut conditions = conditions.to_vec();
-    if let Node::Field(_, Test::In(list, _)) = &mut conditions[place] {
+/// The candidates for the conditions, with a slice instead of the list at `place`.
+fn with_slice(
+    planner: Planner<'_>,
+    conditions: &[&Node],
+    place: usize,
+    slice: ValueSet,
+) -> Vec<Candidate> {
+    let mut sliced = conditions[place].clone();
+    if let Node::Field(_, Test::In(list, _)) = &mut sliced {
         *list = slice;
     }
-    conditions
+    let mut conditions = conditions.to_vec();
+    conditions[place] = &sliced;
+    planner.candidates(&conditions)
 }

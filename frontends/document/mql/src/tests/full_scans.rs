@@ -7,8 +7,13 @@ use super::{Database, numbered, run_in};
 use crate::{Value, front_end, layout, namespace::Namespace};
 
 const SIZE: usize = 20_000;
-const PLAIN: Switches =
-    Switches { as_written: true, plain_scans: true, part_size: None, remote: false };
+const PLAIN: Switches = Switches {
+    as_written: true,
+    plain_scans: true,
+    part_size: None,
+    remote: false,
+    planner_without: &[],
+};
 
 fn parts(engine: &Engine) -> usize {
     let tx = engine.scope().read().unwrap();

@@ -1,7 +1,9 @@
 //! Laws of the document model, stated in the syntax of the MongoDB shell.
 
+mod examined;
 mod expiry;
 mod full_scans;
+mod optimizations;
 mod pipelines;
 mod planner;
 mod random_pipelines;

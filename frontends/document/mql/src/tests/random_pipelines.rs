@@ -6,8 +6,13 @@ use super::Database;
 use super::switches::Switches;
 use crate::Value;
 
-const AS_WRITTEN: Switches =
-    Switches { as_written: true, plain_scans: true, part_size: None, remote: false };
+const AS_WRITTEN: Switches = Switches {
+    as_written: true,
+    plain_scans: true,
+    part_size: None,
+    remote: false,
+    planner_without: &[],
+};
 const SCALARS: [&str; 16] = [
     "0",
     "1",

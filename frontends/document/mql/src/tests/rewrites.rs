@@ -37,7 +37,7 @@ fn a_pipeline_examines_only_what_its_filter_or_limit_selects() {
         ("c", "{$project: {key: '$k', n: 1}}, {$match: {key: 3, n: {$ne: 13}}}", [3, 4, 4]),
         ("c", "{$set: {x: {$add: ['$n', 1]}}}, {$match: {x: 14, k: 3}}", [1, 4, 4]),
         ("c", "{$unset: 'n'}, {$sort: {tags: 1}}, {$match: {$expr: {$eq: ['$k', 3]}}}", [4, 4, 4]),
-        ("c", "{$project: {city: '$at.city'}}, {$match: {city: {$in: [3, 5]}}}", [2, 2, 2]),
+        ("c", "{$project: {city: '$at.city'}}, {$match: {city: {$in: [3, 5]}}}", [2, 2, 0]),
         ("c", "{$replaceRoot: {newRoot: '$at'}}, {$match: {city: 3}}", [1, 1, 1]),
         ("c", "{$unwind: '$tags'}, {$match: {k: 3, tags: 'x'}}", [4, 4, 4]),
         ("c", "{$redact: '$$DESCEND'}, {$match: {k: 3}}", [4, 4, 4]),
@@ -46,7 +46,7 @@ fn a_pipeline_examines_only_what_its_filter_or_limit_selects() {
         ("c", "{$unionWith: 'd'}, {$match: {k: 3}}", [8, 8, 8]),
         ("v", "{$match: {key: 3}}", [4, 8, 8]),
         ("v", "{$match: {key: 3}}, {$group: {_id: null, n: {$sum: '$n'}}}", [1, 4, 4]),
-        ("v", "{$sort: {key: -1}}, {$skip: 5}, {$limit: 2}", [2, 9, 9]),
+        ("v", "{$sort: {key: -1}}, {$skip: 5}, {$limit: 2}", [2, 9, 4]),
         ("v", "{$unwind: '$j'}, {$match: {key: 3, 'j.tags': 'z'}}", [0, 8, 8]),
         (
             "c",
@@ -62,7 +62,7 @@ fn a_pipeline_examines_only_what_its_filter_or_limit_selects() {
         (
             "c",
             "{$match: {k: 3}}, {$lookup: {from: 'renamed', localField: 'n', foreignField: 'key', as: 'j'}}",
-            [4, 20, 20],
+            [4, 20, 4],
         ),
     ];
     for db in [shop(100), shop(1000)] {

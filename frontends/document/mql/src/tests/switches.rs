@@ -14,6 +14,8 @@ pub(crate) struct Switches {
     pub(crate) part_size: Option<usize>,
     /// Lookups work as on a shared store.
     pub(crate) remote: bool,
+    /// What the planner must not do.
+    pub(crate) planner_without: &'static [crate::plan::Optimization],
 }
 
 thread_local! {

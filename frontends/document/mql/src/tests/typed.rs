@@ -123,12 +123,12 @@ fn a_bare_id_is_one_lookup_for_every_command_unless_an_option_says_otherwise() {
     };
     for command in [
         "find: 'c', filter: {_id: 'aB'}, limit: 1",
-        "count: 'c', query: {_id: 'aB'}",
         "update: 'c', updates: [{q: {_id: 'aB'}, u: {$set: {n: 1}}}]",
         "delete: 'c', deletes: [{q: {_id: 'aB'}, limit: 1}]",
     ] {
         assert_eq!(plan(command), r#""IDHACK" 1 1"#, "{command}");
     }
+    assert_eq!(plan("count: 'c', query: {_id: 'aB'}"), r#""COUNT" 1 0"#);
     assert_eq!(plan("find: 'c', filter: {_id: 'aB'}, hint: {$natural: 1}"), r#""COLLSCAN" 6 1"#);
     let simple = "collation: {locale: 'simple'}";
     assert_eq!(

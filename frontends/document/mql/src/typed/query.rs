@@ -13,12 +13,12 @@ use crate::collection::Collection;
 use crate::namespace::{Namespace, check_right};
 use crate::pipeline::{Pipeline, Rows, Stage, rows_of};
 use crate::plan::{Hints, Plan};
-use crate::read::{Reader, explain};
+use crate::read::{Explained, Reader, explain};
 use crate::value::{MAX_DOCUMENT_BYTES, key};
 use crate::write::{Change, Settings, output};
 use crate::{
     ChangeStream, Context, Doc, Filter, Path, Projection, Result, SortOrder, Value, change_stream,
-    code, ensure,
+    code, doc, ensure,
 };
 
 /// Which documents to read, in what order and shape. An empty document or 0 leaves that part out.
@@ -145,7 +145,12 @@ impl CollectionRef<'_> {
         {
             return Ok(rows);
         }
-        let context = self.context_in(&opened, &query.collation)?;
+        let (pipeline, hints) = self.pipeline_of(&opened, query)?;
+        opened.reader.run(opened.collection, pipeline, &hints)
+    }
+
+    fn pipeline_of(&self, opened: &Opened, query: &Query) -> Result<(Pipeline, Hints)> {
+        let context = self.context_in(opened, &query.collation)?;
         let filter = Filter::parse_with_search(&query.filter, &context)?;
         let projection = query.projection(&filter)?;
         let (mut stages, mut hints) = (vec![Stage::Match(filter)], query.hints.clone());
@@ -158,27 +163,31 @@ impl CollectionRef<'_> {
         }
         stages.extend(query.page());
         stages.extend(projection.map(Stage::Project));
-        opened.reader.run(opened.collection, Pipeline::of(stages, &context), &hints)
+        Ok((Pipeline::of(stages, &context), hints))
     }
 
     /// The number of a query's results.
     pub fn count(&self, query: &Query) -> Result<u64> {
-        self.find(query)?.try_fold(0, |count, row| row.map(|_| count + 1))
+        let counted = self.counted(query)?.next().transpose()?;
+        Ok(counted.and_then(|row| row.doc.get("n").as_integer()).map_or(0, i64::unsigned_abs))
+    }
+
+    /// A row with the number of a query's results as `n`, unless there are none.
+    pub(crate) fn counted(&self, query: &Query) -> Result<Rows> {
+        let opened = self.open()?;
+        let (mut pipeline, hints) = self.pipeline_of(&opened, query)?;
+        pipeline.stages.retain(|stage| !matches!(stage, Stage::Sort(_) | Stage::Project(_)));
+        let tally = doc! { "$group": doc! { "_id": Value::Null, "n": doc! { "$sum": 1 } } };
+        pipeline.stages.extend(Pipeline::parse(&[tally.into()], &pipeline.context)?.stages);
+        opened.reader.run(opened.collection, pipeline, &hints)
     }
 
     /// The different values at a path among a query's results, in order.
     pub fn distinct(&self, path: &str, query: &Query) -> Result<Vec<Value>> {
-        let path = Path::new(path)?;
-        ensure!(
-            !path.as_str().contains('\0'),
-            9527900,
-            "the key of distinct cannot hold a zero byte"
-        );
-        let opened = self.open()?;
-        let context = self.context_in(&opened, &query.collation)?;
+        let (path, context, rows) = self.rows_for_distinct(path, query)?;
         let (mut values, mut bytes) = (BTreeMap::new(), 0);
         let mut memory = context.request.reservation();
-        for row in self.find_in(opened, query)? {
+        for row in rows {
             for value in path.leaves(&row?.doc) {
                 let Entry::Vacant(free) = values.entry(key::encode(&value, &context.collation))
                 else {
@@ -197,9 +206,29 @@ impl CollectionRef<'_> {
         Ok(values.into_values().collect())
     }
 
+    /// Enough of a query's results, and of each, to have all the different values at a path.
+    pub(crate) fn rows_for_distinct(
+        &self,
+        path: &str,
+        query: &Query,
+    ) -> Result<(Path, Context, Rows)> {
+        let path = Path::new(path)?;
+        ensure!(
+            !path.as_str().contains('\0'),
+            9527900,
+            "the key of distinct cannot hold a zero byte"
+        );
+        let opened = self.open()?;
+        let (pipeline, hints) = self.pipeline_of(&opened, query)?;
+        let (context, hints) =
+            (pipeline.context.clone(), Hints { distinct: Some(path.clone()), ..hints });
+        Ok((path, context, opened.reader.run(opened.collection, pipeline, &hints)?))
+    }
+
     /// Runs a query, and reports its plan and the keys and documents that it examined.
     pub fn explain(mut self, query: &Query) -> Result<Doc> {
-        explain(Some(self.namespace.to_string()), true, |trace| {
+        let how = Explained { executes: true, is_count: false };
+        explain(Some(self.namespace.to_string()), how, |trace| {
             self.trace = Some(trace);
             self.find(query)
         })

@@ -1,25 +1,25 @@
 //! Running a pipeline on a collection or a view. Every read is a pipeline: `find` is one too.
 
+mod explain;
+mod groups;
+mod source;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
-use parking_lot::Mutex;
+use trefoil_engine::Transaction;
 use trefoil_engine::rights::{Caller, Grant};
-use trefoil_engine::{Direction, Transaction};
 
+use self::explain::Counted;
+pub(crate) use self::explain::{Explained, Trace, explain};
 use crate::collection::Collection;
 use crate::command::statistics;
 use crate::index::Kind;
 use crate::namespace::Namespace;
-use crate::pipeline::{
-    Collections, FullScan, Pipeline, Rows, Stage, origin_through, rows_needed, rows_of,
-};
+use crate::pipeline::{Collections, Pipeline, Rows, Stage, origin_through, rows_of};
 use crate::plan::{Hints, Plan};
-use crate::rows::{self, Condition, RowSource};
-use crate::scan::{self, Examined, Source};
-use crate::{Context, Doc, Path, Result, Text, Value, code, doc, ensure};
+use crate::rows::{self, RowSource};
+use crate::{Context, Doc, Path, Result, Text, code, doc, ensure, scan};
 
 /// How deep views and lookups may be built on one another.
 const MAX_NESTING: usize = 20;
@@ -31,43 +31,6 @@ pub(crate) struct Reader {
     database: Text,
     nesting: usize,
     pub(crate) trace: Option<Arc<Trace>>,
-}
-
-/// What `explain` learns from a query.
-#[derive(Default)]
-pub(crate) struct Trace {
-    /// The plan of the outermost query.
-    pub(crate) plan: Mutex<Option<Doc>>,
-    pub(crate) examined: Arc<Examined>,
-}
-
-/// MongoDB's report on the query that `open` starts. If it `executes`, the rows are read to count their cost.
-pub(crate) fn explain(
-    namespace: Option<String>,
-    executes: bool,
-    open: impl FnOnce(Arc<Trace>) -> Result<Rows>,
-) -> Result<Doc> {
-    let (trace, started) = (Arc::new(Trace::default()), Instant::now());
-    let mut rows = open(trace.clone())?;
-    let plan = trace.plan.lock().take().unwrap_or_else(|| doc! { "stage": "EOF" });
-    let planner =
-        doc! { "namespace": namespace, "winningPlan": plan.clone(), "rejectedPlans": Vec::new() };
-    let mut reply = doc! { "explainVersion": "1", "queryPlanner": planner };
-    if executes {
-        let returned = Value::count(rows.try_fold(0_u64, |count, row| row.map(|_| count + 1))?);
-        reply = reply.with(
-            "executionStats",
-            doc! {
-                "executionSuccess": true,
-                "nReturned": returned.clone(),
-                "executionTimeMillis": Value::count(started.elapsed().as_millis()),
-                "totalKeysExamined": Value::count(trace.examined.keys.load(Relaxed)),
-                "totalDocsExamined": Value::count(trace.examined.documents.load(Relaxed)),
-                "executionStages": plan.with("nReturned", returned),
-            },
-        );
-    }
-    Ok(reply)
 }
 
 impl Reader {
@@ -119,9 +82,7 @@ impl Reader {
         let Some(key) = Plan::for_bare_id(collection, filter, hints) else { return Ok(None) };
         let examined = self.trace.as_ref().map(|trace| &*trace.examined);
         let found = scan::fetch(&self.tx, collection, &key, examined)?;
-        if let Some(trace) = &self.trace {
-            trace.plan.lock().get_or_insert_with(|| Plan::ById(key).describe(collection));
-        }
+        self.trace_plan(Plan::describe_by_id);
         Ok(Some(Box::new(found.map(|doc| Ok(doc.into())).into_iter())))
     }
 
@@ -185,74 +146,6 @@ impl Reader {
             return Ok(input);
         }
         pipeline.run(input, &(Arc::new(self.clone()) as Arc<dyn Collections>))
-    }
-
-    /// Takes over the pipeline's leading filter and, if an index gives that order, its sort.
-    fn scan(
-        &self,
-        collection: Arc<Collection>,
-        pipeline: &mut Pipeline,
-        hints: &Hints,
-    ) -> Result<Rows> {
-        let filter = pipeline.take_filter()?;
-        let order = if let Some(Stage::Sort(order)) = pipeline.stages.first() {
-            Some(order.clone())
-        } else {
-            None
-        };
-        let needed = rows_needed(&pipeline.stages[usize::from(order.is_some())..]);
-        let plan = Plan::choose(&self.tx, &collection, &filter, order.as_ref(), needed, hints)?;
-        let gives_order = order.is_some() && plan.is_sorted();
-        if gives_order {
-            pipeline.stages.remove(0);
-        }
-        if let Some(trace) = &self.trace {
-            trace
-                .plan
-                .lock()
-                .get_or_insert_with(|| describe(plan.describe(&collection), &pipeline.stages));
-        }
-        let examined = self.trace.as_ref().map(|trace| trace.examined.clone());
-        let tx = self.tx.clone();
-        if let Plan::Scans(scans) = &plan
-            && let [scan] = &scans[..]
-            && let (None, Direction::Ascending, [range]) =
-                (scan.index, scan.direction, &scan.ranges[..])
-            && !gives_order
-            && FullScan::can_run(&pipeline.stages)
-        {
-            let (range, counts_keys) = (range.clone(), !scan.is_natural());
-            return Ok(
-                FullScan { tx, collection, range, filter, examined, counts_keys }.run(pipeline)
-            );
-        }
-        Source { tx, collection, filter, examined }.rows(plan, order)
-    }
-}
-
-/// Puts the stages on top of a scan's description, in the order in which they run.
-fn describe(scan: Doc, stages: &[Stage]) -> Doc {
-    // A reply may nest only so deep.
-    let shown = stages.iter().take(MAX_NESTING).map(Stage::describe);
-    shown.fold(scan, |input, stage| stage.with("inputStage", input))
-}
-
-/// A bucket or a table whose rows `explain` counts among the documents examined.
-struct Counted(Arc<dyn RowSource>, Arc<Examined>);
-
-impl RowSource for Counted {
-    fn read(
-        &self,
-        conditions: &[Condition],
-        columns: Option<&[rows::Name]>,
-    ) -> rows::Result<rows::Rows> {
-        let examined = self.1.clone();
-        let rows = self.0.read(conditions, columns)?;
-        Ok(Box::new(rows.inspect(move |_| _ = examined.documents.fetch_add(1, Relaxed))))
-    }
-
-    fn has_index(&self, column: &str) -> bool {
-        self.0.has_index(column)
     }
 }
 

@@ -1,0 +1,121 @@
+//! Knowing that a document has not expired, without reading it.
+//!
+//! A document that has expired and is not yet swept has an entry at the old end of a TTL index. Mostly there is
+//! none, or a few. They are listed a little at a time while the scan goes on, so a short query does not pay for a
+//! long backlog, and until the list is complete every document is read.
+
+use std::collections::HashSet;
+use std::ops::Bound;
+
+use trefoil_engine::index::Entry;
+use trefoil_engine::{Cursor, Direction, KeyRange, Reservation};
+
+use super::Source;
+use crate::value::memory::ALLOCATION_BYTES;
+use crate::value::{Rank, key};
+use crate::{Collation, Result, Value, layout};
+
+/// How many entries are listed for each record that is asked about.
+const STEPS: usize = 8;
+/// A longer list is given up.
+const MOST_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub(super) enum Expired {
+    #[default]
+    NotAsked,
+    /// No document has expired.
+    None,
+    Listed(Box<List>),
+    /// Any document may have.
+    Unknown,
+}
+
+pub(super) struct List {
+    unread: Vec<KeyRange>,
+    cursor: Option<Cursor>,
+    records: HashSet<Box<[u8]>>,
+    memory: Reservation,
+}
+
+impl Expired {
+    /// False if the record may have expired.
+    #[inline]
+    pub(super) fn spares(&mut self, source: &Source, record: &[u8]) -> Result<bool> {
+        Ok(self.is_none(source)?
+            || matches!(self, Self::Listed(list) if list.is_complete() && !list.records.contains(record)))
+    }
+
+    /// False if any record may have.
+    #[inline]
+    pub(super) fn is_none(&mut self, source: &Source) -> Result<bool> {
+        if !matches!(self, Self::None) {
+            self.list_more(source)?;
+        }
+        Ok(matches!(self, Self::None))
+    }
+
+    fn list_more(&mut self, source: &Source) -> Result<()> {
+        if let Self::NotAsked = self {
+            *self = Self::of(source);
+        }
+        let Self::Listed(list) = self else { return Ok(()) };
+        for _ in 0..STEPS {
+            if let Some(cursor) = &mut list.cursor
+                && let Some((key, value)) = cursor.next()?
+            {
+                source.note(|examined| &examined.keys, 1);
+                let record = Entry::decode(key, value)?.record;
+                let bytes = record.len() + 2 * size_of::<Box<[u8]>>() + ALLOCATION_BYTES;
+                if list.memory.bytes() > MOST_BYTES || !list.memory.try_grow(bytes) {
+                    *self = Self::Unknown;
+                    return Ok(());
+                }
+                list.records.insert(record.into());
+                continue;
+            }
+            let next = list.unread.pop().map(|range| source.tx.scan(&range, Direction::Ascending));
+            list.cursor = next.transpose()?;
+            if list.cursor.is_none() {
+                break;
+            }
+        }
+        if list.is_complete() && list.records.is_empty() {
+            *self = Self::None;
+        }
+        Ok(())
+    }
+
+    fn of(source: &Source) -> Self {
+        let mut unread = Vec::new();
+        for index in source.collection.indexes.iter().filter(|index| index.ready) {
+            let definition = &index.definition;
+            let (Some(seconds), [field]) = (definition.lifetime_seconds, &definition.fields[..])
+            else {
+                continue;
+            };
+            // The dates of these are not the keys of their entries.
+            if field.hashed || definition.multikey != 0 && field.path.has_position() {
+                return Self::Unknown;
+            }
+            let latest = Value::Date(source.tx.now().millis().saturating_sub(seconds * 1000));
+            unread.push(KeyRange::between(
+                &layout::entries(index),
+                Bound::Included(key::of_rank(Rank::Date).start.into()),
+                Bound::Included(key::encode(&latest, &Collation::SIMPLE).into()),
+                field.direction,
+            ));
+        }
+        if unread.is_empty() {
+            return Self::None;
+        }
+        let (records, memory) = (HashSet::new(), source.tx.request().reservation());
+        Self::Listed(Box::new(List { unread, cursor: None, records, memory }))
+    }
+}
+
+impl List {
+    fn is_complete(&self) -> bool {
+        self.cursor.is_none() && self.unread.is_empty()
+    }
+}

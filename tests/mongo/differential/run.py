@@ -162,6 +162,11 @@ class Comparison:
         simpler = without_positions(command)
         if not same(simpler, command) and same(*(server.ask(simpler) for server in self.servers)):
             return "sorting by array positions"
+        if "projection" in command and "docs" in ours and "docs" in theirs:
+            whole = {name: part for name, part in command.items() if name != "projection"}
+            only_order = sorted(map(canonical, ours["docs"])) == sorted(map(canonical, theirs["docs"]))
+            if only_order and same(*(server.ask(whole) for server in self.servers)):
+                return "mongod projects before it sorts"
         if "error" in ours and isinstance(command.get("update"), list):
             # With no document to read, only a constant can fail.
             as_query = {"aggregate": "absent", "pipeline": command["update"], "cursor": {}}

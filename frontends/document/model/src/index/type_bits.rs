@@ -15,7 +15,8 @@
 //! | null | missing | null |
 //!
 //! Zeros at the end are left out, so most entries have no note. What is not recorded is read from the document:
-//! decimals, symbols, NaN, -0.0, and all that an array holds. So are the values that their keys do not give back.
+//! decimals, symbols, NaN and -0.0. So are the values that their keys do not give back. A field that is in an array has
+//! no bits, since its index is then multikey, and is not asked for it.
 
 use super::IndexDefinition;
 use crate::tuples::Tuples;
@@ -64,23 +65,23 @@ pub(super) fn of(index: &IndexDefinition, doc: &Doc, tuples: &Tuples) -> Vec<u8>
             note[number] |= bits;
         }
     };
+    let is_in_array = |number: usize| tuples.through_arrays >> number & 1 == 1;
     set(values.len(), id_bits);
     for (number, (field, value)) in index.fields.iter().zip(values).enumerate() {
-        let is_in_array = tuples.through_arrays >> number & 1 == 1;
         // A projection keeps the documents on the way to a missing value, and the entry does not tell of them.
         let is_cut_short = value.is_missing() && field.path.parts().len() > 1;
         let bits = match field.path.as_str() {
             "_id" => id_bits,
-            _ if is_in_array || is_cut_short => NOT_RECORDED,
+            _ if is_in_array(number) => 0,
+            _ if is_cut_short => NOT_RECORDED,
             _ => type_of(value),
         };
         set(number, bits);
     }
 
-    let ranked =
-        index.fields.iter().enumerate().filter(|(number, field)| {
-            !values[*number].is_missing() && field.path.as_str() != "_id"
-        });
+    let ranked = index.fields.iter().enumerate().filter(|(number, field)| {
+        !values[*number].is_missing() && !is_in_array(*number) && field.path.as_str() != "_id"
+    });
     let precedes = |left: &Path, right: &Path| precedes(doc, left.parts(), right.parts());
     if !ranked.clone().is_sorted_by(|left, right| !precedes(&right.1.path, &left.1.path)) {
         for (number, field) in ranked.clone() {

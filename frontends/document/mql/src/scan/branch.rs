@@ -133,7 +133,7 @@ impl Branch {
                     self.entries.hold();
                     break;
                 }
-                let key = order.key(&self.document()?.into())?;
+                let key = self.sort_key_from_document(order)?;
                 sorter.push(&key, self.record()?).map_err(without_disk)?;
             }
             step = self.entries.step()?;
@@ -151,16 +151,30 @@ impl Branch {
         }
     }
 
-    /// The current document, whole.
+    /// The current document, if it is a match.
     #[inline]
-    pub(super) fn document(&self) -> Result<Doc> {
-        let candidate = self.candidate();
-        if candidate.index.is_some() || self.from_run.is_some() {
-            return self.source().indexed(self.record()?);
+    pub(super) fn matching(&self) -> Result<Option<Doc>> {
+        if self.candidate().index.is_some() || self.from_run.is_some() {
+            return self.source().indexed_match(self.record()?, self.is_match);
         }
+        self.source().accepted(self.own_record(), self.is_match)
+    }
+
+    /// The current document of a scan of the records.
+    #[inline]
+    fn own_record(&self) -> Doc {
         // A scan of the collection has counted it already.
-        self.source().note(|examined| &examined.documents, (!candidate.natural).into());
-        Ok(layout::document(self.entries.keys.current().1.to_vec()))
+        self.source().note(|examined| &examined.documents, (!self.candidate().natural).into());
+        layout::document(self.entries.keys.current().1.to_vec())
+    }
+
+    /// The sort key of the current entry's document. One that is gone may have any.
+    fn sort_key_from_document(&self, order: &SortOrder) -> Result<Vec<u8>> {
+        let doc = match self.candidate().index {
+            Some(_) => self.source().indexed(self.record()?)?.unwrap_or_default(),
+            None => self.own_record(),
+        };
+        order.key(&doc.into())
     }
 
     /// All that is needed of the current document, if its entry tells that.
@@ -178,7 +192,7 @@ impl Branch {
         match &self.from_run {
             Some((known, _)) => key.extend_from_slice(known),
             None if self.sort_key_from_columns(key)? => {}
-            None => *key = order.key(&self.document()?.into())?,
+            None => *key = self.sort_key_from_document(order)?,
         }
         Ok(())
     }

@@ -91,20 +91,35 @@ impl Source {
         }
     }
 
-    /// The document that an index entry points to.
-    fn indexed(&self, record: &[u8]) -> Result<Doc> {
-        self.note(|examined| &examined.documents, 1);
-        let stored = self.tx.get(record)?;
-        Ok(layout::document(
-            stored.ok_or_else(|| EngineError::damaged("an index entry has no document"))?,
-        ))
+    /// Whether its transaction has written, and so may have changed a document after a cursor was opened on its entry.
+    fn has_written(&self) -> bool {
+        self.tx.size_bytes() > 0
     }
 
-    /// Whether a document has not expired and passes the filter, which `is_match` may say already.
+    /// The document that an index entry points to, unless the transaction has deleted it since.
+    fn indexed(&self, record: &[u8]) -> Result<Option<Doc>> {
+        self.note(|examined| &examined.documents, 1);
+        match self.tx.get(record)? {
+            None if !self.has_written() => {
+                Err(EngineError::damaged("an index entry has no document").into())
+            }
+            stored => Ok(stored.map(layout::document)),
+        }
+    }
+
+    /// That document, if it is a match. With `is_match`, the entry has shown that it passes the filter.
     #[inline]
-    fn accepts(&self, doc: &Doc, is_match: bool) -> Result<bool> {
-        Ok(collection::is_live(&self.tx, &self.collection, doc)?
-            && (is_match || self.filter.matches(doc)?))
+    fn indexed_match(&self, record: &[u8], is_match: bool) -> Result<Option<Doc>> {
+        let Some(doc) = self.indexed(record)? else { return Ok(None) };
+        self.accepted(doc, is_match && !self.has_written())
+    }
+
+    /// The document, if it has not expired and passes the filter, which `is_match` may say already.
+    #[inline]
+    fn accepted(&self, doc: Doc, is_match: bool) -> Result<Option<Doc>> {
+        let is_accepted = collection::is_live(&self.tx, &self.collection, &doc)?
+            && (is_match || self.filter.matches(&doc)?);
+        Ok(is_accepted.then_some(doc))
     }
 }
 
@@ -229,7 +244,7 @@ impl Scan {
         }
         if row.is_none() {
             self.cost += if branch.candidate().index.is_some() { FETCH_COST } else { 1 };
-            row = row_of(&self.source, &self.plan, branch.document()?, is_match)?;
+            row = row_of(&self.source, &self.plan, branch.matching()?)?;
         }
         if let Some((repeats, row)) = self.plan.repeats.zip(row.as_ref()) {
             branch.skip_repeats(repeats, &row.doc)?;
@@ -261,7 +276,7 @@ impl Scan {
             return Ok(if has_more { Step::Passed } else { Step::Ended });
         };
         self.cost += FETCH_COST;
-        let row = row_of(&self.source, &self.plan, self.source.indexed(&record)?, false)?;
+        let row = row_of(&self.source, &self.plan, self.source.indexed_match(&record, false)?)?;
         Ok(self.unless_skipped(row))
     }
 
@@ -298,12 +313,10 @@ impl Iterator for Scan {
     }
 }
 
-/// The row for a whole document, with its score, if it matches.
+/// The row for a whole document that passes the filter, unless a search leaves it out.
 #[inline]
-fn row_of(source: &Source, plan: &Plan, doc: Doc, is_match: bool) -> Result<Option<Row>> {
-    if !source.accepts(&doc, is_match)? {
-        return Ok(None);
-    }
+fn row_of(source: &Source, plan: &Plan, doc: Option<Doc>) -> Result<Option<Row>> {
+    let Some(doc) = doc else { return Ok(None) };
     let mut row = Row::from(doc);
     if let Some(matcher) = &plan.matcher {
         row.score = match matcher.score(&row.doc)? {

@@ -46,9 +46,15 @@ pub(crate) fn top(
             Some(sorted) => sorted,
             None => sorted.insert(first_records(&source, &candidate, &order, page)?),
         };
-        let next = || sorted.next().transpose();
-        let entry = ahead.next(&source.tx, next, |(_, record), reads| reads.key(record))?;
-        entry.map(|(_, record)| Ok(source.indexed(&record)?.into())).transpose()
+        let mut next = || sorted.next().transpose();
+        while let Some((_, record)) =
+            ahead.next(&source.tx, &mut next, |it, reads| reads.key(&it.1))?
+        {
+            if let Some(doc) = source.indexed_match(&record, true)? {
+                return Ok(Some(doc.into()));
+            }
+        }
+        Ok(None)
     };
     Box::new(std::iter::from_fn(move || next().transpose()))
 }
@@ -75,9 +81,7 @@ fn first_records(
             continue;
         }
         let record = branch.record()?;
-        if branch.is_match && expired.spares(source, record)?
-            || source.accepts(&branch.document()?, branch.is_match)?
-        {
+        if branch.is_match && expired.spares(source, record)? || branch.matching()?.is_some() {
             sorter.push(&key, record).map_err(without_disk)?;
         }
     }

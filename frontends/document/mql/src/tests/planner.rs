@@ -1,6 +1,7 @@
 use fastrand::Rng;
 
-use super::{Database, numbered};
+use super::{Database, numbered, run_in};
+use crate::{CollectionRef, Doc, Query, doc};
 
 const INDEXES: [&str; 10] = [
     "{a: 1}",
@@ -175,5 +176,28 @@ fn an_indexed_query_examines_only_its_matches() {
         let stats =
             db.run(&format!("db.c.{query}.explain('executionStats')"))[0].get("executionStats");
         assert_eq!(stats.get("totalDocsExamined"), documents.into(), "{query}");
+    }
+}
+
+#[test]
+fn an_open_cursor_gives_no_document_that_its_transaction_has_since_deleted_or_moved_out_of_the_filter()
+ {
+    let db = Database::new();
+    db.run(&numbered(8, "shop: {$mod: ['$n', 2]}"));
+    db.run("db.c.createIndex({shop: 1, n: 1})");
+    let by_n = doc! { "n": 1 };
+    for (shop, sort) in [
+        (doc! { "$eq": 0 }, Doc::new()),
+        (doc! { "$in": vec![0.into(), 1.into()] }, by_n.clone()),
+        (doc! { "$gte": 0 }, by_n),
+    ] {
+        let scope = db.engine.begin(Default::default()).unwrap().scope();
+        let collection = CollectionRef::new(&scope, &"test".into(), "c").unwrap();
+        let query = Query { sort, limit: 8, ..Query::matching(doc! { "shop": shop }) };
+        let mut ids = collection.find(&query).unwrap().map(|row| row.unwrap().doc.get("_id"));
+        assert_eq!(ids.next(), Some(0.into()));
+        let changes = "db.c.deleteMany({n: {$in: [1, 2, 3]}}); db.c.updateMany({n: {$in: [4, 5, 7]}}, {$set: {shop: -1}})";
+        run_in(&scope, changes).unwrap();
+        assert_eq!(ids.collect::<Vec<_>>(), [6.into()], "{query:?}");
     }
 }

@@ -3,14 +3,14 @@
 from typing import Any
 
 from bson import Int64
-from expressions import Expressions
+from pipelines import Pipelines
 from values import FIELDS, Doc
 
 COLLECTION = "c"
 IDS = 12
 
 
-class Commands(Expressions):
+class Commands(Pipelines):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         # The key of the newest index, which some commands are made to fit.
@@ -74,6 +74,8 @@ class Commands(Expressions):
 
     def pipeline(self) -> list[Doc]:
         """Stages that keep the order of a first sort, or end in one."""
+        if self.chance(0.5):
+            return self.rewritten_pipeline(COLLECTION)
         field, path = self.reference(), self.pick(*FIELDS, "a.b")
         accumulator = self.pick("$sum", "$avg", "$min", "$max", "$first", "$last", "$push")
         window = {accumulator: "$_id", "window": {"documents": self.pick([-1, 1], ["unbounded", "current"], [1, 2])}}
@@ -134,7 +136,7 @@ class Commands(Expressions):
         if self.chance(0.8 if self.flat else 0.15):
             return self.fitting()
         kind = self.pick(
-            *["find"] * 6, *["update"] * 4, *["expression"] * 5, "aggregate", "aggregate", "other", "other"
+            *["find"] * 6, *["update"] * 4, *["expression"] * 5, *["aggregate"] * 4, "other", "other"
         )
         if self.flat:
             kind = "find"

@@ -56,8 +56,12 @@ pub(super) struct Merge {
     /// Oldest first.
     runs: Vec<BlockReader<ReaderAt>>,
     /// The next key of each run that has one.
-    heads: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
+    heads: BinaryHeap<Reverse<(Key, usize)>>,
 }
+
+/// `None` is the empty key, which all entries of a queue have. An empty vector points nowhere, and on some processors
+/// `memcmp` takes a hundred times as long for such a pointer.
+type Key = Option<Vec<u8>>;
 
 impl Merge {
     /// `levels` has the newest first.
@@ -76,7 +80,8 @@ impl Merge {
     fn read_key(&mut self, number: usize) -> io::Result<()> {
         let run = &mut self.runs[number];
         if !run.fill_buf()?.is_empty() {
-            self.heads.push(Reverse((read_sized(run)?, number)));
+            let key = Some(read_sized(run)?).filter(|key| !key.is_empty());
+            self.heads.push(Reverse((key, number)));
         }
         Ok(())
     }
@@ -88,7 +93,7 @@ impl Iterator for Merge {
     fn next(&mut self) -> Option<Self::Item> {
         let Reverse((key, number)) = self.heads.pop()?;
         let entry = read_sized(&mut self.runs[number])
-            .and_then(|value| self.read_key(number).map(|()| (key, value)));
+            .and_then(|value| self.read_key(number).map(|()| (key.unwrap_or_default(), value)));
         Some(entry.map_err(explain))
     }
 }

@@ -125,7 +125,8 @@ pub fn follow(value: Value, parts: &[Text]) -> Value {
     }
 }
 
-fn set_in(doc: &mut Doc, parts: &[Text], mut value: Value) {
+/// Sets the value at `parts`, as [`Path::set`] does.
+pub fn set_in(doc: &mut Doc, parts: &[Text], mut value: Value) {
     let [name, rest @ ..] = parts else { return };
     if !rest.is_empty() {
         let mut inner = match doc.get(name) {

@@ -12,6 +12,7 @@
 
 use std::cell::OnceCell;
 
+use crate::path::set_in;
 use crate::pipeline::Row;
 use crate::value::RawValue;
 use crate::{Doc, Path, Text, Value};
@@ -30,7 +31,7 @@ pub(crate) struct Borrowed<'a> {
     /// The stored document, or else the value that `layer` sets.
     value: RawValue<'a>,
     /// The path that is set, and the document that it is set in.
-    layer: Option<(&'a Path, &'a Borrowed<'a>)>,
+    layer: Option<(&'a [Text], &'a Borrowed<'a>)>,
     owned: OnceCell<Doc>,
 }
 
@@ -39,8 +40,13 @@ impl<'a> Borrowed<'a> {
         Self { value: RawValue::document(stored), layer: None, owned: OnceCell::new() }
     }
 
+    /// The document that has no fields.
+    pub(crate) fn empty() -> Self {
+        Self { value: RawValue::MISSING, layer: None, owned: OnceCell::new() }
+    }
+
     /// This document with `value` at `path`. Only documents may lie on the way there.
-    pub(crate) fn with(&'a self, path: &'a Path, value: RawValue<'a>) -> Self {
+    pub(crate) fn with(&'a self, path: &'a [Text], value: RawValue<'a>) -> Self {
         Self { value, layer: Some((path, self)), owned: OnceCell::new() }
     }
 
@@ -49,7 +55,7 @@ impl<'a> Borrowed<'a> {
         self.owned.get_or_init(|| match (self.layer, self.value.to_value()) {
             (Some((path, below)), value) => {
                 let mut doc = below.doc().clone();
-                path.set(&mut doc, value);
+                set_in(&mut doc, path, value);
                 doc
             }
             (None, Value::Doc(doc)) => doc,
@@ -61,9 +67,8 @@ impl<'a> Borrowed<'a> {
     #[inline]
     pub(crate) fn locate<'p>(&self, parts: &'p [Text]) -> Option<(RawValue<'a>, &'p [Text])> {
         let mut current = self;
-        while let Some((path, below)) = current.layer {
-            let own = path.parts();
-            if own.iter().zip(parts).all(|(own, part)| own == part) {
+        while let Some((own, below)) = current.layer {
+            if own.iter().zip(parts).all(|(own, part)| str::bytes(own).eq(str::bytes(part))) {
                 return Some(descend(current.value, parts.get(own.len()..)?));
             }
             current = below;

@@ -1,8 +1,8 @@
 //! Arithmetic on BSON's four kinds of number: how they widen and add up.
 
 use crate::Value;
-use crate::value::Decimal;
 pub(crate) use crate::value::number::compare;
+use crate::value::{Decimal, RawNumber, RawValue};
 
 /// Two numbers widened to the same kind.
 pub(crate) enum Pair {
@@ -74,15 +74,9 @@ impl Sum {
     #[inline]
     pub(crate) fn add(&mut self, value: &Value) -> bool {
         match *value {
-            Value::Int(number) => self.add_integer(number.into()),
-            Value::Long(number) => {
-                self.add_integer(number);
-                self.any_long = true;
-            }
-            Value::Double(number) => {
-                self.doubles = compensated(self.as_doubles(), number);
-                self.any_double = true;
-            }
+            Value::Int(number) => self.add_number(RawNumber::Int(number)),
+            Value::Long(number) => self.add_number(RawNumber::Long(number)),
+            Value::Double(number) => self.add_number(RawNumber::Double(number)),
             Value::Decimal(number) => {
                 let total = self.decimals.get_or_insert_with(|| Box::new(0.into()));
                 **total = **total + number.into();
@@ -90,6 +84,31 @@ impl Sum {
             _ => return false,
         }
         true
+    }
+
+    /// As [`Self::add`].
+    #[inline]
+    pub(crate) fn add_raw(&mut self, value: RawValue<'_>) -> bool {
+        match value.as_number() {
+            Some(number) => self.add_number(number),
+            None => return !value.is_array() && !value.is_doc() && self.add(&value.to_value()),
+        }
+        true
+    }
+
+    #[inline]
+    fn add_number(&mut self, number: RawNumber) {
+        match number {
+            RawNumber::Int(number) => self.add_integer(number.into()),
+            RawNumber::Long(number) => {
+                self.add_integer(number);
+                self.any_long = true;
+            }
+            RawNumber::Double(number) => {
+                self.doubles = compensated(self.as_doubles(), number);
+                self.any_double = true;
+            }
+        }
     }
 
     pub(crate) fn join(&mut self, other: &Self) {
@@ -107,10 +126,12 @@ impl Sum {
         }
     }
 
+    #[inline]
     fn as_doubles(&self) -> (f64, f64) {
         if self.any_double { self.doubles } else { with_integer((0.0, 0.0), self.integers) }
     }
 
+    #[inline]
     fn add_integer(&mut self, number: i64) {
         self.integers += i128::from(number);
         if self.any_double {

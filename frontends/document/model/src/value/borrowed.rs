@@ -14,7 +14,6 @@ const DOUBLE: u8 = 1;
 const STRING: u8 = 2;
 const DOCUMENT: u8 = 3;
 const ARRAY: u8 = 4;
-const DATE: u8 = 9;
 const NULL: u8 = 10;
 const INT: u8 = 16;
 const LONG: u8 = 18;
@@ -26,6 +25,40 @@ pub struct RawValue<'a> {
     body: &'a [u8],
 }
 
+/// A number other than a decimal. Unlike a [`Value`] it needs no dropping, and fits in registers.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "the variants are BSON's types")]
+pub enum RawNumber {
+    Int(i32),
+    Long(i64),
+    Double(f64),
+}
+
+impl RawNumber {
+    /// As [`RawValue::write`].
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Int(number) => RawValue { kind: INT, body: &number.to_le_bytes() }.write(out),
+            Self::Long(number) => RawValue { kind: LONG, body: &number.to_le_bytes() }.write(out),
+            Self::Double(number) => {
+                RawValue { kind: DOUBLE, body: &number.to_le_bytes() }.write(out)
+            }
+        }
+    }
+}
+
+impl From<RawNumber> for Value {
+    #[inline]
+    fn from(number: RawNumber) -> Self {
+        match number {
+            RawNumber::Int(number) => Self::Int(number),
+            RawNumber::Long(number) => Self::Long(number),
+            RawNumber::Double(number) => Self::Double(number),
+        }
+    }
+}
+
 impl<'a> RawValue<'a> {
     /// No value at all.
     pub const MISSING: Self = Self { kind: MISSING, body: &[] };
@@ -33,6 +66,7 @@ impl<'a> RawValue<'a> {
     pub const NULL: Self = Self { kind: NULL, body: &[] };
 
     /// A document whose bytes were checked before. Wrong bytes read as a shorter document.
+    #[inline]
     pub fn document(body: &'a [u8]) -> Self {
         Self { kind: DOCUMENT, body }
     }
@@ -43,21 +77,25 @@ impl<'a> RawValue<'a> {
     }
 
     /// Whether there is no value.
+    #[inline]
     pub fn is_missing(self) -> bool {
         self.kind == MISSING
     }
 
     /// Whether this is a document.
+    #[inline]
     pub fn is_doc(self) -> bool {
         self.kind == DOCUMENT
     }
 
     /// Whether this is an array.
+    #[inline]
     pub fn is_array(self) -> bool {
         self.kind == ARRAY
     }
 
     /// This value, with null in place of a missing one.
+    #[inline]
     pub fn or_null(self) -> Self {
         if self.kind == MISSING { Self::NULL } else { self }
     }
@@ -91,16 +129,22 @@ impl<'a> RawValue<'a> {
     /// The same value, in a buffer of its own if it needs one.
     #[inline]
     pub fn to_value(self) -> Value {
-        match (self.kind, self.body) {
-            (MISSING, _) => Value::Missing,
-            (INT, &[a, b, c, d]) => Value::Int(i32::from_le_bytes([a, b, c, d])),
-            (kind, body) => match (kind, <[u8; 8]>::try_from(body)) {
-                (DOUBLE, Ok(bytes)) => Value::Double(f64::from_le_bytes(bytes)),
-                (LONG, Ok(bytes)) => Value::Long(i64::from_le_bytes(bytes)),
-                (DATE, Ok(bytes)) => Value::Date(i64::from_le_bytes(bytes)),
-                _ => self.copied(),
-            },
+        match self.as_number() {
+            Some(number) => number.into(),
+            None if self.is_missing() => Value::Missing,
+            None => self.copied(),
         }
+    }
+
+    /// The number, if it is an int, a long or a double.
+    #[inline]
+    pub fn as_number(self) -> Option<RawNumber> {
+        Some(match self.kind {
+            INT => RawNumber::Int(i32::from_le_bytes(*self.body.first_chunk()?)),
+            LONG => RawNumber::Long(i64::from_le_bytes(*self.body.first_chunk()?)),
+            DOUBLE => RawNumber::Double(f64::from_le_bytes(*self.body.first_chunk()?)),
+            _ => return None,
+        })
     }
 
     fn copied(self) -> Value {
@@ -133,7 +177,14 @@ impl<'a> RawValue<'a> {
     #[inline]
     pub fn write(self, out: &mut Vec<u8>) {
         out.push(self.kind);
-        out.extend_from_slice(self.body);
+        // Numbers are the usual case, and a copy of a known size needs no call.
+        if let Ok(body) = <[u8; 4]>::try_from(self.body) {
+            out.extend_from_slice(&body);
+        } else if let Ok(body) = <[u8; 8]>::try_from(self.body) {
+            out.extend_from_slice(&body);
+        } else {
+            out.extend_from_slice(self.body);
+        }
     }
 
     /// Takes one value off the front of `bytes`. It is missing if they have ended.

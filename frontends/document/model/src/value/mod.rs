@@ -23,7 +23,7 @@ mod tests;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use borrowed::RawValue;
+pub use borrowed::{RawNumber, RawValue};
 use bytes::Bytes;
 pub use decimal::Decimal;
 pub use doc::Doc;
@@ -40,6 +40,8 @@ pub const MAX_DEPTH: usize = 200;
 /// A BSON value, or the absence of one. `==` means identical in type and field order.
 #[derive(Clone, Default, PartialEq)]
 #[allow(missing_docs, reason = "the variants are BSON's types")]
+// After a tag of one byte, a move copies seven more in two overlapping halves, which stalls the processor.
+#[repr(u32)]
 pub enum Value {
     /// No value at all: what reading an absent field gives.
     #[default]

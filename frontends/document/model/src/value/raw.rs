@@ -30,7 +30,7 @@ impl<'a> Elements<'a> {
 impl<'a> Iterator for Elements<'a> {
     type Item = Element<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Element<'a>> {
         let (&kind, rest) = self.0.split_first()?;
         let (name, rest) = c_string(rest)?;
@@ -55,16 +55,21 @@ pub(super) fn fixed_size(kind: u8) -> Option<usize> {
 }
 
 /// The size of the body with which `bytes` begin.
-#[inline]
+#[inline(always)]
 pub(super) fn body_size(kind: u8, bytes: &[u8]) -> Option<usize> {
     Some(match kind {
         2 | 13 | 14 => length(bytes)? + 4,
         3 | 4 | 15 => length(bytes)?,
         5 => length(bytes)? + 5,
         12 => length(bytes)? + 16,
-        11 => bytes.len() - c_string(c_string(bytes)?.1)?.1.len(),
+        11 => regex_size(bytes)?,
         _ => fixed_size(kind)?,
     })
+}
+
+#[cold]
+fn regex_size(bytes: &[u8]) -> Option<usize> {
+    Some(bytes.len() - c_string(c_string(bytes)?.1)?.1.len())
 }
 
 /// Names are short, and a call to `memcmp` would cost more than comparing them.

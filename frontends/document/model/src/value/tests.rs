@@ -99,6 +99,11 @@ proptest! {
 }
 
 #[test]
+fn a_value_and_its_absence_take_forty_bytes() {
+    assert_eq!([size_of::<Value>(), size_of::<Option<Value>>()], [40, 40]);
+}
+
+#[test]
 fn nesting_past_the_limit_is_refused() {
     let nested = |levels| (1..levels).fold(Doc::new(), |inner, _| doc! { "a": inner });
     assert!(Doc::from_bytes(nested(MAX_DEPTH).to_bytes()).is_ok());

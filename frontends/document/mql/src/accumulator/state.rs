@@ -141,8 +141,8 @@ impl State {
     #[inline]
     pub(super) fn add_raw(&mut self, value: RawValue<'_>, collation: &Collation) -> Result<usize> {
         match self {
-            Self::Sum(sum) => _ = sum.add(&value.to_value()),
-            Self::Average(sum, count) => *count += i64::from(sum.add(&value.to_value())),
+            Self::Sum(sum) => _ = sum.add_raw(value),
+            Self::Average(sum, count) => *count += i64::from(sum.add_raw(value)),
             Self::Ends { last: false, limit, values } if values.len() >= limit.unwrap_or(1) => {}
             _ => return self.add(&value.to_value(), collation),
         }

@@ -14,6 +14,7 @@ mod dates;
 mod fold;
 mod function;
 mod hash;
+mod in_place;
 mod meter;
 mod objects;
 mod parse;
@@ -131,6 +132,7 @@ impl Expr {
         match self {
             Self::Literal(value) => value.write(out),
             Self::Field(path) if let Some(value) = input.raw(path) => value.write(out),
+            Self::Call(..) if let Some(number) = self.number_in_place(input) => number.write(out),
             _ => {
                 let value = self.evaluate_input(input, context)?;
                 if let Value::Array(_) | Value::Doc(_) = value {

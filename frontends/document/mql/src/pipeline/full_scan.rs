@@ -18,10 +18,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use trefoil_common::parallel;
 use trefoil_engine::{Direction, KeyRange, Request, Reservation, Transaction};
 
-use super::group::{Encoder, Group};
+use super::group::{Demand, Encoder, Group};
 use super::records::{Records, Sink};
 use super::sorting::Sorting;
-use super::{Pipeline, Rows, Stage, deferred, group, reshape, rows_needed};
+use super::{Pipeline, Rows, Stage, deferred, fields_needed, reshape, rows_needed};
 use crate::collection::{self, Collection};
 use crate::input::{Borrowed, Input};
 use crate::scan::Examined;
@@ -33,8 +33,8 @@ const LARGEST_BORROWED_BYTES: usize = 32 << 10;
 const MOST_WAITING_BYTES: usize = 4 << 20;
 /// A sort that keeps more rows than this would hand on most of each part.
 const MOST_ROWS_SORTED_AHEAD: u64 = 2000;
-/// Each stage that runs inside the scan takes a frame of the stack.
-const MOST_STAGES: usize = 32;
+/// Each stage that runs inside the scan takes some frames of the stack.
+const MOST_STAGES: usize = 12;
 
 /// The records of a collection in one range of keys, and the filter that they must pass.
 pub(crate) struct FullScan {
@@ -52,6 +52,8 @@ struct Reader {
     scan: FullScan,
     stages: Vec<Stage>,
     has_expiry: bool,
+    /// Whether no stage after a projection sees the order of its fields.
+    reads_named_fields: bool,
 }
 
 /// What a thread has made of one part ahead of its turn.
@@ -76,16 +78,20 @@ impl FullScan {
 
     /// Takes over the stages up to that `$group` or `$sort`, and gives its rows.
     pub(crate) fn run(self, pipeline: &mut Pipeline) -> Rows {
-        let stages = pipeline.stages.drain(..row_by_row(&pipeline.stages)).collect();
+        let last = row_by_row(&pipeline.stages);
+        let reads_named_fields = matches!(pipeline.stages[last], Stage::Group(_))
+            && (1..=last)
+                .all(|first| fields_needed(&pipeline.stages[first..=last]).paths().is_some());
+        let stages = pipeline.stages.drain(..last).collect();
         let (last, context) = (pipeline.stages.remove(0), pipeline.context.clone());
         let mut indexes = self.collection.indexes.iter();
         let has_expiry = indexes.any(|index| index.definition.lifetime_seconds.is_some());
-        let reader = Reader { scan: self, stages, has_expiry };
+        let reader = Reader { scan: self, stages, has_expiry, reads_named_fields };
         let needed = rows_needed(&pipeline.stages);
-        let is_read_at_once = group::is_read_at_once(&pipeline.stages);
+        let demand = Demand::of(&pipeline.stages);
         deferred(move || match last {
             Stage::Sort(order) => reader.sort(&order, needed, &context),
-            Stage::Group(group) => reader.group(group, is_read_at_once, &context),
+            Stage::Group(group) => reader.group(group, demand, &context),
             _ => crate::bail!(
                 crate::code::INTERNAL_ERROR,
                 "a full scan must end in a group or a sort"
@@ -105,7 +111,7 @@ fn row_by_row(stages: &[Stage]) -> usize {
 }
 
 impl Reader {
-    fn group(&self, group: Group, is_read_at_once: bool, context: &Context) -> Result<Rows> {
+    fn group(&self, group: Group, demand: Demand, context: &Context) -> Result<Rows> {
         let mut grouping = group.start(context);
         let prepare = |part: &KeyRange, context: &Context| {
             let (mut records, mut memory) = (Records::default(), context.request.reservation());
@@ -118,7 +124,7 @@ impl Reader {
             Ok(Prepared { records, documents, _memory: memory })
         };
         let outcome = self.feed(&mut grouping, prepare, context);
-        grouping.finish(outcome, is_read_at_once)
+        grouping.finish(outcome, demand)
     }
 
     fn sort(&self, order: &SortOrder, needed: u64, context: &Context) -> Result<Rows> {
@@ -194,7 +200,7 @@ impl Reader {
             {
                 return Ok(());
             }
-            pass_through(&self.stages, input, context, visit)
+            self.pass_through(&self.stages, input, context, visit)
         };
         let (mut cursor, mut documents) = (tx.scan(part, Direction::Ascending)?, 0);
         while let Some((_, stored)) = cursor.next()? {
@@ -208,23 +214,32 @@ impl Reader {
         }
         Ok(documents)
     }
-}
 
-/// Visits the rows that `stages` make of one.
-fn pass_through(
-    stages: &[Stage],
-    input: Input<'_>,
-    context: &Context,
-    visit: &mut Visit<'_>,
-) -> Result<()> {
-    let [stage, later @ ..] = stages else { return visit(input) };
-    let mut next = |input: Input<'_>| pass_through(later, input, context, visit);
-    match stage {
-        Stage::Match(filter) if !filter.passes(input, context)? => Ok(()),
-        Stage::Project(projection) => next(Input::Doc(&projection.apply_in(input, context)?)),
-        Stage::ReplaceRoot(root) => next(Input::Doc(&reshape::replace_root(root, input, context)?)),
-        Stage::Unwind(unwind) => unwind.visit(input, context, &mut next),
-        _ => next(input),
+    /// Visits the rows that `stages` make of one.
+    fn pass_through(
+        &self,
+        stages: &[Stage],
+        input: Input<'_>,
+        context: &Context,
+        visit: &mut Visit<'_>,
+    ) -> Result<()> {
+        let [stage, later @ ..] = stages else { return visit(input) };
+        let mut next = |input: Input<'_>| match later {
+            [] => visit(input),
+            _ => self.pass_through(later, input, context, visit),
+        };
+        match stage {
+            Stage::Match(filter) if !filter.passes(input, context)? => Ok(()),
+            Stage::Project(projection) if self.reads_named_fields => {
+                projection.visit_fields(input, context, &mut next)
+            }
+            Stage::Project(projection) => next(Input::Doc(&projection.apply_in(input, context)?)),
+            Stage::ReplaceRoot(root) => {
+                next(Input::Doc(&reshape::replace_root(root, input, context)?))
+            }
+            Stage::Unwind(unwind) => unwind.visit(input, context, &mut next),
+            _ => next(input),
+        }
     }
 }
 

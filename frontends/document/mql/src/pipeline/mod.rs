@@ -279,8 +279,8 @@ impl Stage {
             }
             Self::Unwind(unwind) => unwind.run(input, context),
             Self::Group(group) => {
-                let is_read_at_once = group::is_read_at_once(later);
-                deferred(move || group.run(input, is_read_at_once, &context))
+                let demand = group::Demand::of(later);
+                deferred(move || group.run(input, demand, &context))
             }
             Self::BucketAuto(buckets) => deferred(move || buckets.run(input, context)),
             Self::Window(window) => window.run(input, context),

@@ -61,14 +61,14 @@ impl Unwind {
             && let Some(array) = input.raw(&self.path).filter(|it| it.items().next().is_some())
         {
             // Should a real document be needed for each element, the array is left out of it only once.
-            let without_array = doc.with(&self.path, RawValue::NULL);
+            let without_array = doc.with(self.path.parts(), RawValue::NULL);
             return array.items().zip(0_i64..).try_for_each(|(item, position)| {
                 context.step()?;
                 let (row, position) =
-                    (without_array.with(&self.path, item), position.to_le_bytes());
+                    (without_array.with(self.path.parts(), item), position.to_le_bytes());
                 match &self.index {
                     Some(index) => {
-                        visit(Input::Borrowed(&row.with(index, RawValue::long(&position))))
+                        visit(Input::Borrowed(&row.with(index.parts(), RawValue::long(&position))))
                     }
                     None => visit(Input::Borrowed(&row)),
                 }

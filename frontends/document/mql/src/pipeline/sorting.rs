@@ -37,10 +37,15 @@ impl<'a> Sorting<'a> {
         self.sorter.finish()
     }
 
-    /// Makes the key of a row that has no array on any path, and so only one candidate.
+    /// Makes the key of a row that has no array on any path, and so only one candidate. The last term is left out
+    /// if the others put the row beyond the limit: one array alone cannot make a sort fail.
     fn make_plain_key(&mut self, input: Input<'_>) -> Option<()> {
         self.key.clear();
-        for &(path, descending) in self.paths.as_ref()? {
+        let paths = self.paths.as_ref()?;
+        for (place, &(path, descending)) in paths.iter().enumerate() {
+            if place > 0 && place + 1 == paths.len() && !self.sorter.wants(&self.key) {
+                break;
+            }
             let start = self.key.len();
             match input.locate(path) {
                 Some((value, _)) if value.is_array() => return None,

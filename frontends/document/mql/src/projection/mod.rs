@@ -5,6 +5,7 @@
 //! specification's order.
 
 mod analysis;
+mod in_place;
 mod parse;
 
 use std::collections::BTreeMap;

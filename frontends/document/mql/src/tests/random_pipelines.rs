@@ -196,6 +196,49 @@ fn answer(db: &Database, query: &str, is_ordered: bool) -> Result<Vec<(Vec<u8>, 
 }
 
 #[test]
+fn arithmetic_in_place_gives_the_same_types_and_errors() {
+    let numbers = [
+        "0",
+        "-0.0",
+        "3",
+        "2147483647",
+        "NumberLong(2)",
+        "NumberLong('9223372036854775807')",
+        "0.1",
+        "Infinity",
+        "NumberDecimal('2.5')",
+        "null",
+        "new Date(5)",
+        "[1, 0.5, [2], {b: 2}, {b: [4]}, [{b: 8}], {b: 'x'}]",
+        "[{b: NumberDecimal('1')}, 2147483647, 1]",
+    ];
+    let db = Database::new();
+    let pairs = numbers.iter().flat_map(|a| numbers.map(|b| format!("{{a: {a}, b: {b}}},")));
+    db.run(&format!("db.d.insertMany([{}])", pairs.collect::<String>()));
+    let binary = ["$add", "$subtract", "$multiply", "$divide"]
+        .map(|name| format!("{{{name}: ['$a', '$b']}}"));
+    let others = [
+        "{$sum: '$a'}",
+        "{$sum: '$a.b'}",
+        "{$size: '$a'}",
+        "{$add: [1, {$multiply: ['$a', '$b', 2]}]}",
+    ];
+    for skipped in 0..numbers.len().pow(2) {
+        db.run(&format!("db.d.aggregate([{{$skip: {skipped}}}, {{$limit: 1}}, {{$out: 'c'}}])"));
+        for expression in binary.iter().map(String::as_str).chain(others) {
+            let query = format!("db.c.aggregate([{{$group: {{_id: {expression}}}}}])");
+            let expected = AS_WRITTEN.during(|| answer(&db, &query, true));
+            assert_eq!(
+                answer(&db, &query, true),
+                expected,
+                "{expression} of {}",
+                db.show("db.c.find()")
+            );
+        }
+    }
+}
+
+#[test]
 fn rewrites_and_parallel_scans_change_no_answer() {
     let rounds = std::env::var("TREFOIL_PIPELINE_ROUNDS").map_or(12, |it| it.parse().unwrap());
     let mut with_rows = 0;
@@ -209,8 +252,10 @@ fn rewrites_and_parallel_scans_change_no_answer() {
         for _ in 0..100 {
             let stages: Vec<_> =
                 (0..generator.random.u8(2..5)).map(|_| generator.stage()).collect();
+            let ending =
+                if generator.random.u8(..4) == 0 { generator.group() } else { String::new() };
             let source = generator.pick(&["c", "c", "c", "v"]);
-            let query = format!("db.{source}.aggregate([{}])", stages.join(", "));
+            let query = format!("db.{source}.aggregate([{}, {ending}])", stages.join(", "));
             // A rewrite may spare a row the stage that fails on it, but must add no failure.
             let Ok(expected) = AS_WRITTEN.during(|| answer(&db, &query, is_ordered)) else {
                 continue;

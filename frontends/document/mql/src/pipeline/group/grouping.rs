@@ -11,7 +11,7 @@ use trefoil_common::sort::Entries;
 use trefoil_engine::Reservation;
 
 use super::table::Table;
-use super::{Encoder, Group, Totals};
+use super::{Demand, Encoder, Group, Totals};
 use crate::context::without_disk;
 use crate::input::Input;
 use crate::pipeline::Rows;
@@ -59,12 +59,7 @@ impl Grouping {
     }
 
     /// The groups. `input` is how the rows ended: a failure of an earlier row, still in the batch, comes first.
-    /// With `is_read_at_once`, a later stage takes the groups before any cursor can stand idle.
-    pub(in crate::pipeline) fn finish(
-        mut self,
-        input: Result<()>,
-        is_read_at_once: bool,
-    ) -> Result<Rows> {
+    pub(in crate::pipeline) fn finish(mut self, input: Result<()>, demand: Demand) -> Result<Rows> {
         self.groups.add_batch()?;
         input?;
         let Groups { group, context, mut table, memory, overflow, .. } = self.groups;
@@ -77,11 +72,12 @@ impl Grouping {
             };
             Some(totals.and_then(|totals| group.outputs.finish(totals)))
         }));
-        // The later stage needs memory too.
-        if is_read_at_once && memory.bytes() < memory.spare_bytes() {
-            return Ok(holding(rows, memory));
+        match demand {
+            Demand::Discarding => Ok(holding(rows, memory)),
+            // The later stage needs memory too.
+            Demand::AtOnce if memory.bytes() < memory.spare_bytes() => Ok(holding(rows, memory)),
+            _ => set_aside(rows, memory, &outer),
         }
-        set_aside(rows, memory, &outer)
     }
 }
 

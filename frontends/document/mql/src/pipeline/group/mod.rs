@@ -17,7 +17,7 @@ use trefoil_engine::Reservation;
 
 use self::grouping::Grouping;
 use super::records::Sink;
-use super::{Origin, Row, Rows, Stage};
+use super::{Origin, Row, Rows, Stage, rows_needed};
 use crate::accumulator::{Accumulator, State};
 use crate::expr::Expr;
 use crate::input::Input;
@@ -157,16 +157,11 @@ impl Group {
         if field == "_id" { Origin::within(&self.id, rest) } else { None }
     }
 
-    pub(super) fn run(
-        &self,
-        mut input: Rows,
-        is_read_at_once: bool,
-        context: &Context,
-    ) -> Result<Rows> {
+    pub(super) fn run(&self, mut input: Rows, demand: Demand, context: &Context) -> Result<Rows> {
         let mut grouping = self.start(context);
         let outcome = input.try_for_each(|row| grouping.add(Input::Row(&row?)));
         drop(input);
-        grouping.finish(outcome, is_read_at_once)
+        grouping.finish(outcome, demand)
     }
 
     pub(super) fn start(&self, context: &Context) -> Grouping {
@@ -248,7 +243,35 @@ impl Encoder {
     }
 }
 
-/// Whether one of the `later` stages takes all groups before any cursor can stand idle.
-pub(super) fn is_read_at_once(later: &[Stage]) -> bool {
-    later.iter().any(|stage| matches!(stage, Stage::Sort(_) | Stage::Group(_)))
+/// How the stages after a `$group` take its rows.
+#[derive(Clone, Copy)]
+pub(super) enum Demand {
+    /// As the client asks for them, so a cursor may stand idle.
+    Gradual,
+    /// All at once, into memory of their own.
+    AtOnce,
+    /// All at once, and they keep next to nothing: a count, or a sort with a small limit.
+    Discarding,
+}
+
+impl Demand {
+    pub(super) fn of(later: &[Stage]) -> Self {
+        const FEW_ROWS: u64 = 100;
+        let blocking = later.iter().position(|it| matches!(it, Stage::Sort(_) | Stage::Group(_)));
+        let Some(place) = blocking else { return Self::Gradual };
+        let holds_little = |stage: &Stage| {
+            matches!(stage, Stage::Match(_) | Stage::Project(_) | Stage::ReplaceRoot(_))
+        };
+        let keeps_little = match &later[place] {
+            Stage::Group(next) => {
+                matches!(next.id, Expr::Literal(_)) && next.outputs.have_fixed_size()
+            }
+            _ => rows_needed(&later[place + 1..]) <= FEW_ROWS,
+        };
+        if keeps_little && later[..place].iter().all(holds_little) {
+            Self::Discarding
+        } else {
+            Self::AtOnce
+        }
+    }
 }

@@ -20,9 +20,11 @@ use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 
 use crate::backend::file::copy::Copy;
-use crate::backend::{Commit, Entries, SharedKey, Snapshot};
+use crate::backend::{Commit, Entries, SharedKey, Snapshot, Terms};
 use crate::replica::Position;
-use crate::{Direction, Engine, Error, KeyRange, MAX_VALUE_BYTES, Result, location, transfer};
+use crate::{
+    Direction, Engine, Error, KeyRange, MAX_VALUE_BYTES, Request, Result, location, transfer,
+};
 
 const PAGE_BYTES: usize = 1 << 20;
 /// A scan may be wanted for its first entry alone, so pages begin with one and grow by this factor.
@@ -46,9 +48,9 @@ impl Engine {
     pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
         let destination = destination.as_ref();
         if location::is_url(destination) {
-            return transfer::to_store(&*self.core.backend.begin(None, None)?, destination);
+            return transfer::to_store(&*self.core.backend.begin(Terms::default())?, destination);
         } else if self.is_shared() {
-            return transfer::to_file(&*self.core.backend.begin(None, None)?, destination);
+            return transfer::to_file(&*self.core.backend.begin(Terms::default())?, destination);
         }
         let (snapshot, position) = self.positioned_snapshot()?;
         let mut copy = copy_of(&*snapshot, destination)?;
@@ -69,8 +71,10 @@ impl Engine {
             };
             let limit = u32::from_le_bytes(read_array(&mut stream)?);
             let range = KeyRange::new(read_sized(&mut stream)?, read_sized(&mut stream)?);
-            let entries =
-                snapshot.as_ref().map_err(Error::clone).and_then(|it| it.0.scan(&range, direction));
+            let entries = snapshot
+                .as_ref()
+                .map_err(Error::clone)
+                .and_then(|it| it.0.scan(&range, direction, None));
             let mut out = BufWriter::with_capacity(1 << 16, stream.get_mut());
             if let Ok((_, Ok(position))) = &snapshot
                 && range.start() == POSITION
@@ -95,7 +99,7 @@ pub fn from_lender(stream: impl Read + Write + Send + 'static, destination: &Pat
         return transfer::to_store(&source, destination);
     }
     let mut copy = copy_of(&source, destination)?;
-    if let Some(mut numbers) = source.get(POSITION)?.filter(|numbers| numbers.len() == 16) {
+    if let Some(mut numbers) = source.get(POSITION, None)?.filter(|numbers| numbers.len() == 16) {
         let (history, sequence) = (numbers.get_u64_le(), numbers.get_u64_le());
         copy.note_origin(Position { history, sequence })?;
     }
@@ -107,7 +111,7 @@ pub fn from_lender(stream: impl Read + Write + Send + 'static, destination: &Pat
 fn copy_of<'a>(snapshot: &dyn Snapshot, destination: &'a Path) -> Result<Copy<'a>> {
     transfer::remove_abandoned_beside(destination);
     let mut copy = Copy::begin(destination)?;
-    copy.append(&mut *snapshot.scan(&KeyRange::all(), Direction::Ascending)?).map(|()| copy)
+    copy.append(&mut *snapshot.scan(&KeyRange::all(), Direction::Ascending, None)?).map(|()| copy)
 }
 
 /// Returns `MORE` or `END`.
@@ -127,13 +131,18 @@ fn write_page(entries: &mut dyn Entries, limit: u32, out: &mut impl Write) -> Re
 struct Borrowed<S>(Arc<Mutex<BufReader<S>>>);
 
 impl<S: Read + Write + Send + 'static> Snapshot for Borrowed<S> {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+    fn get(&self, key: &[u8], _: Option<&Request>) -> Result<Option<Bytes>> {
         let mut only =
-            self.scan(&KeyRange::new(key, [key, &[0]].concat()), Direction::Ascending)?;
+            self.scan(&KeyRange::new(key, [key, &[0]].concat()), Direction::Ascending, None)?;
         Ok(only.advance()?.then(|| Bytes::copy_from_slice(only.entry().1)))
     }
 
-    fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
+    fn scan(
+        &self,
+        range: &KeyRange,
+        direction: Direction,
+        _: Option<&Request>,
+    ) -> Result<Box<dyn Entries>> {
         Ok(Box::new(Pages {
             stream: Arc::clone(&self.0),
             rest: Some(range.clone()),
@@ -269,13 +278,13 @@ mod tests {
         let value = |n: u16| vec![n as u8; if n % 500 == 7 { PAGE_BYTES + 1 } else { 9 }];
         let key = |n: u16| [&[0x7f][..], &n.to_be_bytes()].concat()[..].into();
         let changes = (0..1500).map(|n| (key(n), Change::Put(value(n).into()))).collect();
-        let snapshot = engine.core.backend.begin(None, None).unwrap();
+        let snapshot = engine.core.backend.begin(Terms::default()).unwrap();
         snapshot.commit(Commit { changes, ..Commit::default() }).unwrap();
         engine
     }
 
     fn entries(snapshot: &dyn Snapshot, range: &KeyRange, direction: Direction) -> Vec<Entry> {
-        let (mut scan, mut all) = (snapshot.scan(range, direction).unwrap(), Vec::new());
+        let (mut scan, mut all) = (snapshot.scan(range, direction, None).unwrap(), Vec::new());
         while scan.advance().unwrap() {
             all.push((scan.entry().0.to_vec(), scan.entry().1.to_vec()));
         }
@@ -285,7 +294,7 @@ mod tests {
     #[test]
     fn a_borrowed_snapshot_reads_as_the_lenders_own() {
         let (engine, (near, far)) = (filled(), UnixStream::pair().unwrap());
-        let own = engine.core.backend.begin(None, None).unwrap();
+        let own = engine.core.backend.begin(Terms::default()).unwrap();
         let lender = std::thread::spawn(move || engine.lend_snapshot(far));
         let borrowed = Borrowed(Arc::new(Mutex::new(BufReader::new(near))));
         let some = KeyRange::new([0x7f, 0, 9], [0x7f, 0, 42]);
@@ -294,7 +303,7 @@ mod tests {
                 assert!(entries(&borrowed, &range, direction) == entries(&*own, &range, direction));
             }
         }
-        assert_eq!(borrowed.get(&[0x7f, 0, 3]).unwrap().unwrap(), [3; 9][..]);
+        assert_eq!(borrowed.get(&[0x7f, 0, 3], None).unwrap().unwrap(), [3; 9][..]);
         drop(borrowed);
         lender.join().unwrap().unwrap();
     }

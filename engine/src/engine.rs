@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::backend::{self, Backend, Instance, Lease, Snapshot, Turn};
+use crate::backend::{self, Backend, Instance, Lease, Snapshot, Terms, Turn};
 use crate::catalog::{self, Catalog};
 use crate::clock::timekeeper::{self, Timekeeper};
 use crate::clock::{GuardedClock, SystemClock};
@@ -197,7 +197,8 @@ impl Engine {
         waits_until: Option<Instant>,
         request: &Request,
     ) -> Result<Box<dyn Snapshot>> {
-        let snapshot = self.core.backend.begin_for(turn, waits_until, &options, request)?;
+        let terms = Terms { turn, deadline: waits_until, transaction: Some((&options, request)) };
+        let snapshot = self.core.backend.begin(terms)?;
         if options.presumed_catalog.is_some()
             && options.presumed_catalog != snapshot.catalog_version()
         {

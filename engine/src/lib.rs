@@ -12,6 +12,7 @@
 //! | [`index`] | entry upkeep, uniqueness and builds that let writes go on |
 //! | [`expiry`] | one scheduler that reclaims what readers already hide |
 //! | [`queue`] | entries numbered in commit order |
+//! | [`counters`] | sums that writers add to without conflicts |
 //! | [`feed`] | every model's changes, in commit order |
 //! | [`replica`] | hands out the log, and applies another database's |
 //! | [`check`] | verifies all of the above against the records |
@@ -46,6 +47,7 @@ pub mod backup;
 pub mod catalog;
 pub mod check;
 mod clock;
+pub mod counters;
 mod courtesy;
 mod engine;
 mod error;

@@ -79,7 +79,7 @@ pub(crate) fn around_commit(provisional: &[u8]) -> Result<(&[u8], &[u8])> {
 pub(crate) fn last_commit(snapshot: &dyn Snapshot) -> Result<u64> {
     let (mut rest, mut highest) = (KeyRange::all(), 0);
     loop {
-        let mut entries = snapshot.scan(&rest, Direction::Descending)?;
+        let mut entries = snapshot.scan(&rest, Direction::Descending, None)?;
         if !entries.advance()? {
             return Ok(highest);
         }

@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::backend::Change;
+use crate::counters::{self, Counters};
 use crate::inspect::Explained;
 use crate::{Family, KeyRange, Result, Transaction, key};
 
@@ -61,9 +62,18 @@ pub(crate) fn change(key: &[u8], change: &Change) {
             Change::Delete => "delete",
             Change::Lock => "lock",
             Change::Append(_) => "append",
+            Change::Add(_) => "add",
         };
         let value = change.outcome().flatten().map(|value| value.to_vec());
         Access::Key { verb, key: key.into(), value }
+    });
+}
+
+#[inline]
+pub(crate) fn addition(object: crate::ObjectId, amounts: &Counters) {
+    note(None, || {
+        let key = counters::key(object, 0).into_bytes();
+        Access::Key { verb: "add", key, value: Some(amounts.encode()) }
     });
 }
 

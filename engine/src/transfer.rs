@@ -15,7 +15,7 @@ use bytes::Bytes;
 use crate::backend::file::copy::Copy;
 use crate::backend::file::disk::RealDisk;
 use crate::backend::file::partial::files_ending_in;
-use crate::backend::{self, Backend, Change, Commit, Entries, Instance, Snapshot};
+use crate::backend::{self, Backend, Change, Commit, Entries, Instance, Snapshot, Terms};
 use crate::{Direction, Durability, Error, KeyRange, Options, Result, location, queue};
 
 /// Outside every object, so it is never copied. Its value names the run, and a later run displaces it.
@@ -28,7 +28,7 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 const MEMORY_BYTES: usize = 64 << 20;
 
 pub(crate) fn check_finished(backend: &dyn Backend, place: &Path) -> Result<()> {
-    if backend.begin(None, None)?.get(UNFINISHED)?.is_none() {
+    if backend.begin(Terms::default())?.get(UNFINISHED, None)?.is_none() {
         return Ok(());
     }
     let detail = "a backup into it has not finished; run that backup again".to_owned();
@@ -42,7 +42,7 @@ pub(crate) fn to_store(source: &dyn Snapshot, url: &Path) -> Result<()> {
     // Each queue's last position may be in a stretch that was skipped.
     let last_position = queue::last_commit(source)?;
     store.peers().map_or(Ok(()), |peers| peers.skip_positions_through(last_position))?;
-    transfer.commit(&*store.begin(None, None)?, vec![(UNFINISHED.into(), Change::Delete)])?;
+    transfer.commit(&*store.begin(Terms::default())?, vec![(UNFINISHED.into(), Change::Delete)])?;
     store.close()
 }
 
@@ -55,8 +55,8 @@ pub(crate) fn to_file(source: &dyn Snapshot, file: &Path) -> Result<()> {
     remove_abandoned_beside(file);
     let outcome = (|| {
         Transfer::begin(source, &*gathered, &partial)?.run()?;
-        let (mut copy, whole) = (Copy::begin(file)?, gathered.begin(None, None)?);
-        copy.append(&mut *whole.scan(&KeyRange::all(), Direction::Ascending)?)?;
+        let (mut copy, whole) = (Copy::begin(file)?, gathered.begin(Terms::default())?);
+        copy.append(&mut *whole.scan(&KeyRange::all(), Direction::Ascending, None)?)?;
         copy.finish()
     })();
     outcome.and(gathered.close())?;
@@ -74,7 +74,8 @@ pub(crate) fn remove_abandoned_beside(file: &Path) {
     let is_unfinished = |path: &Path| -> Result<bool> {
         let options = Options::new().create(false).memory_budget(MEMORY_BYTES);
         let gathered = backend::file::open(Arc::new(RealDisk), path, &options)?;
-        let mark = gathered.begin(None, None).and_then(|snapshot| snapshot.get(UNFINISHED));
+        let mark =
+            gathered.begin(Terms::default()).and_then(|snapshot| snapshot.get(UNFINISHED, None));
         gathered.close()?;
         Ok(mark?.is_some())
     };
@@ -100,9 +101,9 @@ impl<'a> Transfer<'a> {
         destination: &'a dyn Backend,
         place: &'a Path,
     ) -> Result<Self> {
-        let (there, run) = (destination.begin(None, None)?, backend::new_instance()?);
-        if there.get(UNFINISHED)?.is_none()
-            && there.scan(&KeyRange::all(), Direction::Ascending)?.advance()?
+        let (there, run) = (destination.begin(Terms::default())?, backend::new_instance()?);
+        if there.get(UNFINISHED, None)?.is_none()
+            && there.scan(&KeyRange::all(), Direction::Ascending, None)?.advance()?
         {
             return Err(Error::AlreadyExists { kind: "database", name: location::shown(place) });
         }
@@ -118,7 +119,7 @@ impl<'a> Transfer<'a> {
     fn run(&self) -> Result<()> {
         let mut rest = KeyRange::all();
         loop {
-            let there = self.destination.begin(None, None)?;
+            let there = self.destination.begin(Terms::default())?;
             let reached = match there.digest(&rest, DIGEST_KEYS)? {
                 Some(arrived) => {
                     let stretch =
@@ -138,8 +139,8 @@ impl<'a> Transfer<'a> {
 
     /// Makes one batch of `range` the same on both sides. Returns its last key, unless the range has ended.
     fn mend(&self, there: &dyn Snapshot, range: &KeyRange) -> Result<Option<Vec<u8>>> {
-        let mut ours = self.source.scan(range, Direction::Ascending)?;
-        let mut theirs = there.scan(range, Direction::Ascending)?;
+        let mut ours = self.source.scan(range, Direction::Ascending, None)?;
+        let mut theirs = there.scan(range, Direction::Ascending, None)?;
         let (mut has_ours, mut has_theirs) = (ours.advance()?, theirs.advance()?);
         let (mut changes, mut bytes, mut reached) = (Vec::new(), 0, None);
         let put = |entries: &dyn Entries| Change::Put(Bytes::copy_from_slice(entries.entry().1));
@@ -167,7 +168,7 @@ impl<'a> Transfer<'a> {
         there: &dyn Snapshot,
         changes: Vec<(backend::SharedKey, Change)>,
     ) -> Result<()> {
-        if there.get(UNFINISHED)?.as_deref() != Some(&self.run) {
+        if there.get(UNFINISHED, None)?.as_deref() != Some(&self.run) {
             let detail = "another backup into it has begun".to_owned();
             return Err(Error::BadLocation { location: location::shown(self.place), detail });
         }

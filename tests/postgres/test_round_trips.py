@@ -67,8 +67,9 @@ class Counter(contextlib.ExitStack):
         if "commit_group" in text:
             self.statements.append(names_data(parameters(arguments)[14], is_array=True))
         elif "FROM keys" in text:
-            arrays = parameters(arguments)[: 1 + ("$2::bytea[]" in text)]
-            self.statements.append(any(names_data(it, is_array="$1::bytea[]" in text) for it in arrays))
+            # Keys come first in a statement for several snapshots, and otherwise after the snapshot.
+            keys = parameters(arguments)[0 if "$1::bytea[]" in text else 2]
+            self.statements.append(names_data(keys, is_array="::bytea[]" in text))
         # A heartbeat reads the lanes too, and so does a commit, in its own round trip.
         elif "FROM lanes" in text and not re.search("heartbeat|commit_group", all_texts):
             self.statements.append(False)

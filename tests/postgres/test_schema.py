@@ -1,9 +1,12 @@
 """Trefoil's schema, in a PostgreSQL that others use and administer too."""
 
+import lzma
+import pathlib
 import urllib.parse
 
 import pytest
 
+FORMAT_1 = pathlib.Path(__file__).with_name("format-1.sql.xz")
 INSERT = ("--mongo", "db.notes.insertOne({})")
 
 
@@ -18,14 +21,23 @@ def test_a_later_format_is_refused(trefoil, shared_database, sql):
     assert "has format version 3" in trefoil("query", shared_database, *INSERT, check=False).stderr
 
 
-def test_format_1_is_migrated_once_its_servers_have_stopped(trefoil, shared_database, sql):
-    trefoil("query", shared_database, *INSERT)
-    old_server = "INSERT INTO servers SELECT 'old', 1, micros() + 600000000, through, rank, 0 FROM trimmed"
-    sql("UPDATE format SET trefoil_version = 1", old_server)
+def test_format_1_is_migrated_once_its_servers_have_stopped(trefoil, shared_database, schema, sql):
+    """The fixture is the schema of Trefoil 0.1.0, with the rows that it wrote for a little of each model."""
+
+    def query(*arguments):
+        return trefoil("query", shared_database, *arguments, "--format", "json").stdout.split()
+
+    sql(f"CREATE SCHEMA {schema}", lzma.decompress(FORMAT_1.read_bytes()).decode())
+    sql("INSERT INTO servers SELECT 'old', 1, micros() + 600000000, through, rank, 0 FROM trimmed")
     assert "0.1.0 has it open" in trefoil("query", shared_database, *INSERT, check=False).stderr
     sql("UPDATE servers SET seen = micros() - 6000000")
-    assert trefoil("query", shared_database, "--mongo", "db.notes.countDocuments()").stdout.split() == ["1"]
+    assert query("--mongo", "db.notes.find({rank: {$gt: 0}}, {rank: 0})") == ['{"_id":2}', '{"_id":1}']
     assert sql("SELECT trefoil_version FROM format").split() == ["2"]
+    assert query("--cql", "SELECT b FROM k.t") == ['{"b":"x"}']
+    assert '"sum":45150' in query("--bucket", "b", "--influxql", "SELECT sum(v) FROM m")[0]
+    query("--mongo", "db.notes.updateOne({_id: 1}, {$set: {rank: 0}}); db.notes.insertOne({})")
+    assert query("--mongo", "db.notes.estimatedDocumentCount()") == ["3"]
+    trefoil("check", shared_database)
 
 
 def test_another_programs_table_is_not_taken_for_the_format(trefoil, shared_database, schema, sql):
@@ -54,7 +66,7 @@ def test_jobs_and_trimming_work_where_the_tables_are_published(trefoil, shared_d
 
 def test_trimming_goes_by_age_even_after_vacuum_found_history_empty(trefoil, shared_database, sql):
     trefoil("query", shared_database, *INSERT)
-    fill = "INSERT INTO history SELECT sha256(int8send(n)), n, 1, false FROM generate_series(1, 40000) AS n"
+    fill = "INSERT INTO history SELECT sha256(int8send(n)), n, 1 FROM generate_series(1, 40000) AS n"
     # The command may not have had time to leave and trim.
     sql("DELETE FROM servers", "SELECT trim_history(0)")
     sql(fill, "DELETE FROM history", "VACUUM ANALYZE history")

@@ -225,6 +225,8 @@ def test_documents(client):
     assert list(shop.recent.find()) == [{"_id": -2}, {"_id": -3}, {"_id": -4}]
     assert list(shop.first.find()) == orders[:1]
     assert shop.sessions.distinct("_id") == ["live"]
+    # Before or after the job that counts them.
+    assert [it.estimated_document_count() for it in (shop.orders, shop.sessions)] == [len(orders), 1]
     for index, query, expected in [
         ("unique", {"serial": "S-7"}, [ORDERS[7]]),
         ("multikey", {"tags": 2}, ORDERS[2::3]),

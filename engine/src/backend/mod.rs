@@ -25,6 +25,7 @@ use sha2::{Digest as _, Sha256};
 pub use self::peers::Instance;
 pub(crate) use self::peers::{Lease, Peers, Waker, new_instance};
 pub(crate) use self::shared_key::SharedKey;
+use crate::counters::Addition;
 use crate::request::MemoryPool;
 use crate::{
     Direction, Durability, Error, KeyRange, Request, Result, Statistics, TransactionOptions,
@@ -51,22 +52,7 @@ pub(crate) fn open_url(url: &Path, create: bool) -> Result<Box<dyn Backend>> {
 
 pub(crate) trait Backend: Send + Sync {
     /// Takes a snapshot that holds every acknowledged commit.
-    ///
-    /// With a `turn`, first waits, in order of arrival, until the turn's keys are this snapshot's
-    /// alone; they stay so until it is released. Waits end at `deadline` with `TimedOut`.
-    fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>>;
-
-    /// The same for a transaction. A remote store saves a round trip where `options` allow, and waits no longer than
-    /// `request` does.
-    fn begin_for(
-        &self,
-        turn: Option<&Turn>,
-        deadline: Option<Instant>,
-        _options: &TransactionOptions,
-        _request: &Request,
-    ) -> Result<Box<dyn Snapshot>> {
-        self.begin(turn, deadline)
-    }
+    fn begin(&self, terms: Terms<'_>) -> Result<Box<dyn Snapshot>>;
 
     /// The version of the catalog when a shared store last answered. Another server may have changed it since.
     fn last_seen_catalog_version(&self) -> Option<u64> {
@@ -115,6 +101,18 @@ pub(crate) trait Backend: Send + Sync {
     fn close(&self) -> Result<()>;
 }
 
+/// How a snapshot is taken. By default it is fresh, and no wait has a limit.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms<'a> {
+    /// It first waits, in order of arrival, until the turn's keys are its alone. They stay so until it is released.
+    pub(crate) turn: Option<&'a Turn>,
+    /// Waits end then, with `TimedOut`.
+    pub(crate) deadline: Option<Instant>,
+    /// A remote store saves a round trip where these allow, and waits no longer than the request does.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    pub(crate) transaction: Option<(&'a TransactionOptions, &'a Request)>,
+}
+
 /// What a backend with a log of its own adds, for copies that follow it.
 pub(crate) trait CommitLog {
     fn file_id(&self) -> u64;
@@ -147,25 +145,16 @@ pub enum Step {
 
 /// The database as of one moment. Reads never wait for writers.
 pub(crate) trait Snapshot: Send + Sync {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
+    /// A wait for a remote store ends with `request`.
+    fn get(&self, key: &[u8], request: Option<&Request>) -> Result<Option<Bytes>>;
 
-    /// As [`Self::get`], whose wait for a remote store ends with `request`.
-    fn get_for(&self, key: &[u8], _request: &Request) -> Result<Option<Bytes>> {
-        self.get(key)
-    }
-
-    /// The entries stay valid for as long as this snapshot lives.
-    fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>>;
-
-    /// As [`Self::scan`], whose waits for a remote store end with `request`.
-    fn scan_for(
+    /// The entries stay valid for as long as this snapshot lives. Waits for a remote store end with `request`.
+    fn scan(
         &self,
         range: &KeyRange,
         direction: Direction,
-        _request: &Request,
-    ) -> Result<Box<dyn Entries>> {
-        self.scan(range, direction)
-    }
+        request: Option<&Request>,
+    ) -> Result<Box<dyn Entries>>;
 
     /// Rising keys in `range` that cut it into parts worth a thread each. A store need not know any.
     fn split_points(&self, _range: &KeyRange) -> Result<Vec<Vec<u8>>> {
@@ -178,7 +167,7 @@ pub(crate) trait Snapshot: Send + Sync {
     /// Sums up the first `limit` entries of `range`. `None` if there are none, or if a remote store
     /// could not tell without sending them.
     fn digest(&self, range: &KeyRange, limit: usize) -> Result<Option<Digest>> {
-        let mut entries = self.scan(range, Direction::Ascending)?;
+        let mut entries = self.scan(range, Direction::Ascending, None)?;
         let (mut hash, mut last_key) = (Sha256::new(), None);
         for _ in 0..limit {
             if !entries.advance()? {
@@ -218,12 +207,15 @@ pub(crate) trait Snapshot: Send + Sync {
     fn release(&self);
 }
 
-/// The first `limit` entries of a range.
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
-pub(crate) struct ExpectedRead {
-    pub(crate) range: KeyRange,
-    pub(crate) direction: Direction,
-    pub(crate) limit: usize,
+pub(crate) enum ExpectedRead {
+    Key(SharedKey),
+    /// The first `limit` entries of a range.
+    Range {
+        range: KeyRange,
+        direction: Direction,
+        limit: usize,
+    },
 }
 
 #[derive(PartialEq)]
@@ -270,6 +262,8 @@ pub(crate) enum Change {
     Lock,
     /// A queue entry under a provisional key. The backend gives it its position.
     Append(Bytes),
+    /// Adds to counters. The backend works out the sum.
+    Add(Arc<Addition>),
 }
 
 impl Change {
@@ -279,12 +273,18 @@ impl Change {
             Self::Put(value) | Self::Append(value) => Some(Some(value)),
             Self::Delete => Some(None),
             Self::Lock => None,
+            Self::Add(addition) => addition.sum().map(Some),
         }
+    }
+
+    /// Whether its key will have a value that it gives.
+    pub(crate) fn stores(&self) -> bool {
+        matches!(self, Self::Put(_) | Self::Append(_) | Self::Add(_))
     }
 
     /// Whether another writer of its key could conflict with it.
     pub(crate) fn is_contested(&self) -> bool {
-        !matches!(self, Self::Append(_))
+        !matches!(self, Self::Append(_) | Self::Add(_))
     }
 
     pub(crate) fn value_bytes(&self) -> usize {

@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Finding, Report};
-use crate::{Direction, Durability, Error, KeyRange, Result, Timestamp, Transaction, expiry, key};
+use crate::counters::{self, Counters};
+use crate::{
+    Direction, Durability, Error, KeyRange, ObjectId, Result, Timestamp, Transaction, expiry, key,
+};
 
 const MOST_FINDINGS: usize = 100;
 const BATCH_MENDS: usize = 500;
@@ -81,6 +84,17 @@ impl Checker {
             return Ok(());
         }
         self.mendable(&entry, Some(&[]), "an expiry entry is missing".to_owned())
+    }
+
+    /// Requires that `object`'s counters lack nothing. If they lack `errors`, the mend is to add those.
+    pub fn expect_counters(&mut self, object: ObjectId, errors: &Counters) -> Result<()> {
+        if *errors == Counters::default() {
+            return Ok(());
+        }
+        let key = counters::key(object, 0);
+        let mut mended = Counters::decode(&self.tx.get(&key)?.unwrap_or_default());
+        mended.extend(errors.iter());
+        self.mendable(&key, Some(&mended.encode()), "the kept counts are wrong".to_owned())
     }
 
     /// Reports a fault that setting `key` to `value`, or deleting it, puts right.

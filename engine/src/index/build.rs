@@ -38,6 +38,15 @@ pub trait Indexed: Definition {
         key: &[u8],
         value: &[u8],
     ) -> Result<Vec<Key>, Self::Error>;
+
+    /// Runs in the transaction that marks `index` ready, when its entries are complete.
+    fn on_ready(
+        _tx: &Transaction,
+        _object: &Object<Self>,
+        _index: &Index<Self::Index>,
+    ) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Declares an index that is not ready yet, and returns its id. Commit, then call [`finish`].
@@ -177,6 +186,7 @@ impl<D: Indexed> Build<D> {
         if object.indexes[position].ready {
             return Ok(());
         }
+        D::on_ready(tx, &object, &object.indexes[position])?;
         catalog::alter(tx, &object, |object| object.indexes[position].ready = true).map(drop)
     }
 

@@ -52,26 +52,35 @@ impl<I> Index<I> {
 
     /// Follows a change to `record`, writing only the entries that differ. Either list may be empty or
     /// repeat an entry. Fails with [`Error::Duplicate`] if a live record holds a new unique entry.
+    ///
+    /// Returns by how many bytes the index grows, once it is ready.
     pub fn update(
         &self,
         tx: &Transaction,
         record: &[u8],
         mut before: Vec<Key>,
         mut after: Vec<Key>,
-    ) -> Result<()> {
+    ) -> Result<i64> {
         for entries in [&mut before, &mut after] {
             entries.sort_unstable();
             entries.dedup();
         }
         let gone = before.iter().filter(|entry| after.binary_search(entry).is_err());
-        let gone = gone.map(|entry| Ok(self.stored(entry.clone(), record)?.0));
+        let mut growth = 0;
+        let gone = gone.map(|entry| {
+            let (key, value) = self.stored(entry.clone(), record)?;
+            growth -= (key.len() + value.len()) as i64;
+            Ok(key)
+        });
         let gone = gone.collect::<Result<Vec<Key>>>()?;
         if gone.len() >= exemption::FEWEST_ENTRIES {
             tx.exempt_removal(record, &gone);
         }
         gone.iter().try_for_each(|key| self.remove(tx, record, key))?;
-        let mut added = after.into_iter().filter(|entry| before.binary_search(entry).is_err());
-        added.try_for_each(|entry| self.add(tx, record, entry))
+        for entry in after.into_iter().filter(|entry| before.binary_search(entry).is_err()) {
+            growth += self.add(tx, record, entry)? as i64;
+        }
+        Ok(growth)
     }
 
     /// Reads the entries in `range`.
@@ -102,12 +111,12 @@ impl<I> Index<I> {
         Ok((entry, value))
     }
 
-    fn add(&self, tx: &Transaction, record: &[u8], entry: Key) -> Result<()> {
+    /// Returns the bytes that the entry takes.
+    fn add(&self, tx: &Transaction, record: &[u8], entry: Key) -> Result<usize> {
         let (entry, value) = self.stored(entry, record)?;
-        if !self.unique {
-            return tx.put(&entry, value);
-        }
-        if let Some(held) = tx.get(&entry)?
+        let bytes = entry.len() + value.len();
+        if self.unique
+            && let Some(held) = tx.get(&entry)?
             && let owner = Entry::decode(&entry, &held)?.record.to_vec()
             && owner != record
         {
@@ -118,7 +127,7 @@ impl<I> Index<I> {
                 return Err(Error::Duplicate { index, entry, owner, record: record.into() });
             }
         }
-        tx.put(&entry, value)
+        tx.put(&entry, value).map(|()| bytes)
     }
 
     fn remove(&self, tx: &Transaction, record: &[u8], key: &Key) -> Result<()> {

@@ -85,8 +85,10 @@ pub struct Family(pub(crate) u8);
 impl Family {
     /// Object definitions, by name.
     pub const CATALOG: Self = Self(0x01);
-    /// Counters, progress and other small state.
+    /// Progress and other small state.
     pub const STATE: Self = Self(0x02);
+    /// Sums that writers [add to](crate::counters).
+    pub const COUNTERS: Self = Self(0x03);
     /// Documents, rows and whatever else an index points to.
     pub const RECORD: Self = Self(0x10);
     /// Compressed runs of values.
@@ -104,6 +106,7 @@ impl fmt::Display for Family {
         f.write_str(match *self {
             Self::CATALOG => "catalog",
             Self::STATE => "state",
+            Self::COUNTERS => "counters",
             Self::RECORD => "record",
             Self::CHUNK => "chunk",
             Self::INDEX => "index",

@@ -55,7 +55,7 @@ impl Lineage {
     }
 
     pub(super) fn read(snapshot: &dyn Snapshot) -> Result<Option<Self>> {
-        let stored = snapshot.get(KEY)?.map(|stored| rmp_serde::from_slice(&stored));
+        let stored = snapshot.get(KEY, None)?.map(|stored| rmp_serde::from_slice(&stored));
         stored.transpose().map_err(|_| Error::damaged("the record of the file's history"))
     }
 

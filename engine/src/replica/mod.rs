@@ -24,7 +24,7 @@ pub use self::group::{Batch, Group};
 pub use self::lineage::{Lineage, Position, Role};
 pub(crate) use self::standby_file::StandbyFile;
 pub use crate::backend::file::seed::{Add, Seed, check_vacant, rename};
-use crate::backend::{Backend, Change, Commit, CommitLog, Entries, Snapshot};
+use crate::backend::{Backend, Change, Commit, CommitLog, Entries, Snapshot, Terms};
 use crate::{Direction, Durability, Engine, Error, KeyRange, Result};
 
 /// Copies a file's commits elsewhere, or brings it those of another. The handles that it gets do not keep the
@@ -83,7 +83,7 @@ impl Replica {
         replicator: Option<Arc<dyn Replicator>>,
     ) -> Result<Self> {
         let lineage = match backend.peers() {
-            None => match Lineage::read(&*backend.begin(None, None)?) {
+            None => match Lineage::read(&*backend.begin(Terms::default())?) {
                 // A damaged page fails only what needs it, and an archive does.
                 Err(error @ Error::Damaged { .. }) => {
                     tracing::error!(%error, "the file's history cannot be read; it is taken for a primary");
@@ -161,10 +161,12 @@ impl Engine {
         let backend = &self.core.backend;
         let log = match self.log() {
             Ok(log) => log,
-            Err(error) => return Ok((backend.begin(None, None)?, Err(error))),
+            Err(error) => return Ok((backend.begin(Terms::default())?, Err(error))),
         };
         let mut taken = Err(Error::Closed);
-        log.between_commits(&mut |last| taken = backend.begin(None, None).map(|it| (it, last)));
+        log.between_commits(&mut |last| {
+            taken = backend.begin(Terms::default()).map(|it| (it, last))
+        });
         let (snapshot, sequence) = taken?;
         let history = Lineage::read(&*snapshot).map(|it| it.map_or(log.file_id(), |it| it.history));
         Ok((snapshot, history.map(|history| Position { history, sequence })))
@@ -178,14 +180,14 @@ impl Engine {
     /// What a base copy is made from.
     pub fn view(&self) -> Result<View> {
         let (snapshot, position) = self.positioned_snapshot()?;
-        let entries = snapshot.scan(&KeyRange::all(), Direction::Ascending)?;
+        let entries = snapshot.scan(&KeyRange::all(), Direction::Ascending, None)?;
         Ok(View { position: position?, entries, _snapshot: snapshot })
     }
 
     /// Its history and its role.
     pub fn lineage(&self) -> Result<Lineage> {
         let own = Lineage::new(self.log()?.file_id());
-        Ok(Lineage::read(&*self.core.backend.begin(None, None)?)?.unwrap_or(own))
+        Ok(Lineage::read(&*self.core.backend.begin(Terms::default())?)?.unwrap_or(own))
     }
 
     /// Whether it applies another database's commits, and takes none of its own.
@@ -300,6 +302,6 @@ impl Engine {
 
     fn commit_lineage(&self, lineage: &Lineage, mut commit: Commit) -> Result<()> {
         commit.changes.push((lineage::KEY.into(), Change::Put(lineage.encode()?.into())));
-        self.core.backend.begin(None, None)?.commit(commit)
+        self.core.backend.begin(Terms::default())?.commit(commit)
     }
 }

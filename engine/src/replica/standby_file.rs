@@ -9,12 +9,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 
 use super::{Lineage, Role, rename};
-use crate::backend::{Backend, CommitLog, Snapshot, Step, Turn, file};
+use crate::backend::{Backend, CommitLog, Snapshot, Step, Terms, file};
 use crate::request::MemoryPool;
 use crate::{Error, Options, Request, Result, Statistics};
 
@@ -37,7 +36,8 @@ impl StandbyFile {
         options: &Options,
     ) -> Box<dyn Backend> {
         let is_standby = || {
-            let lineage = file.begin(None, None).and_then(|snapshot| Lineage::read(&*snapshot));
+            let lineage =
+                file.begin(Terms::default()).and_then(|snapshot| Lineage::read(&*snapshot));
             lineage.is_ok_and(|it| it.is_some_and(|it| it.role == Role::Standby))
         };
         if options.replicator.is_none() || file.log().is_none() || !is_standby() {
@@ -93,8 +93,8 @@ impl StandbyFile {
 }
 
 impl Backend for StandbyFile {
-    fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>> {
-        self.current().begin(turn, deadline)
+    fn begin(&self, terms: Terms<'_>) -> Result<Box<dyn Snapshot>> {
+        self.current().begin(terms)
     }
 
     fn catalog_version(&self) -> Option<u64> {

@@ -1,12 +1,11 @@
 //! A backend that lets conflicting commits through, to show that the tests of isolation would notice.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 
-use crate::backend::{self, Backend, Commit, Entries, SharedKey, Snapshot, Turn};
-use crate::{Direction, Engine, KeyRange, Options, Result, Statistics};
+use crate::backend::{self, Backend, Commit, Entries, SharedKey, Snapshot, Terms, Turn};
+use crate::{Direction, Engine, KeyRange, Options, Request, Result, Statistics};
 
 /// What commits are not validated against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,8 +29,11 @@ struct Careless {
 }
 
 impl Backend for Careless {
-    fn begin(&self, _: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>> {
-        Ok(Box::new(CarelessSnapshot(self.backend.begin(None, deadline)?, self.clone())))
+    fn begin(&self, terms: Terms<'_>) -> Result<Box<dyn Snapshot>> {
+        Ok(Box::new(CarelessSnapshot(
+            self.backend.begin(Terms { turn: None, ..terms })?,
+            self.clone(),
+        )))
     }
 
     fn statistics(&self) -> Statistics {
@@ -46,12 +48,17 @@ impl Backend for Careless {
 struct CarelessSnapshot(Box<dyn Snapshot>, Careless);
 
 impl Snapshot for CarelessSnapshot {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.0.get(key)
+    fn get(&self, key: &[u8], _: Option<&Request>) -> Result<Option<Bytes>> {
+        self.0.get(key, None)
     }
 
-    fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        self.0.scan(range, direction)
+    fn scan(
+        &self,
+        range: &KeyRange,
+        direction: Direction,
+        _: Option<&Request>,
+    ) -> Result<Box<dyn Entries>> {
+        self.0.scan(range, direction, None)
     }
 
     fn claim(&self, _: &SharedKey) -> Result<()> {
@@ -67,16 +74,11 @@ impl Snapshot for CarelessSnapshot {
                 ..commit
             }),
             // Nothing has changed since a snapshot that holds back every other commit.
-            Unvalidated::Everything => backend
-                .begin(
-                    Some(&Turn {
-                        alone: true,
-                        territory: [KeyRange::all()].into(),
-                        ..Turn::default()
-                    }),
-                    None,
-                )?
-                .commit(commit),
+            Unvalidated::Everything => {
+                let turn =
+                    Turn { alone: true, territory: [KeyRange::all()].into(), ..Turn::default() };
+                backend.begin(Terms { turn: Some(&turn), ..Terms::default() })?.commit(commit)
+            }
         }
     }
 

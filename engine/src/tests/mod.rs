@@ -3,6 +3,7 @@
 mod catalog;
 mod clocks;
 mod concurrency;
+mod counters;
 mod damage;
 mod displaced;
 mod expiry;

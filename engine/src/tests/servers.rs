@@ -322,15 +322,23 @@ fn a_backup_goes_up_and_down_and_a_second_run_sends_only_what_differs() {
     );
     write(&source, |tx| notes::put(tx, 7, &[-7], None));
     let pin = Postgres::open(&store.0, false).unwrap();
-    let _keeps_history = backend::Backend::begin(&pin, None, None).unwrap();
+    let _keeps_history = backend::Backend::begin(&pin, Default::default()).unwrap();
     store.execute("DELETE FROM history");
+    store.execute("UPDATE keys SET stamp = 0");
     source.backup(&store.0).unwrap();
-    assert_eq!(store.execute(r"SELECT FROM history WHERE key <> '\xff'"), 500 + 1 + 3);
+    let written =
+        r"SELECT key FROM history WHERE key <> '\xff' UNION SELECT key FROM keys WHERE stamp > 0";
+    assert_eq!(store.execute(written), 500 + 1 + 3);
 
     let [shared] = store.servers();
     assert!(everything(&shared) == everything(&source));
     let digest = |engine: &Engine| {
-        engine.core.backend.begin(None, None).unwrap().digest(&KeyRange::object(ObjectId(1)), 99)
+        engine
+            .core
+            .backend
+            .begin(Default::default())
+            .unwrap()
+            .digest(&KeyRange::object(ObjectId(1)), 99)
     };
     assert!(digest(&shared).unwrap().unwrap() == digest(&source).unwrap().unwrap());
     let back = directory.path().join("back");

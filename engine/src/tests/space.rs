@@ -92,7 +92,7 @@ fn an_idle_database_empties_its_logs_and_goes_on_logging() {
 
 /// The first key of a scan, and how many tombstones it stepped over to find that.
 fn head(snapshot: &dyn backend::Snapshot, direction: Direction) -> (Option<Vec<u8>>, u64) {
-    let mut entries = snapshot.scan(&all_keys(), direction).unwrap();
+    let mut entries = snapshot.scan(&all_keys(), direction, None).unwrap();
     (entries.advance().unwrap().then(|| entries.entry().0.to_vec()), entries.deletions_passed())
 }
 
@@ -102,7 +102,7 @@ fn taking_from_either_end_of_a_queue_steps_over_few_tombstones() {
         let directory = tempfile::tempdir().unwrap();
         let engine = Engine::open(directory.path().join("db"), options()).unwrap();
         let place = |number: i64| if direction == Direction::Ascending { number } else { -number };
-        let snapshot = || engine.core.backend.begin(None, None).unwrap();
+        let snapshot = || engine.core.backend.begin(Default::default()).unwrap();
         write(&engine, |tx| (0..3000).try_for_each(|number| set(tx, place(number), 0)));
         let before_all = snapshot();
         for number in 0..3000 {

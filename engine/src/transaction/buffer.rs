@@ -13,6 +13,7 @@ use imbl::OrdMap;
 
 use crate::backend::layered::{Layer, Page, take_page};
 use crate::backend::{Change, SharedKey};
+use crate::counters::Additions;
 use crate::feed::Event;
 use crate::{Direction, KeyRange, Result};
 
@@ -33,6 +34,7 @@ pub(super) struct Buffer {
     taken_keys: Vec<SharedKey>,
     size_bytes: usize,
     appends: u64,
+    pub(super) additions: Additions,
     pub(super) events: Events,
 }
 
@@ -91,7 +93,7 @@ impl Buffer {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.recent.is_empty()
+        self.changes.is_empty() && self.recent.is_empty() && self.additions.is_empty()
     }
 
     /// `None` if the snapshot decides; `Some(None)` if the key was deleted here.
@@ -135,6 +137,7 @@ impl Buffer {
             changes: self.changes.clone(),
             recent: Vec::new(),
             taken_keys: Vec::new(),
+            additions: self.additions.clone(),
             events: self.events.clone(),
             ..*self
         }

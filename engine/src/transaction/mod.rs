@@ -29,6 +29,7 @@ pub use self::prefetch::{Lookahead, PREFETCH_ITEMS, Reads};
 pub use self::scope::Scope;
 use crate::backend::{Change, Commit, Entries, SharedKey, Snapshot, layered};
 use crate::clock::{Times, timekeeper};
+use crate::counters::Additions;
 use crate::feed::{self, Event};
 use crate::key::{self, MAX_KEY_BYTES};
 use crate::request::{Overrun, Request, Reservation, UNCOUNTED_BYTES};
@@ -195,7 +196,7 @@ impl Transaction {
             state.guard(key);
         }
         drop(state);
-        self.0.snapshot.get_for(key, &self.1)
+        self.0.snapshot.get(key, Some(&self.1))
     }
 
     /// Reads a range as it is now: writes made while the cursor is open do not show in it.
@@ -217,7 +218,7 @@ impl Transaction {
         let buffer = self.open_state()?.buffer.copy();
         layered::over(
             buffer,
-            self.0.snapshot.scan_for(range, direction, &self.1)?,
+            self.0.snapshot.scan(range, direction, Some(&self.1))?,
             range,
             direction,
         )
@@ -315,8 +316,8 @@ impl Transaction {
         // Not sooner, since `check` tries writes that it never commits.
         self.engine().core.replica.check_takes_writes()?;
         let mut changes = state.buffer.take_changes();
-        let stores = |(_, change): &(_, Change)| change.outcome().flatten().is_some();
-        let adds_data = !state.makes_room && changes.iter().any(stores);
+        let adds_data = !state.makes_room && changes.iter().any(|(_, change)| change.stores());
+        std::mem::take(&mut state.buffer.additions).insert_into(&mut changes);
         let events = &state.buffer.events;
         let has_events = !events.is_empty();
         if let Some(&Some(id)) = self.0.feed.get().filter(|_| has_events) {
@@ -428,6 +429,10 @@ impl Transaction {
         if !events.is_empty() {
             events.label = describe().into();
         }
+    }
+
+    pub(crate) fn with_additions<T>(&self, work: impl FnOnce(&mut Additions) -> T) -> Result<T> {
+        Ok(work(&mut self.open_state()?.buffer.additions))
     }
 
     pub(crate) fn next_append_number(&self) -> u64 {

@@ -23,14 +23,13 @@ pub struct Reads(Vec<ExpectedRead>);
 impl Reads {
     /// Announces a [`Transaction::get`].
     pub fn key(&mut self, key: &[u8]) {
-        // A range that fills its limit is not known to have ended.
-        self.range(KeyRange::new(key, [key, &[0]].concat()), Direction::Ascending, 2);
+        self.0.push(ExpectedRead::Key(key.into()));
     }
 
     /// Announces a [`Transaction::scan`] within `range` that will take fewer than `limit` entries.
     pub fn range(&mut self, range: KeyRange, direction: Direction, limit: usize) {
         if !range.is_empty() {
-            self.0.push(ExpectedRead { range, direction, limit: limit.max(1) });
+            self.0.push(ExpectedRead::Range { range, direction, limit: limit.max(1) });
         }
     }
 }

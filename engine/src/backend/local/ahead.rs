@@ -14,7 +14,7 @@ use super::layers::View;
 use super::{Accepted, Shared};
 use crate::backend::Entries;
 use crate::backend::layered::{self, Layer, Page, take_page};
-use crate::{Direction, KeyRange, Result, catalog};
+use crate::{Direction, Family, KeyRange, Result, catalog, key};
 
 /// The commits that a snapshot holds beyond what was published, oldest first.
 #[derive(Default)]
@@ -48,10 +48,15 @@ impl Ahead {
 
     /// `None` if the published layers decide; `Some(None)` if the key is deleted.
     pub(super) fn get(&self, key: &[u8]) -> Option<Option<Bytes>> {
-        self.0.iter().rev().find_map(|commit| {
-            let position = commit.changes.binary_search_by(|(own, _)| (**own).cmp(key)).ok()?;
-            commit.changes[position].1.outcome().map(Option::<&Bytes>::cloned)
-        })
+        latest_value(&self.0, key)
+    }
+
+    /// The last of them that adds to counters in `range`. Its sum is not known until it is published.
+    pub(super) fn last_addition_in(&self, range: &KeyRange) -> Option<u64> {
+        let is_counters =
+            || key::decode(range.start()).is_ok_and(|it| it.family == Family::COUNTERS);
+        let adds = |commit: &&Arc<Accepted>| range.contains_any(&commit.changes, |(key, _)| key);
+        Some(self.0.iter().rfind(adds).filter(|_| is_counters())?.sequence)
     }
 
     pub(super) fn over(
@@ -63,6 +68,14 @@ impl Ahead {
         let lay = |below, commit| layered::over(Arc::clone(commit), below, range, direction);
         self.0.iter().try_fold(published, lay)
     }
+}
+
+/// What the last of `commits` to change `key` leaves there.
+pub(super) fn latest_value(commits: &[Arc<Accepted>], key: &[u8]) -> Option<Option<Bytes>> {
+    commits.iter().rev().find_map(|commit| {
+        let position = commit.changes.binary_search_by(|(own, _)| (**own).cmp(key)).ok()?;
+        commit.changes[position].1.outcome().map(Option::<&Bytes>::cloned)
+    })
 }
 
 impl Layer for Arc<Accepted> {

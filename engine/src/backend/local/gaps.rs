@@ -109,7 +109,7 @@ impl Gaps {
             let first = before(gap.range.start());
             let mut stored = changes[first..before(gap.range.end()).max(first)]
                 .iter()
-                .filter(|(_, change)| change.outcome().flatten().is_some());
+                .filter(|(_, change)| change.stores());
             let nearest = match gap.direction {
                 Direction::Ascending => stored.next(),
                 Direction::Descending => stored.next_back(),

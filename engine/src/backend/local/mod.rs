@@ -24,7 +24,6 @@ mod spilled;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -37,7 +36,7 @@ pub(crate) use self::layers::{Base, Layers};
 pub(crate) use self::overlay::Overlay;
 use self::snapshot::LocalSnapshot;
 use super::claims::{self, Claims, Owner};
-use super::{Backend, CommitLog, Snapshot, Turn};
+use super::{Backend, Change, CommitLog, Snapshot, Terms};
 use crate::options::MemoryPlan;
 use crate::request::MemoryPool;
 use crate::{Error, Request, Result, Statistics};
@@ -135,7 +134,7 @@ impl Local {
 }
 
 impl Backend for Local {
-    fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>> {
+    fn begin(&self, Terms { turn, deadline, .. }: Terms<'_>) -> Result<Box<dyn Snapshot>> {
         let shared = &self.0;
         let owner = OnceLock::new();
         // The commit that won may still be on its way to the disk, and a snapshot without it would lose again.
@@ -225,13 +224,29 @@ impl Shared {
 
     /// A group that fails is published empty, since others wait on its numbers.
     fn append_and_publish(&self, group: &[Arc<Accepted>]) -> Result<()> {
-        let appended = self.check_foundations(group).and_then(|()| self.journal.append(group));
+        let appended = self
+            .check_foundations(group)
+            .and_then(|()| self.settle_additions(group))
+            .and_then(|()| self.journal.append(group));
         let last_sequence = group.last().map_or(0, |commit| commit.sequence);
         if appended.is_err() {
             self.last_failed.store(last_sequence, Ordering::Release);
         }
         self.layers.publish(if appended.is_ok() { group } else { &[] }, last_sequence);
         appended
+    }
+
+    /// Only the leader knows which earlier commits have failed. The log gets the sums, so a replay adds nothing twice.
+    fn settle_additions(&self, group: &[Arc<Accepted>]) -> Result<()> {
+        for (position, commit) in group.iter().enumerate() {
+            for (key, change) in &commit.changes {
+                if let Change::Add(addition) = change {
+                    let in_group = ahead::latest_value(&group[..position], key);
+                    addition.settle(in_group.map_or_else(|| self.layers.view().get(key), Ok)?);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Conflicts if one of `commits` has read ahead, and what it read may have failed since.

@@ -12,7 +12,7 @@ use super::layers::View;
 use super::{Accepted, Referee, Shared};
 use crate::backend::claims::{self, Owner};
 use crate::backend::{Change, Commit, Entries, SharedKey, Snapshot};
-use crate::{Direction, Durability, Error, KeyRange, Result, queue};
+use crate::{Direction, Durability, Error, KeyRange, Request, Result, queue};
 
 pub(super) struct LocalSnapshot {
     pub(super) view: Arc<View>,
@@ -68,11 +68,19 @@ impl LocalSnapshot {
 }
 
 impl Snapshot for LocalSnapshot {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+    fn get(&self, key: &[u8], _: Option<&Request>) -> Result<Option<Bytes>> {
         self.ahead.get(key).map_or_else(|| self.view.get(key), Ok)
     }
 
-    fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
+    fn scan(
+        &self,
+        range: &KeyRange,
+        direction: Direction,
+        _: Option<&Request>,
+    ) -> Result<Box<dyn Entries>> {
+        if let Some(sequence) = self.ahead.last_addition_in(range) {
+            self.shared.layers.wait_until_published(sequence);
+        }
         self.ahead.over(self.scan_published(range, direction)?, range, direction)
     }
 

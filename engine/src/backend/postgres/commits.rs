@@ -23,24 +23,9 @@ use super::turns::{self, Place};
 use crate::backend::claims::{self, Claims, Owner};
 use crate::backend::{Change, Commit};
 use crate::request::Wait;
-use crate::{Error, KeyRange, Result, catalog, key, queue};
+use crate::{Error, KeyRange, Result, catalog, counters, key, queue};
 
-/// It gives the outcomes, and the members that are held up by [another server's territory](turns). Those are passed
-/// on with a rank that no snapshot has, so they write nothing. The function itself is as format 1 has it.
-const COMMIT: &str = r"
-    SELECT commit_group($1, $2, $3, $4, $5,
-        CASE WHEN held = '{}' THEN $6::bigint[] ELSE ARRAY(
-            SELECT CASE WHEN m = ANY (held) THEN -1 ELSE ($6::bigint[])[m] END
-            FROM generate_subscripts($6::bigint[], 1) AS m ORDER BY m
-        ) END,
-        $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18), held
-    FROM (
-        SELECT ARRAY(
-            SELECT DISTINCT c.member FROM turns t, unnest($14::integer[], $15::bytea[]) AS c (member, key)
-            WHERE get_byte(t.key || '\x00', 0) = 255 AND t.server <> $1::bytea AND t.until > micros()
-                AND substring(c.key FOR greatest(length(t.key) - 21, 0)) = substring(t.key FROM 22)
-        ) AS held OFFSET 0
-    ) AS territories";
+const COMMIT: &str = "SELECT commit_group($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)";
 const COMMITTED: i32 = 0;
 const CONFLICT: i32 = 1;
 const MUST_WAIT: i32 = 2;
@@ -201,22 +186,24 @@ impl Store {
     }
 
     async fn send(&self, pool: &Pool, group: &[Request]) -> Result<Vec<i32>> {
-        let mut call = Call::default();
+        let lane = self.membership.lane();
+        let mut call = Call { lane, ..Call::default() };
         group.iter().zip(1..).try_for_each(|(request, member)| call.add(member, request))?;
         let (lock_numbers, locks_shared) = call.locks.numbers(self.locks);
         let tails = call.tails.iter().any(Option::is_some).then_some(&call.tails);
         #[rustfmt::skip]
         let parameters: Parameters<'_> = &[
-            &&self.instance[..], &self.membership.lane(), &lock_numbers, &locks_shared,
+            &&self.instance[..], &lane, &lock_numbers, &locks_shared,
             &call.stamps, &call.ranks, &call.leases, &call.changes_catalog,
             &call.guard_members, &call.guarded,
             &call.range_members, &call.range_starts, &call.range_ends,
             &call.members, &call.keys, &tails, &call.values, &call.are_locks,
+            &call.counter_members, &call.counters, &call.amounts,
         ];
         let mut patience = pool.patience();
         loop {
             match self.try_send(pool, parameters).await {
-                Ok(rows) => return outcomes(rows?.first()),
+                Ok(rows) => return column(rows?.first(), 0),
                 Err(failure) => patience.wait_after(failure).await?,
             }
         }
@@ -253,26 +240,17 @@ impl Store {
     }
 }
 
-fn outcomes(row: Option<&Row>) -> Result<Vec<i32>> {
-    let (outcomes, held): (Vec<i32>, Vec<i32>) = (column(row, 0)?, column(row, 1)?);
-    let told = |(outcome, member)| match outcome {
-        CONFLICT if held.contains(&member) => MUST_WAIT,
-        other => other,
-    };
-    Ok(outcomes.into_iter().zip(1..).map(told).collect())
-}
-
 /// How many of the first requests can be validated together.
 fn group_size(waiting: &VecDeque<Request>) -> usize {
-    let (mut written, mut queues, mut bytes) = (BTreeSet::<&[u8]>::new(), BTreeSet::new(), 0);
+    let (mut written, mut zones, mut bytes) = (BTreeSet::<&[u8]>::new(), BTreeSet::new(), 0);
     for (place, Request { commit, bytes: own_bytes, .. }) in waiting.iter().enumerate() {
         // Its written keys too, since a claim can lapse.
         let mut keys = commit.contested_keys().chain(&commit.guarded_keys);
         let is_met = |range: &KeyRange| {
             written.range::<[u8], _>(range.bounds()).next().is_some()
-                || queues
+                || zones
                     .iter()
-                    .any(|&queue| !KeyRange::prefix(queue).intersect(range.clone()).is_empty())
+                    .any(|&zone| !KeyRange::prefix(zone).intersect(range.clone()).is_empty())
         };
         if keys.any(|key| written.contains(&**key)) || commit.guarded_ranges.iter().any(is_met) {
             return place;
@@ -283,7 +261,7 @@ fn group_size(waiting: &VecDeque<Request>) -> usize {
         }
         for (key, change) in &commit.changes {
             match change {
-                Change::Append(_) => queues.extend(key::zone(key)),
+                Change::Append(_) | Change::Add(_) => zones.extend(key::zone(key)),
                 _ => drop(written.insert(key)),
             }
         }
@@ -294,6 +272,7 @@ fn group_size(waiting: &VecDeque<Request>) -> usize {
 /// The arguments of `commit_group`.
 #[derive(Default)]
 struct Call<'a> {
+    lane: i32,
     locks: Locks<'a>,
     stamps: Vec<i64>,
     ranks: Vec<i64>,
@@ -309,6 +288,9 @@ struct Call<'a> {
     tails: Vec<Option<&'a [u8]>>,
     values: Vec<Option<&'a [u8]>>,
     are_locks: Vec<bool>,
+    counter_members: Vec<i32>,
+    counters: Vec<Vec<u8>>,
+    amounts: Vec<Vec<u8>>,
 }
 
 impl<'a> Call<'a> {
@@ -328,6 +310,14 @@ impl<'a> Call<'a> {
             self.range_ends.push(range.end());
         }
         for (key, change) in &commit.changes {
+            if let Change::Add(addition) = change {
+                self.locks.counters(key);
+                self.counter_members.push(member);
+                let own_key = counters::key(addition.object, self.lane.unsigned_abs().into());
+                self.counters.push(own_key.into_bytes());
+                self.amounts.push(addition.amounts.encode());
+                continue;
+            }
             let (key, tail) = if let Change::Append(_) = change {
                 self.locks.queue(key);
                 queue::around_commit(key).map(|(head, tail)| (head, Some(tail)))?

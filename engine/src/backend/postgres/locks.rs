@@ -7,7 +7,7 @@
 //! | write or lock a key | shared | shared | exclusive |
 //! | guard a key | shared | shared | shared |
 //! | guard a range, or append to a queue | shared | exclusive | |
-//! | guard in the catalog | shared | shared | |
+//! | guard in the catalog, or add to counters | shared | shared | |
 //! | write in the catalog | shared | exclusive | |
 //! | guard a range of several zones | exclusive | | |
 //!
@@ -80,6 +80,13 @@ impl<'a> Locks<'a> {
     pub(super) fn queue(&mut self, key: &'a [u8]) {
         match key::zone(key) {
             Some(zone) => raise(&mut self.zones, zone, Mode::Exclusive),
+            None => self.everything(),
+        }
+    }
+
+    pub(super) fn counters(&mut self, key: &'a [u8]) {
+        match key::zone(key) {
+            Some(zone) => raise(&mut self.zones, zone, Mode::Shared),
             None => self.everything(),
         }
     }

@@ -16,23 +16,23 @@ use super::runtime::Reply;
 use crate::backend::SharedKey;
 use crate::{Error, Result};
 
-/// A row for each key: the present reading in three columns, and then what [`Found`] is made of.
-/// The value is that in `keys`, unless `history` has an entry later than the key's snapshot.
+/// A row for each key: the present reading in three columns, and then what [`Found`] is made of. Unless the key's row is
+/// in its snapshot, `history` is read backwards to the first version that was, which counts if it was replaced later.
 const GET: &str = concat!(
     "WITH present AS MATERIALIZED (",
     read_lanes!(),
     ")
-    SELECT present.*, later.stamp IS NOT NULL,
-        CASE WHEN later.stamp IS NULL THEN (SELECT value FROM keys WHERE key = wanted.key) ELSE later.before END,
+    SELECT present.*, NOT current.is_held,
+        CASE WHEN current.is_held THEN current.value ELSE (
+            SELECT CASE WHEN stamp > ($2::bigint[])[first + lane] THEN before END FROM history
+            WHERE key = wanted.key AND before_stamp <= ($2::bigint[])[first + before_lane] ORDER BY stamp DESC LIMIT 1
+        ) END,
         (SELECT rank FROM trimmed)
-    FROM present, unnest($1::bytea[]) WITH ORDINALITY AS wanted (key, place)
+    FROM present, (SELECT unnest($1::bytea[]) AS key, generate_series(0, cardinality($2::bigint[]) - 1, 16) AS first) AS wanted
     LEFT JOIN LATERAL (
-        SELECT stamp, before FROM history WHERE key = wanted.key AND NOT is_lock AND stamp > coalesce((
-            SELECT stamp FROM history WHERE key = wanted.key AND stamp <= ($2::bigint[])[(place - 1) * 16 + lane]
-            ORDER BY stamp DESC LIMIT 1
-        ), 0) ORDER BY stamp LIMIT 1
-    ) AS later ON true
-    ORDER BY place"
+        SELECT value, stamp <= ($2::bigint[])[first + lane] AS is_held FROM keys WHERE key = wanted.key OFFSET 0
+    ) AS current ON true
+    ORDER BY first"
 );
 
 pub(super) enum Request {
@@ -77,11 +77,10 @@ impl Found {
         if column::<i64>(row, 5)? > reading.rank {
             return Err(Error::SnapshotExpired);
         }
-        Ok(Self {
-            value: value(row, 4)?,
-            is_outdated: column(row, 3)?,
-            catalog_version: column(row, 1)?,
-        })
+        let value = value(row, 4)?;
+        // A key that has no row but had a value has been deleted.
+        let is_outdated = column::<Option<bool>>(row, 3)?.unwrap_or(value.is_some());
+        Ok(Self { value, is_outdated, catalog_version: column(row, 1)? })
     }
 }
 

@@ -4,20 +4,22 @@
 //! lock there, an open cursor holds no connection, and a snapshot survives a failover.
 //!
 //! ```text
-//!  keys      key -> value                        the database as it is now
-//!  history   key, stamp, lane -> value before    what recent commits replaced
+//!  keys      key -> value, stamp, lane           the database as it is now
+//!  history   key, stamp, lane -> the row before  what recent commits replaced
 //!  lanes     lane -> stamp of its last commit    sixteen rows; each server commits through one
 //! ```
 //!
 //! A commit's *stamp* is later than that of every commit before it. A snapshot is a [reading](readings)
-//! of the lanes: it holds the commits whose stamps their lanes had reached. Where `history` has a later
-//! entry for a key, a [read](lookups) takes the old value from there, and a [commit](commits) conflicts.
+//! of the lanes: it holds the commits whose stamps their lanes had reached. Where a key has been written
+//! later, a [read](lookups) takes the old value, if there was one, from `history`, and a [commit](commits) conflicts.
 //! Servers in different lanes share no row, and wait for each other only where their [`locks`] meet.
 
 mod address;
 mod commits;
 mod environment;
+mod expected_keys;
 mod hosts;
+mod keys;
 mod limits;
 mod locks;
 mod lookups;
@@ -46,21 +48,19 @@ use self::commits::Referee;
 use self::environment::Environment;
 use self::limits::Limits;
 use self::locks::LockSpace;
-use self::membership::Membership;
+use self::membership::{LEASE_LASTS, Membership};
 use self::pool::Pool;
 use self::provisional::Provisional;
 use self::readings::{Readings, StoreClock};
 use self::runtime::{Inbox, Runtime};
 use self::snapshot::StoreSnapshot;
-use super::{Backend, Instance, Lease, Peers, Snapshot, Turn, Waker};
-use crate::{Clock, Error, Request, Result, Statistics, Timestamp, TransactionOptions};
+use super::{Backend, Instance, Lease, Peers, Snapshot, Terms, Turn, Waker};
+use crate::{Clock, Error, Result, Statistics, Timestamp, TransactionOptions};
 
 /// As in `schema.sql`.
 const LANES: usize = 16;
 /// Beside these, one connection commits and one sends heartbeats.
 const READING_CONNECTIONS: usize = 6;
-/// After this silence, in microseconds, a server's assignments pass to others, as its lease does.
-const SILENT_AFTER: i64 = 5_000_000;
 /// How long closing waits to say goodbye. Without that, the others soon notice the silence.
 const LEAVING_TIME: Duration = Duration::from_secs(3);
 /// How long it waits in all, for a store that has stalled.
@@ -167,18 +167,9 @@ impl Store {
 }
 
 impl Backend for Postgres {
-    fn begin(&self, turn: Option<&Turn>, deadline: Option<Instant>) -> Result<Box<dyn Snapshot>> {
-        self.0.begin(turn, &TransactionOptions::new(), Limits::new(None, deadline))
-    }
-
-    fn begin_for(
-        &self,
-        turn: Option<&Turn>,
-        deadline: Option<Instant>,
-        options: &TransactionOptions,
-        request: &Request,
-    ) -> Result<Box<dyn Snapshot>> {
-        self.0.begin(turn, options, Limits::new(Some(request), deadline))
+    fn begin(&self, Terms { turn, deadline, transaction }: Terms<'_>) -> Result<Box<dyn Snapshot>> {
+        let (options, request) = transaction.unzip();
+        self.0.begin(turn, &options.copied().unwrap_or_default(), Limits::new(request, deadline))
     }
 
     fn last_seen_catalog_version(&self) -> Option<u64> {
@@ -188,7 +179,7 @@ impl Backend for Postgres {
     fn has_heard_from(&self, instance: Instance) -> Result<bool> {
         const HEARD: &str = "SELECT FROM servers WHERE id = $1 AND seen > micros() - $2";
         self.0.call(None, |store| async move {
-            Ok(!store.pool.query(HEARD, &[&&instance[..], &SILENT_AFTER]).await?.is_empty())
+            Ok(!store.pool.query(HEARD, &[&&instance[..], &LEASE_LASTS]).await?.is_empty())
         })
     }
 

@@ -1,6 +1,6 @@
-//! Ranges as a reading saw them: `keys`, corrected by the first later entry in `history`.
+//! Ranges as a reading saw them: the rows of `keys` that it holds, and what `history` has of those replaced since.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,40 +10,67 @@ use super::Store;
 use super::limits::Limits;
 use super::pool::{column, value};
 use super::readings::Reading;
+use super::runtime::Pending;
 use crate::backend::{Digest, SharedKey};
 use crate::{Direction, Error, KeyRange, Result};
 
 /// Pages start small, for short scans, and grow to spread the cost of a round trip.
 pub(super) const FIRST_PAGE: usize = 32;
-const LARGEST_PAGE: usize = 1024;
+const LARGEST_PAGE: usize = 2048;
 const PAGE_BYTES: usize = 1 << 20;
 
-/// Its rows are a key, whether that is from `history`, whether it has a value, and the value unless it
-/// is large. A row without a key says that the snapshot has expired.
+/// The first two columns of each row of an answer are a key and one of these.
+pub(super) const HELD: i32 = 0;
+/// The key's row is later than the snapshot.
+pub(super) const LATER: i32 = 1;
+/// The value is the one that the snapshot holds, from `history`.
+pub(super) const EARLIER: i32 = 2;
+
+/// The lowest stamp of the snapshot in `$1` whose lane has moved on, or null if none has. Nothing older is worth
+/// fetching from `history`, and its index can tell.
+macro_rules! moved_on_from {
+    () => {
+        "min(($1::bigint[])[lane]) FILTER (WHERE stamp > ($1::bigint[])[lane])"
+    };
+}
+pub(super) use moved_on_from;
+
+/// Whether a row of `history` has a value that the snapshot in `$1` holds. Of each key at most one does.
+macro_rules! is_earlier {
+    () => {
+        "stamp > (SELECT moved_on_from FROM present) AND stamp > ($1::bigint[])[lane] AND before_stamp <= ($1::bigint[])[before_lane]"
+    };
+}
+pub(super) use is_earlier;
+
+/// The third column is the value, unless it is large. A row without a key says that the snapshot has expired.
 macro_rules! page {
     ($order:literal, $within:literal, $far_end:literal) => {
         concat!(
-            "WITH page AS (SELECT key, value FROM keys WHERE key >= $1 AND key < $2 ORDER BY key ", $order, " LIMIT $3)
-            SELECT key, false, true, CASE WHEN octet_length(value) <= 16384 THEN value END FROM page
-            UNION ALL (
-                SELECT DISTINCT ON (key) key, true, before IS NOT NULL,
-                    CASE WHEN octet_length(before) <= 16384 THEN before END
-                FROM history WHERE key >= $1 AND key < $2 AND NOT is_lock AND stamp > ($4::bigint[])[lane]
-                    AND key ", $within, " coalesce((SELECT key FROM page ORDER BY key ", $order, " OFFSET $3 - 1), ", $far_end, ")
-                ORDER BY key ", $order, ", stamp LIMIT $3
+            "WITH present AS MATERIALIZED (SELECT ", moved_on_from!(), " AS moved_on_from FROM lanes)
+            (
+                SELECT key, (stamp > ($1::bigint[])[lane])::integer, CASE WHEN octet_length(value) <= 16384 THEN value END
+                FROM keys WHERE key >= $3 AND key < $4 ORDER BY key ", $order, " LIMIT $5
+            ) UNION ALL (
+                SELECT key, 2, CASE WHEN octet_length(before) <= 16384 THEN before END FROM history
+                WHERE (SELECT moved_on_from FROM present) IS NOT NULL AND key >= $3 AND key < $4 AND ", is_earlier!(), "
+                    AND key ", $within, " coalesce((
+                        SELECT key FROM keys WHERE key >= $3 AND key < $4 ORDER BY key ", $order, " OFFSET $5 - 1 LIMIT 1
+                    ), ", $far_end, ")
+                ORDER BY key ", $order, " LIMIT $5
             )
-            UNION ALL SELECT NULL, NULL, NULL, NULL FROM trimmed WHERE rank > $5"
+            UNION ALL SELECT NULL, NULL, NULL FROM trimmed WHERE rank > $2"
         )
     };
 }
 
 /// It has no row if the keys have changed since the snapshot.
 const DIGEST: &str = "
-    WITH page AS (SELECT key, value FROM keys WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3)
+    WITH page AS (SELECT * FROM keys WHERE key >= $3 AND key < $4 ORDER BY key LIMIT $5)
     SELECT key, (SELECT sha256(string_agg(sha256(key) || sha256(value), '' ORDER BY key)) FROM page)
     FROM (SELECT key FROM page ORDER BY key DESC LIMIT 1) AS last
-    WHERE (SELECT rank FROM trimmed) <= $5 AND (
-        SELECT true FROM history WHERE key >= $1 AND key <= last.key AND stamp > ($4::bigint[])[lane] LIMIT 1
+    WHERE (SELECT rank FROM trimmed) <= $2 AND NOT EXISTS (SELECT FROM page WHERE stamp > ($1::bigint[])[lane]) AND (
+        SELECT true FROM history WHERE key >= $3 AND key <= last.key AND stamp > ($1::bigint[])[lane] LIMIT 1
     ) IS NULL";
 
 #[derive(Clone, PartialEq)]
@@ -63,18 +90,21 @@ pub(super) struct Page {
 }
 
 impl Store {
-    pub(super) fn page(
+    /// Asks for a page, which is fetched and decoded while the caller goes on.
+    pub(super) fn ask_for_page(
         self: &Arc<Self>,
         reading: &Arc<Reading>,
-        request: &PageRequest,
-        limits: Limits<'_>,
-    ) -> Result<Page> {
-        let sql = if request.is_descending {
-            page!("DESC", ">=", "$1")
-        } else {
-            page!("ASC", "<=", "$2")
-        };
-        Page::read(&self.query_range(sql, reading, &request.range, request.limit, limits)?, request)
+        request: PageRequest,
+    ) -> Pending<Page> {
+        let (store, reading) = (Arc::clone(self), Arc::clone(reading));
+        self.runtime.start_call(async move {
+            let sql = match request.is_descending {
+                true => page!("DESC", ">=", "$3"),
+                false => page!("ASC", "<=", "$4"),
+            };
+            let rows = store.query_range(sql, &reading, &request.range, request.limit).await?;
+            Page::read(&rows, &request)
+        })
     }
 
     pub(super) fn digest(
@@ -83,24 +113,22 @@ impl Store {
         range: &KeyRange,
         limit: usize,
     ) -> Result<Option<Digest>> {
-        let rows = self.query_range(DIGEST, reading, range, limit, Limits::default())?;
+        let (reading, range) = (Arc::clone(reading), range.clone());
+        let rows = self.call_within(Limits::default(), |store| async move {
+            store.query_range(DIGEST, &reading, &range, limit).await
+        })?;
         let read = |row| Ok(Digest { last_key: column(row, 0)?, hash: column(row, 1)? });
         rows.first().map(read).transpose()
     }
 
-    fn query_range(
-        self: &Arc<Self>,
+    async fn query_range(
+        &self,
         sql: &'static str,
-        reading: &Arc<Reading>,
+        Reading { stamps, rank, .. }: &Reading,
         range: &KeyRange,
         limit: usize,
-        limits: Limits<'_>,
     ) -> Result<Vec<Row>> {
-        let (reading, range, limit) = (Arc::clone(reading), range.clone(), limit as i64);
-        self.call_within(limits, |store| async move {
-            let Reading { stamps, rank, .. } = &*reading;
-            store.pool.query(sql, &[&range.start(), &range.end(), &limit, stamps, rank]).await
-        })
+        self.pool.query(sql, &[stamps, rank, &range.start(), &range.end(), &(limit as i64)]).await
     }
 }
 
@@ -128,28 +156,33 @@ impl Page {
         rows: impl IntoIterator<Item = &'a Row>,
         request: &PageRequest,
     ) -> Result<Self> {
-        let (mut current, mut earlier) = (BTreeMap::new(), BTreeMap::new());
+        let mut found = Vec::new();
         for row in rows {
             let key = column::<Option<&[u8]>>(row, 0)?.ok_or(Error::SnapshotExpired)?;
-            if column(row, 1)? { &mut earlier } else { &mut current }.insert(key, row);
+            found.push((key, column::<i32>(row, 1)?, row));
+        }
+        let direction =
+            if request.is_descending { Direction::Descending } else { Direction::Ascending };
+        match direction {
+            Direction::Ascending => found.sort_by_key(|&(key, ..)| key),
+            Direction::Descending => found.sort_by_key(|&(key, ..)| Reverse(key)),
         }
         // The page ends where the first of its two parts was cut off.
-        let full = [&current, &earlier].into_iter().filter(|part| part.len() == request.limit);
-        let (direction, last) = match request.is_descending {
-            false => (Direction::Ascending, full.filter_map(|part| part.keys().next_back()).min()),
-            true => (Direction::Descending, full.filter_map(|part| part.keys().next()).max()),
-        };
-        let rest = last.map(|last| request.range.clone().after(last, direction));
-        let outdated = earlier.keys().map(|&key| key.into()).collect();
-        current.extend(earlier);
-        let mut entries = Vec::new();
-        for (key, row) in current {
-            if column(row, 2)? && rest.as_ref().is_none_or(|rest| !rest.contains(key)) {
-                entries.push((key.into(), value(Some(row), 3)?));
+        let mut counts = [0, 0];
+        let last = found.iter().find(|(_, kind, _)| {
+            let count = &mut counts[usize::from(*kind == EARLIER)];
+            *count += 1;
+            *count == request.limit
+        });
+        let rest = last.map(|(key, ..)| request.range.clone().after(key, direction));
+        let (mut entries, mut outdated) = (Vec::with_capacity(found.len()), Vec::new());
+        for (key, kind, row) in found {
+            if kind != HELD {
+                outdated.push(key.into());
             }
-        }
-        if request.is_descending {
-            entries.reverse();
+            if kind != LATER && rest.as_ref().is_none_or(|rest| !rest.contains(key)) {
+                entries.push((key.into(), value(Some(row), 2)?));
+            }
         }
         Ok(Self { entries, outdated, rest })
     }

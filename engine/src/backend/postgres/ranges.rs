@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use tokio_postgres::Row;
 
 use super::Store;
 use super::limits::Limits;
-use super::pages::{Page, PageRequest};
+use super::pages::{EARLIER, Page, PageRequest, is_earlier, moved_on_from};
 use super::pool::{Parameters, column};
 use super::readings::Reading;
 use crate::{Error, Result};
@@ -17,34 +16,28 @@ pub(super) const ANSWER_BYTES: usize = 2 << 20;
 /// A range in which so many keys have changed since the reading is left to be read by pages.
 const MOST_CHANGED_KEYS: usize = 64;
 
-/// Its rows are those of a [page](super::pages), and the place of their range. Single keys have none: they are looked up
-/// together, which is five times as quick. The one row without a key says whether the snapshot has expired, and has the
-/// present version of the catalog for a place.
-const RANGES: &str = "
-    WITH present AS MATERIALIZED (SELECT sum(stamp)::bigint <> $7 AS has_changed, sum(catalog)::bigint AS catalog FROM lanes)
-    SELECT key, is_earlier, value IS NOT NULL,
-        CASE WHEN sum(octet_length(value)) OVER (ROWS UNBOUNDED PRECEDING) <= $8 THEN value END, place
+/// Its rows are those of a [page](super::pages), and the place of their range. The one row without a key says whether the
+/// snapshot has expired, and has the present version of the catalog for a place.
+const RANGES: &str = concat!(
+    "WITH present AS MATERIALIZED (SELECT ", moved_on_from!(), " AS moved_on_from, sum(catalog)::bigint AS catalog FROM lanes)
+    SELECT key, kind, CASE WHEN sum(octet_length(value)) OVER (ROWS UNBOUNDED PRECEDING) <= $7 THEN value END, place
     FROM (
-        SELECT key, false, value, NULL::bigint FROM keys WHERE key = ANY ($1::bytea[])
-        UNION ALL (
-            SELECT DISTINCT ON (key) key, true, before, NULL::bigint FROM history
-            WHERE (SELECT has_changed FROM present) AND key = ANY ($1::bytea[]) AND NOT is_lock AND stamp > ($6::bigint[])[lane]
-            ORDER BY key, stamp
+        SELECT unnest($3::bytea[]) AS low, unnest($4::bytea[]) AS high, unnest($5::bigint[]) AS most,
+            unnest($6::boolean[]) AS is_descending, generate_series(0, cardinality($5::bigint[]) - 1)::bigint AS place
+    ) AS wanted, LATERAL (
+        (
+            SELECT key, (stamp > ($1::bigint[])[lane])::integer, value FROM keys
+            WHERE NOT is_descending AND key >= low AND key < high ORDER BY key LIMIT most
+        ) UNION ALL (
+            SELECT key, (stamp > ($1::bigint[])[lane])::integer, value FROM keys
+            WHERE is_descending AND key >= low AND key < high ORDER BY key DESC LIMIT most
+        ) UNION ALL (
+            SELECT key, 2, before FROM history
+            WHERE (SELECT moved_on_from FROM present) IS NOT NULL AND key >= low AND key < high AND ", is_earlier!(), " LIMIT $8
         )
-        UNION ALL SELECT found.*, place
-        FROM unnest($2::bytea[], $3::bytea[], $4::bigint[], $5::boolean[]) WITH ORDINALITY AS wanted (low, high, most, is_descending, place),
-        LATERAL (
-            (SELECT key, false, value FROM keys WHERE NOT is_descending AND key >= low AND key < high ORDER BY key LIMIT most)
-            UNION ALL
-            (SELECT key, false, value FROM keys WHERE is_descending AND key >= low AND key < high ORDER BY key DESC LIMIT most)
-            UNION ALL (
-                SELECT DISTINCT ON (key) key, true, before FROM history
-                WHERE (SELECT has_changed FROM present) AND key >= low AND key < high AND NOT is_lock AND stamp > ($6::bigint[])[lane]
-                ORDER BY key, stamp LIMIT $9
-            )
-        ) AS found
-    ) AS entries (key, is_earlier, value, place)
-    UNION ALL SELECT NULL, (SELECT rank FROM trimmed) > $7, NULL, NULL, catalog FROM present";
+    ) AS found (key, kind, value)
+    UNION ALL SELECT NULL, ((SELECT rank FROM trimmed) > $2)::integer, NULL, catalog FROM present"
+);
 
 pub(super) struct Ranges {
     /// One for each request. `None` where too much has changed.
@@ -62,15 +55,13 @@ impl Store {
     ) -> Result<Ranges> {
         let (reading, wanted) = (Arc::clone(reading), Arc::clone(requests));
         let rows = self.call_within(limits, |store| async move {
-            let keys = Vec::from_iter(wanted.iter().filter_map(single_key));
-            let ranges = || wanted.iter().filter(|it| single_key(it).is_none());
-            let lows = Vec::from_iter(ranges().map(|it| it.range.start()));
-            let highs = Vec::from_iter(ranges().map(|it| it.range.end()));
-            let counts = Vec::from_iter(ranges().map(|it| it.limit as i64));
-            let are_descending = Vec::from_iter(ranges().map(|it| it.is_descending));
+            let lows = Vec::from_iter(wanted.iter().map(|it| it.range.start()));
+            let highs = Vec::from_iter(wanted.iter().map(|it| it.range.end()));
+            let counts = Vec::from_iter(wanted.iter().map(|it| it.limit as i64));
+            let are_descending = Vec::from_iter(wanted.iter().map(|it| it.is_descending));
             #[rustfmt::skip]
             let parameters: Parameters<'_> = &[
-                &keys, &lows, &highs, &counts, &are_descending, &reading.stamps, &reading.rank,
+                &reading.stamps, &reading.rank, &lows, &highs, &counts, &are_descending,
                 &(ANSWER_BYTES as i64), &(MOST_CHANGED_KEYS as i64),
             ];
             store.pool.query(RANGES, parameters).await
@@ -79,33 +70,21 @@ impl Store {
     }
 }
 
-/// The only key that its range can hold, if there is just one.
-fn single_key(PageRequest { range, .. }: &PageRequest) -> Option<&[u8]> {
-    (range.end().strip_suffix(&[0]) == Some(range.start())).then(|| range.start())
-}
-
 impl Ranges {
     fn read(rows: &[Row], requests: &[PageRequest]) -> Result<Self> {
         let misshapen = || Error::damaged("the store's answer for several ranges");
         let (mut parts, mut catalog_version) = (vec![(Vec::new(), 0); requests.len()], None);
-        let (mut by_key, mut by_place) = (HashMap::default(), HashMap::default());
-        for (position, request) in requests.iter().enumerate() {
-            match single_key(request) {
-                Some(key) => by_key.insert(key, position),
-                None => by_place.insert(by_place.len() as i64 + 1, position),
-            };
-        }
         for row in rows {
-            let (is_flagged, place): (bool, Option<i64>) = (column(row, 1)?, column(row, 4)?);
-            if let Some(key) = column::<Option<&[u8]>>(row, 0)? {
-                let position = place.map_or_else(|| by_key.get(key), |place| by_place.get(&place));
-                let (own_rows, changed_keys) = &mut parts[*position.ok_or_else(misshapen)?];
+            let (kind, place): (i32, i64) = (column(row, 1)?, column(row, 3)?);
+            if column::<Option<&[u8]>>(row, 0)?.is_some() {
+                let (own_rows, changed_keys) =
+                    parts.get_mut(place as usize).ok_or_else(misshapen)?;
                 own_rows.push(row);
-                *changed_keys += usize::from(is_flagged);
-            } else if is_flagged {
+                *changed_keys += usize::from(kind == EARLIER);
+            } else if kind != 0 {
                 return Err(Error::SnapshotExpired);
             } else {
-                catalog_version = place;
+                catalog_version = Some(place);
             }
         }
         let page = |((rows, changed_keys), request): ((Vec<&Row>, usize), _)| {

@@ -15,6 +15,9 @@ use crate::{Error, Result};
 
 pub(super) type Reply<T> = Sender<Result<T>>;
 
+/// An answer that is on its way.
+pub(super) struct Pending<T>(Receiver<Result<T>>);
+
 pub(super) struct Runtime {
     handle: Handle,
     stop: Arc<Notify>,
@@ -48,14 +51,27 @@ impl Runtime {
         limits: Limits<'_>,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        self.ask(limits, |reply| self.spawn(async move { drop(reply.send(work.await)) }))
+        self.wait(self.start_call(work), limits)
+    }
+
+    pub(super) fn start_call<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Pending<T> {
+        let (reply, answer) = channel::bounded(1);
+        self.spawn(async move { drop(reply.send(work.await)) });
+        Pending(answer)
+    }
+
+    pub(super) fn wait<T>(&self, Pending(answer): Pending<T>, limits: Limits<'_>) -> Result<T> {
+        limits.wait(|pause| self.receive(&answer, pause))?
     }
 
     /// Waits for the answer to what `send` sends.
     pub(super) fn ask<T>(&self, limits: Limits<'_>, send: impl FnOnce(Reply<T>)) -> Result<T> {
         let (reply, answer) = channel::bounded(1);
         send(reply);
-        limits.wait(|pause| self.receive(&answer, pause))?
+        self.wait(Pending(answer), limits)
     }
 
     /// The answer, if it comes within `pause`.

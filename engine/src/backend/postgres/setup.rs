@@ -8,7 +8,11 @@ use super::membership::LEASE_LASTS;
 use super::pool::{Connection, Failure, column};
 use crate::{Error, Result};
 
-const SCHEMA: &str = include_str!("schema.sql");
+const TABLES: &str = include_str!("schema.sql");
+const FUNCTIONS: &str = concat!(include_str!("functions.sql"), include_str!("commit.sql"));
+/// The version covers the functions too. It comes last, for a store whose DDL is not transactional.
+const VERSION: &str =
+    "CREATE TABLE format (trefoil_version integer PRIMARY KEY); INSERT INTO format VALUES (2);";
 const FORMAT: u32 = 2;
 
 /// It tries once, so that a wrong address or password is reported at once.
@@ -33,7 +37,8 @@ pub(super) async fn prepare(address: &Address, locks: LockSpace, create: bool) -
             } else {
                 format!("CREATE SCHEMA \"{}\";", address.schema)
             },
-            SCHEMA.replace("/*ASC*/", if is_yugabyte { "ASC" } else { "" }),
+            TABLES.replace("/*ASC*/", if is_yugabyte { "ASC" } else { "" }),
+            [FUNCTIONS, VERSION].concat(),
         ];
         let made = client.batch_execute(&script.concat()).await;
         found = format(&connection, address).await?;
@@ -42,7 +47,7 @@ pub(super) async fn prepare(address: &Address, locks: LockSpace, create: bool) -
         }
     }
     if found == Some(1) {
-        found = migrate(&connection, address).await?;
+        found = migrate(&connection, address, locks).await?;
     }
     let shown = address.shown.clone();
     match found {
@@ -52,19 +57,34 @@ pub(super) async fn prepare(address: &Address, locks: LockSpace, create: bool) -
     }
 }
 
-/// Format 1 has the same tables. But its release does not know the pages of series, and must never open them.
-async fn migrate(connection: &Connection, address: &Address) -> Result<Option<u32>> {
-    const MIGRATE: &str = "UPDATE format SET trefoil_version = 2
-        WHERE trefoil_version = 1 AND NOT EXISTS (SELECT FROM servers WHERE seen > micros() - $1)";
-    let migrated = connection.client.execute(MIGRATE, &[&LEASE_LASTS]).await;
-    migrated.map_err(|cause| Failure::from(cause).into_error(address))?;
-    match format(connection, address).await? {
-        Some(1) => Err(Error::BadLocation {
-            location: address.shown.clone(),
-            detail: "Trefoil 0.1.0 has it open; stop all of those servers, and try again in five seconds".into(),
-        }),
-        found => Ok(found),
-    }
+/// It is one transaction, which fails unless the schema is still of format 1, and its servers have all stopped.
+async fn migrate(
+    connection: &Connection,
+    address: &Address,
+    locks: LockSpace,
+) -> Result<Option<u32>> {
+    let begin = format!(
+        "SELECT pg_advisory_xact_lock({});
+        DO $$ BEGIN
+            PERFORM FROM format WHERE trefoil_version = 1 AND NOT EXISTS (SELECT FROM servers WHERE seen > micros() - {LEASE_LASTS});
+            IF NOT FOUND THEN RAISE object_in_use; END IF;
+        END $$;",
+        locks.everything()
+    );
+    let end = "UPDATE format SET trefoil_version = 2";
+    let script = [&begin, include_str!("from_format_1.sql"), FUNCTIONS, end].concat();
+    let migrated = connection.client.batch_execute(&script).await;
+    let detail = match (format(connection, address).await?, migrated) {
+        (Some(1), Err(cause)) if cause.code() == Some(&SqlState::OBJECT_IN_USE) => {
+            "Trefoil 0.1.0 has it open; stop all of those servers, and try again in five seconds"
+        }
+        (Some(1), Err(cause)) if cause.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+            "it is of Trefoil 0.1.0; open it once as the role that owns its tables, to upgrade it"
+        }
+        (Some(1), Err(cause)) => return Err(Failure::from(cause).into_error(address)),
+        (found, _) => return Ok(found),
+    };
+    Err(Error::BadLocation { location: address.shown.clone(), detail: detail.into() })
 }
 
 async fn format(connection: &Connection, address: &Address) -> Result<Option<u32>> {

@@ -5,11 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
+use std::vec;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Store;
+use super::expected_keys::{ExpectedKeys, FEWEST_KEYS, Fetch};
+use super::keys::Values;
 use super::limits::Limits;
 use super::lookups::Lookup;
 use super::pages::{FIRST_PAGE, Page, PageRequest};
@@ -17,6 +20,7 @@ use super::prefetched::Prefetched;
 use super::provisional::Provisional;
 use super::read_ahead::ReadAhead;
 use super::readings::Reading;
+use super::runtime::Pending;
 use super::turns::Place;
 use crate::backend::{Commit, Digest, Entries, ExpectedRead, SharedKey, Snapshot};
 use crate::{Direction, Error, KeyRange, Request, Result, catalog};
@@ -45,6 +49,7 @@ struct View {
 
 #[derive(Default)]
 struct Cache {
+    keys: ExpectedKeys,
     prefetched: Prefetched,
     read_ahead: ReadAhead,
 }
@@ -68,24 +73,6 @@ impl StoreSnapshot {
         };
         Self { place, view: Arc::new(view) }
     }
-
-    fn open_scan(
-        &self,
-        range: &KeyRange,
-        direction: Direction,
-        request: Option<&Request>,
-    ) -> Box<dyn Entries> {
-        let is_descending = direction == Direction::Descending;
-        let first = PageRequest { range: range.clone(), is_descending, limit: FIRST_PAGE };
-        Box::new(Scan {
-            view: Arc::clone(&self.view),
-            request: request.cloned(),
-            next_page: Some(first).filter(|_| !range.is_empty()),
-            page: None,
-            next_entry: 0,
-            current: ((&[][..]).into(), Bytes::new()),
-        })
-    }
 }
 
 impl View {
@@ -101,7 +88,10 @@ impl View {
 
     fn get(&self, key: &[u8], limits: Limits<'_>) -> Result<Option<Bytes>> {
         if !catalog::holds(key) {
-            let Cache { prefetched, read_ahead } = &mut *self.cache(limits)?;
+            let Cache { keys, prefetched, read_ahead } = &mut *self.cache(limits)?;
+            if let Some(known) = keys.get(key, &(self, limits))? {
+                return Ok(known);
+            }
             if let Some(known) = prefetched.get(key, |it: &_| self.fetch_ranges(it, limits))? {
                 return Ok(known);
             }
@@ -123,7 +113,11 @@ impl View {
     }
 
     fn fetch_page(&self, request: &PageRequest, limits: Limits<'_>) -> Result<Page> {
-        let mut page = self.noting_failure(self.store.page(&self.reading, request, limits))?;
+        self.receive_page(self.store.ask_for_page(&self.reading, request.clone()), limits)
+    }
+
+    fn receive_page(&self, asked: Pending<Page>, limits: Limits<'_>) -> Result<Page> {
+        let mut page = self.noting_failure(self.store.runtime.wait(asked, limits))?;
         self.note_outdated(std::mem::take(&mut page.outdated));
         Ok(page)
     }
@@ -160,6 +154,19 @@ impl View {
     }
 }
 
+impl Fetch for (&View, Limits<'_>) {
+    fn ask(&self, keys: Vec<SharedKey>) -> Pending<Values> {
+        self.0.store.ask_for_values(&self.0.reading, keys)
+    }
+
+    fn wait(&self, asked: Pending<Values>) -> Result<Values> {
+        let (view, limits) = *self;
+        let mut values = view.noting_failure(view.store.runtime.wait(asked, limits))?;
+        view.note_outdated(std::mem::take(&mut values.outdated));
+        Ok(values)
+    }
+}
+
 impl Drop for View {
     fn drop(&mut self) {
         self.store.open_snapshots.fetch_sub(1, Relaxed);
@@ -167,37 +174,50 @@ impl Drop for View {
 }
 
 impl Snapshot for StoreSnapshot {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.view.get(key, self.view.limits(None))
+    fn get(&self, key: &[u8], request: Option<&Request>) -> Result<Option<Bytes>> {
+        self.view.get(key, self.view.limits(request))
     }
 
-    fn get_for(&self, key: &[u8], request: &Request) -> Result<Option<Bytes>> {
-        self.view.get(key, self.view.limits(Some(request)))
-    }
-
-    fn scan(&self, range: &KeyRange, direction: Direction) -> Result<Box<dyn Entries>> {
-        Ok(self.open_scan(range, direction, None))
-    }
-
-    fn scan_for(
+    fn scan(
         &self,
         range: &KeyRange,
         direction: Direction,
-        request: &Request,
+        request: Option<&Request>,
     ) -> Result<Box<dyn Entries>> {
-        Ok(self.open_scan(range, direction, Some(request)))
+        let is_descending = direction == Direction::Descending;
+        let first = PageRequest { range: range.clone(), is_descending, limit: FIRST_PAGE };
+        Ok(Box::new(Scan {
+            view: Arc::clone(&self.view),
+            request: request.cloned(),
+            next_page: Some(first).filter(|_| !range.is_empty()),
+            asked_ahead: None,
+            entries: Vec::new().into_iter(),
+            current: ((&[][..]).into(), Bytes::new()),
+        }))
     }
 
     fn expect(&self, reads: Vec<ExpectedRead>, request: &Request) {
-        let page_request = |ExpectedRead { range, direction, limit }| PageRequest {
-            range,
-            is_descending: direction == Direction::Descending,
-            limit,
-        };
         // The next read reports a request that has ended.
-        if let Ok(mut cache) = self.view.cache(self.view.limits(Some(request))) {
-            cache.prefetched.expect(reads.into_iter().map(page_request));
+        let Ok(mut cache) = self.view.cache(self.view.limits(Some(request))) else { return };
+        let is_key = |read: &&ExpectedRead| matches!(read, ExpectedRead::Key(_));
+        let has_many_keys = reads.iter().filter(is_key).count() >= FEWEST_KEYS;
+        let (mut keys, mut pages) = (Vec::new(), Vec::new());
+        for read in reads {
+            match read {
+                ExpectedRead::Key(key) if has_many_keys => keys.push(key),
+                ExpectedRead::Key(key) => {
+                    let range = KeyRange::new(&*key, [&*key, &[0]].concat());
+                    // A range that fills its limit is not known to have ended.
+                    pages.push(PageRequest { range, is_descending: false, limit: 2 });
+                }
+                ExpectedRead::Range { range, direction, limit } => {
+                    let is_descending = direction == Direction::Descending;
+                    pages.push(PageRequest { range, is_descending, limit });
+                }
+            }
         }
+        cache.keys.expect(keys);
+        cache.prefetched.expect(pages.into_iter());
     }
 
     fn digest(&self, range: &KeyRange, limit: usize) -> Result<Option<Digest>> {
@@ -237,8 +257,9 @@ struct Scan {
     view: Arc<View>,
     request: Option<Request>,
     next_page: Option<PageRequest>,
-    page: Option<Page>,
-    next_entry: usize,
+    /// The answer to `next_page`, which a long scan asks for while it reads the page before.
+    asked_ahead: Option<Pending<Page>>,
+    entries: vec::IntoIter<(SharedKey, Option<Bytes>)>,
     current: (SharedKey, Bytes),
 }
 
@@ -246,24 +267,30 @@ impl Entries for Scan {
     fn advance(&mut self) -> Result<bool> {
         let (view, limits) = (&self.view, || self.view.limits(self.request.as_ref()));
         loop {
-            if let Some((key, value)) =
-                self.page.as_ref().and_then(|it| it.entries.get(self.next_entry))
-            {
-                let value = value
-                    .clone()
-                    .map_or_else(|| view.fetch_value(key, limits()), |it| Ok(Some(it)))?;
+            if let Some((key, value)) = self.entries.as_slice().first().cloned() {
+                let value =
+                    value.map_or_else(|| view.fetch_value(&key, limits()), |it| Ok(Some(it)))?;
                 let value = value.ok_or_else(|| Error::damaged("a key has left a snapshot"))?;
-                (self.current, self.next_entry) = ((key.clone(), value), self.next_entry + 1);
+                // Only now, so that a read which has failed passes over nothing.
+                self.entries.next();
+                self.current = (key, value);
                 return Ok(true);
             }
             let Some(request) = &self.next_page else { return Ok(false) };
-            let fetch = |requests: &_| view.fetch_ranges(requests, limits());
-            let prefetched = view.cache(limits())?.prefetched.page(request, fetch)?;
-            let page = prefetched.map_or_else(|| view.fetch_page(request, limits()), Ok)?;
+            let page = match self.asked_ahead.take() {
+                Some(asked) => view.receive_page(asked, limits())?,
+                None => {
+                    let fetch = |requests: &_| view.fetch_ranges(requests, limits());
+                    let prefetched = view.cache(limits())?.prefetched.page(request, fetch)?;
+                    prefetched.map_or_else(|| view.fetch_page(request, limits()), Ok)?
+                }
+            };
             let (limit, is_descending) = (page.next_limit(request), request.is_descending);
-            self.next_page =
-                page.rest.clone().map(|range| PageRequest { range, is_descending, limit });
-            (self.page, self.next_entry) = (Some(page), 0);
+            self.next_page = page.rest.map(|range| PageRequest { range, is_descending, limit });
+            if let Some(next) = self.next_page.clone().filter(|_| page.entries.len() > FIRST_PAGE) {
+                self.asked_ahead = Some(view.store.ask_for_page(&view.reading, next));
+            }
+            self.entries = page.entries.into_iter();
         }
     }
 

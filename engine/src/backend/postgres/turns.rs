@@ -76,11 +76,8 @@ impl Place {
         drop(referee);
         if is_stored(turn) {
             place.has_stored_turn.store(true, Relaxed);
-            // A commit looks for territories before it has its locks. The second call waits for those that looked too soon.
-            for _ in 0..if turn.alone { 2 } else { 1 } {
-                let wait = Wait::new(turn.request.as_ref(), deadline);
-                poll(wait, || Ok(place.store_turn(turn)?.then_some(())))?;
-            }
+            let wait = Wait::new(turn.request.as_ref(), deadline);
+            poll(wait, || Ok(place.store_turn(turn)?.then_some(())))?;
         }
         Ok(place)
     }

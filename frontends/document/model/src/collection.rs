@@ -28,6 +28,8 @@ pub struct Definition {
     pub cap: Option<Cap>,
     /// All that a view may read, if whoever stored it had limited rights.
     pub author_rights: Option<BTreeSet<Grant>>,
+    /// Whether its [counts](crate::counts) take in every document. One of format 1 must be counted first.
+    pub(crate) is_counted: bool,
 }
 
 /// The limits of a capped collection.
@@ -43,19 +45,21 @@ struct Stored {
     uuid: [u8; 16],
     #[serde(default, skip_serializing_if = "Option::is_none")]
     author_rights: Option<BTreeSet<Grant>>,
+    #[serde(default)]
+    is_counted: bool,
 }
 
 impl From<Definition> for Stored {
     fn from(definition: Definition) -> Self {
-        let Definition { options, uuid, author_rights, .. } = definition;
-        Self { options, uuid, author_rights }
+        let Definition { options, uuid, author_rights, is_counted, .. } = definition;
+        Self { options, uuid, author_rights, is_counted }
     }
 }
 
 impl TryFrom<Stored> for Definition {
     type Error = Error;
 
-    fn try_from(Stored { options, uuid, author_rights }: Stored) -> Result<Self> {
+    fn try_from(Stored { options, uuid, author_rights, is_counted }: Stored) -> Result<Self> {
         let limit = |name| {
             options
                 .get(name)
@@ -67,7 +71,8 @@ impl TryFrom<Stored> for Definition {
             .get("capped")
             .is_truthy()
             .then(|| Cap { bytes: limit("size"), documents: limit("max") });
-        Ok(Self { collation: stored_collation(&options)?, options, uuid, cap, author_rights })
+        let collation = stored_collation(&options)?;
+        Ok(Self { collation, options, uuid, cap, author_rights, is_counted })
     }
 }
 
@@ -112,7 +117,8 @@ pub fn create(tx: &Transaction, name: &Namespace, options: Doc) -> Result<Arc<Co
     name.check_creatable()?;
     let author_rights = if options.contains("viewOn") { rights_to_read(tx) } else { None };
     let uuid = tx.engine().random_uuid()?;
-    let definition = Definition::try_from(Stored { options, uuid, author_rights })?;
+    let definition =
+        Definition::try_from(Stored { options, uuid, author_rights, is_counted: true })?;
     let collection = catalog::create(tx, &name.parts(), definition)?;
     if collection.definition.cap.is_none() {
         return Ok(collection);

@@ -10,7 +10,7 @@ use trefoil_engine::{
 use crate::collection::{self, Definition};
 use crate::index::{Compile, Kind};
 use crate::value::key::decode_scalar;
-use crate::{layout, receipt, staging, store};
+use crate::{counts, layout, receipt, staging, store};
 
 /// What the engine calls this model.
 pub const NAME: &str = "documents";
@@ -37,6 +37,9 @@ impl FrontEnd for Documents {
 
     fn explain(&self, tx: &Transaction, key: &[u8], value: &[u8]) -> Result<String> {
         let decoded = key::decode(key)?;
+        if decoded.family == Family::COUNTERS {
+            return Ok(counts::describe(value));
+        }
         let collection = catalog::get_by_id::<Definition>(tx, decoded.object)?;
         let index = collection
             .iter()
@@ -104,6 +107,10 @@ impl FrontEnd for Documents {
     }
 
     fn jobs(&self) -> Vec<Box<dyn Job>> {
-        vec![index::resume_builds::<Definition>(), Box::new(staging::DropAbandoned)]
+        vec![
+            index::resume_builds::<Definition>(),
+            Box::new(staging::DropAbandoned),
+            Box::<counts::CountOld>::default(),
+        ]
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! collection  record (_id)                   ->  BSON
+//! collection  counters                       ->  documents, their bytes, the bytes of each index
 //! index       index  (value, value, ...)     ->  type bits, and what the engine keeps
 //!
 //! capped      record (sequence number)       ->  BSON
@@ -14,7 +15,9 @@
 //! Each `_id` and value is one part, holding its [order-preserving key](crate::value::key)
 //! under the collation of its collection or index.
 
-use trefoil_engine::{Bytes, Direction, Family, Key, KeyRange, ObjectId};
+use std::ops::Bound::Included;
+
+use trefoil_engine::{Bytes, Direction, Family, Key, KeyRange, ObjectId, Timestamp};
 
 use crate::collection::Collection;
 use crate::index::Index;
@@ -57,6 +60,22 @@ pub fn entries(index: &Index) -> Key {
 /// `key`, set to shorten long values as the entries of an index do.
 pub fn shortening_as(index: &Index, key: Key) -> Key {
     key.for_parts(index.definition.fields.len().max(2))
+}
+
+/// Where a TTL index has an entry for every document that it has made expire by `now`. `None` for another index.
+pub fn expired_entries(index: &Index, now: Timestamp) -> Option<KeyRange> {
+    let definition = &index.definition;
+    let (Some(seconds), [field]) = (definition.lifetime_seconds, &definition.fields[..]) else {
+        return None;
+    };
+    // The dates of these are not the keys of their entries.
+    if field.hashed || definition.multikey != 0 && field.path.has_position() {
+        return Some(KeyRange::object(index.id));
+    }
+    let dates = [i64::MIN, now.millis().saturating_sub(seconds * 1000)].map(Value::Date);
+    let [oldest, newest] =
+        dates.map(|date| Included(key::encode(&date, &definition.collation).into()));
+    Some(KeyRange::between(&entries(index), oldest, newest, field.direction))
 }
 
 pub(crate) fn entry(index: &Index, parts: impl IntoIterator<Item = (Vec<u8>, Direction)>) -> Key {

@@ -16,6 +16,7 @@ pub mod changes;
 pub mod code;
 mod collation;
 pub mod collection;
+pub mod counts;
 mod error;
 mod footprint;
 mod front_end;

@@ -1,15 +1,18 @@
-//! Getting, scanning, putting and removing documents, with their index entries, deadlines and change events.
+//! Getting, scanning, putting and removing documents, with their index entries, counts, deadlines and change events.
 
 use std::sync::Arc;
 
 use bson::oid::ObjectId;
+use trefoil_engine::counters::{self, Counters};
 use trefoil_engine::{Cursor, Direction, Reads, Scope, Timestamp, Transaction, expiry};
 
 use crate::collection::{self, Collection};
 use crate::index::{self, ID_INDEX};
 use crate::namespace::Namespace;
 use crate::value::key;
-use crate::{Doc, Result, Text, Value, bail, capped, changes, code, doc, is_operator, layout};
+use crate::{
+    Doc, Result, Text, Value, bail, capped, changes, code, counts, doc, is_operator, layout,
+};
 
 /// Work on many documents commits once it has written this much.
 pub const BATCH_BYTES: usize = 2 << 20;
@@ -193,6 +196,10 @@ fn change(
         Some(new) => tx.put(key, new.to_bytes())?,
         None => tx.delete(key)?,
     }
+    let mut growth = Counters::default();
+    for (doc, sign) in [(old, -1), (new, 1)] {
+        growth.extend(doc.into_iter().flat_map(|doc| counts::of_record(key, doc.size(), sign)));
+    }
     for index in &collection.indexes {
         if old.zip(new).is_some_and(|(old, new)| index.definition.is_unaffected(old, new)) {
             continue;
@@ -204,10 +211,12 @@ fn change(
         let before = entries(old).or_else(|error| {
             if index.ready || error.cause().is_some() { Err(error) } else { Ok(Vec::new()) }
         })?;
-        index.update(tx, key, before, entries(new)?).map_err(|error| {
+        let bytes = index.update(tx, key, before, entries(new)?).map_err(|error| {
             index::explain_duplicate(error.into(), collection, index, new.unwrap_or(&Doc::new()))
         })?;
+        growth.extend([(counts::slot(index), bytes)]);
     }
+    counters::add(tx, collection.id, growth)?;
 
     let deadline = |doc: Option<&Doc>| {
         doc.map_or(Ok(None), |doc| collection::deadline(tx, collection, doc, false))

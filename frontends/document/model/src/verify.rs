@@ -4,7 +4,7 @@ use trefoil_engine::check::Checker;
 use trefoil_engine::{Error, ObjectId, Result, catalog};
 
 use crate::collection::{self, Collection, Definition};
-use crate::{Doc, doc, layout};
+use crate::{Doc, counts, doc, layout};
 
 pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
     let Some(collection) = catalog::get_by_id::<Definition>(checker.transaction(), id)? else {
@@ -24,6 +24,7 @@ pub(crate) fn verify(checker: &mut Checker, id: ObjectId) -> Result<()> {
             .map_err(Error::front_end)?;
         deadline.map_or(Ok(()), |deadline| checker.expect_deadline(key, deadline))
     })?;
+    checker.expect_counters(id, &counts::errors(checker.transaction(), &collection)?)?;
     match collection.definition.cap {
         Some(_) => verify_totals(checker, &collection, documents, bytes, &last_key),
         None => Ok(()),

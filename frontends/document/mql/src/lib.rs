@@ -58,8 +58,8 @@ use sort::SortOrder;
 pub use spill::Spool;
 use trefoil_common as rows;
 use trefoil_document::{
-    Collation, Path, changes, collection, index, is_operator, layout, namespace, path, staging,
-    store, suggestion, tuples,
+    Collation, Path, changes, collection, counts, index, is_operator, layout, namespace, path,
+    staging, store, suggestion, tuples,
 };
 pub use trefoil_document::{
     Doc, Error, Options, Receipt, Result, Text, Value, bail, code, doc, ensure, error, value,

@@ -128,6 +128,14 @@ impl Indexed for Definition {
         }
         entries(tx, collection, index, &doc)
     }
+
+    fn on_ready(
+        tx: &Transaction,
+        collection: &Collection,
+        index: &Index,
+    ) -> trefoil_engine::Result<()> {
+        crate::counts::count_index(tx, collection, index)
+    }
 }
 
 /// Turns the engine's report of a duplicate into MongoDB's, which names the values.

@@ -155,18 +155,19 @@ impl IndexDefinition {
             .map_or(Ok(true), |filter| filter.compiled(tx)?.matches(doc, tx.request()))
     }
 
-    /// When this index makes a document expire. Of several dates the earliest counts.
+    /// When this index makes a document expire.
     pub(crate) fn deadline(&self, tx: &Transaction, doc: &Doc) -> Result<Option<Timestamp>> {
-        let (Some(seconds), [field]) = (self.lifetime_seconds, &self.fields[..]) else {
-            return Ok(None);
-        };
-        let dates =
-            field.path.leaves(doc).into_iter().filter_map(|value| {
-                if let Value::Date(millis) = value { Some(millis) } else { None }
-            });
-        let deadline =
-            dates.min().map(|date| Timestamp::from_millis(date.saturating_add(seconds * 1000)));
+        let Some(seconds) = self.lifetime_seconds else { return Ok(None) };
+        let deadline = |date: i64| Timestamp::from_millis(date.saturating_add(seconds * 1000));
+        let deadline = self.earliest_date(doc).map(deadline);
         Ok(if deadline.is_some() && self.covers(tx, doc)? { deadline } else { None })
+    }
+
+    /// Of several dates in the field of a TTL index, the earliest counts.
+    fn earliest_date(&self, doc: &Doc) -> Option<i64> {
+        let [field] = &self.fields[..] else { return None };
+        let date = |value| if let Value::Date(millis) = value { Some(millis) } else { None };
+        field.path.leaves(doc).into_iter().filter_map(date).min()
     }
 }
 

@@ -1,5 +1,4 @@
-//! Counts and sizes. No writer keeps a counter, so these read what they measure. Sizes are those
-//! of the keys and values before compression.
+//! Counts and sizes, which writers [keep up](crate::counts), and `validate`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,11 +8,11 @@ use trefoil_engine::{Direction, KeyRange, Transaction, catalog};
 use super::collections::filtered;
 use super::{Call, Reply};
 use crate::collection::{Collection, Definition};
+use crate::counts::Counts;
 use crate::index::{self, ID_INDEX};
 use crate::typed::all_in;
-use crate::{Doc, Options, Result, Value, doc, index_spec, layout, store};
+use crate::{Doc, Options, Result, Value, doc, index_spec, layout};
 
-#[derive(Default)]
 struct Sizes {
     documents: u64,
     data_bytes: u64,
@@ -23,18 +22,16 @@ struct Sizes {
 
 impl Sizes {
     fn of(tx: &Transaction, collection: &Arc<Collection>) -> Result<Self> {
-        let (mut sizes, mut key_bytes) = (Self::default(), 0);
-        for record in store::scan(tx, collection, None)? {
-            let (key, doc) = record?;
-            sizes.documents += 1;
-            sizes.data_bytes += doc.size() as u64;
-            key_bytes += key.len() as u64;
-        }
-        sizes.indexes.insert(ID_INDEX.to_owned(), key_bytes);
-        for index in &collection.indexes {
-            sizes.indexes.insert(index.name.clone(), measure(tx, &KeyRange::object(index.id))?.1);
-        }
-        Ok(sizes)
+        let counts = Counts::of(tx, collection)?;
+        let indexes = collection.indexes.iter().map(|it| (it.name.clone(), counts.index_bytes(it)));
+        Ok(Self {
+            documents: counts.documents(),
+            data_bytes: counts.data_bytes(),
+            indexes: [(ID_INDEX.to_owned(), counts.key_bytes())]
+                .into_iter()
+                .chain(indexes)
+                .collect(),
+        })
     }
 
     fn index_bytes(&self) -> u64 {
@@ -42,14 +39,12 @@ impl Sizes {
     }
 }
 
-/// The number of entries in a range, and their bytes.
-fn measure(tx: &Transaction, range: &KeyRange) -> Result<(u64, u64)> {
-    let (mut entries, mut count, mut bytes) = (tx.scan(range, Direction::Ascending)?, 0, 0);
-    while let Some((key, value)) = entries.next()? {
+fn count_entries(tx: &Transaction, range: &KeyRange) -> Result<u64> {
+    let (mut entries, mut count) = (tx.scan(range, Direction::Ascending)?, 0);
+    while entries.next()?.is_some() {
         count += 1;
-        bytes += (key.len() + value.len()) as u64;
     }
-    Ok((count, bytes))
+    Ok(count)
 }
 
 fn scale(options: Options<'_>) -> Result<u64> {
@@ -192,7 +187,7 @@ pub(super) fn validate(call: &Call<'_>) -> Result<Reply> {
     }
     let (mut errors, mut keys) = (Vec::new(), Doc::new());
     for (index, (wanted, found)) in indexes.iter().zip(tallies) {
-        let stored = measure(&tx, &KeyRange::object(index.id))?.0;
+        let stored = count_entries(&tx, &KeyRange::object(index.id))?;
         keys.set(index.name.as_str(), Value::count(stored));
         if found != wanted || stored != wanted {
             errors.push(

@@ -4,6 +4,8 @@
 pub(crate) enum Optimization {
     /// Trusting bounds that answer a condition, and so counting and skipping without documents.
     ExactBounds,
+    /// Taking the number of all documents from the counters.
+    KeptCount,
     /// Testing conditions on index keys before the fetch.
     KeyFilter,
     /// Rebuilding rows from index keys.

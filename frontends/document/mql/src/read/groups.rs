@@ -35,10 +35,15 @@ impl Tally {
         Some(Self { stages, most, id: id.clone().or_null(), names: names.collect::<Option<_>>()? })
     }
 
-    /// Removes its stages, and gives their result: one row, or none if the scan has none.
-    pub(super) fn take_over(self, scan: Scan, stages: &mut Vec<Stage>) -> Rows {
+    /// Removes its stages, and gives their result: one row, or none if there is nothing to count. `count` is told
+    /// where it may stop.
+    pub(super) fn take_over(
+        self,
+        stages: &mut Vec<Stage>,
+        count: impl FnOnce(u64) -> Result<u64> + Send + 'static,
+    ) -> Rows {
         stages.drain(..self.stages);
-        let count = move || match scan.count_rows(self.most) {
+        let count = move || match count(self.most) {
             Ok(0) => None,
             counted => Some(counted.map(|count| {
                 let counts = self.names.into_iter().map(|name| (name, Value::count(count)));

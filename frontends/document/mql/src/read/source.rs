@@ -5,7 +5,7 @@
 //! | `$match` | always |
 //! | `$sort` | if an index gives the order; with a limit, also if it merely holds the fields |
 //! | `$skip` | unless a sort is left |
-//! | `$group` that only counts | unless each document must be tested |
+//! | `$group` that only counts | unless each document must be tested; with no filter, the [kept count](crate::counts) answers |
 //! | `$project` that only keeps fields | if the keys hold them |
 
 use std::sync::Arc;
@@ -16,11 +16,12 @@ use super::Reader;
 use super::explain::{self, Outline};
 use super::groups::{Ends, Tally};
 use crate::collection::Collection;
+use crate::counts::Counts;
 use crate::needs::Needs;
 use crate::pipeline::{FullScan, Pipeline, Rows, Stage, fields_needed, rows_needed};
-use crate::plan::{Hints, Plan, Planner};
+use crate::plan::{Hints, Optimization, Plan, Planner};
 use crate::scan::{self, Page, Scan, Source};
-use crate::{Result, SortOrder};
+use crate::{Result, SortOrder, doc};
 
 impl Reader {
     /// The rows for the stages that it leaves in `pipeline`.
@@ -32,6 +33,17 @@ impl Reader {
     ) -> Result<Rows> {
         let filter = pipeline.take_filter()?;
         let stages = &mut pipeline.stages;
+        let is_unfiltered = filter.root().conjuncts().is_empty() && filter.search().is_none();
+        if is_unfiltered
+            && hints.index.is_none()
+            && Optimization::KeptCount.is_on()
+            && let Some(tally) = Tally::of(stages)
+        {
+            self.trace_plan(|| doc! { "stage": "RECORD_STORE_FAST_COUNT" });
+            let tx = self.tx.clone();
+            let count = move |most| Ok(Counts::of(&tx, &collection)?.documents().min(most));
+            return Ok(tally.take_over(stages, count));
+        }
         let distinct = hints.distinct.as_ref().filter(|_| stages.is_empty());
         let needs = distinct.map_or_else(
             || fields_needed(stages),
@@ -135,7 +147,7 @@ impl Reader {
         outline.is_counted = tally.is_some() && scan.keys_to_count().is_some();
         self.trace_plan(|| explain::with_stages(outline.describe(source), stages));
         if let Some(tally) = tally {
-            return tally.take_over(scan, stages);
+            return tally.take_over(stages, |most| scan.count_rows(most));
         }
         let has_paged = page.is_served_by(&scan.plan) && paging > 0;
         match full_scan(source, &scan.plan, stages).filter(|_| !has_paged) {

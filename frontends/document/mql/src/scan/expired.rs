@@ -5,15 +5,13 @@
 //! long backlog, and until the list is complete every document is read.
 
 use std::collections::HashSet;
-use std::ops::Bound;
 
 use trefoil_engine::index::Entry;
 use trefoil_engine::{Cursor, Direction, KeyRange, Reservation};
 
 use super::Source;
 use crate::value::memory::ALLOCATION_BYTES;
-use crate::value::{Rank, key};
-use crate::{Collation, Result, Value, layout};
+use crate::{Result, layout};
 
 /// How many entries are listed for each record that is asked about.
 const STEPS: usize = 8;
@@ -87,25 +85,9 @@ impl Expired {
     }
 
     fn of(source: &Source) -> Self {
-        let mut unread = Vec::new();
-        for index in source.collection.indexes.iter().filter(|index| index.ready) {
-            let definition = &index.definition;
-            let (Some(seconds), [field]) = (definition.lifetime_seconds, &definition.fields[..])
-            else {
-                continue;
-            };
-            // The dates of these are not the keys of their entries.
-            if field.hashed || definition.multikey != 0 && field.path.has_position() {
-                return Self::Unknown;
-            }
-            let latest = Value::Date(source.tx.now().millis().saturating_sub(seconds * 1000));
-            unread.push(KeyRange::between(
-                &layout::entries(index),
-                Bound::Included(key::of_rank(Rank::Date).start.into()),
-                Bound::Included(key::encode(&latest, &Collation::SIMPLE).into()),
-                field.direction,
-            ));
-        }
+        let ready = source.collection.indexes.iter().filter(|index| index.ready);
+        let unread =
+            Vec::from_iter(ready.filter_map(|it| layout::expired_entries(it, source.tx.now())));
         if unread.is_empty() {
             return Self::None;
         }

@@ -17,7 +17,8 @@ fn with_sessions() -> Database {
 fn stored_documents(db: &Database) -> usize {
     let tx = db.engine.scope().read().unwrap();
     let collection = crate::namespace::Namespace::parse("test.c").unwrap().require(&tx).unwrap();
-    inspect::keys(&tx, collection.id, 100).unwrap().len()
+    let keys = inspect::keys(&tx, collection.id, 100).unwrap();
+    keys.iter().filter(|key| key.meaning.starts_with("document {")).count()
 }
 
 #[test]

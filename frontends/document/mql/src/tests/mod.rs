@@ -1,5 +1,6 @@
 //! Laws of the document model, stated in the syntax of the MongoDB shell.
 
+mod counts;
 mod examined;
 mod expiry;
 mod full_scans;

@@ -14,7 +14,7 @@ use crate::plan::Optimization;
 use crate::value::key;
 use crate::{Collation, Path, Value, doc};
 
-static ALL: [Optimization; 7] = [
+static ALL: [Optimization; 8] = [
     Optimization::ExactBounds,
     Optimization::KeyFilter,
     Optimization::Covering,
@@ -22,6 +22,7 @@ static ALL: [Optimization; 7] = [
     Optimization::SortMerge,
     Optimization::SortOnKeys,
     Optimization::Race,
+    Optimization::KeptCount,
 ];
 
 const CASELESS: &str = "{locale: 'en', strength: 2}";

@@ -2,7 +2,7 @@
 //!
 //! A fleet's round has many of the bucket's series, and walking their records in order is several times quicker than
 //! looking each one up. Where the round's series turn out to lie far apart, it looks them up after all.
-//! On a shared store it always does, many in one round trip.
+//! On a shared store those lookups share round trips.
 
 use trefoil_engine::{Cursor, Direction, KeyRange, Transaction};
 
@@ -40,10 +40,7 @@ impl Ids {
         // Long names are shortened in keys, and sort otherwise there, so a walk never proves that one is absent.
         let key = self.keys.record(series);
         self.lookups += 1;
-        if self.walk.is_none()
-            && self.lookups >= LOOKUPS_BETWEEN_WALKS
-            && !self.tx.engine().is_shared()
-        {
+        if self.walk.is_none() && self.lookups >= LOOKUPS_BETWEEN_WALKS {
             let later = KeyRange::new(key.to_vec(), KeyRange::prefix(&self.keys.records()).end());
             let mut walk = self.tx.scan(&later, Direction::Ascending)?;
             self.walk = walk.next()?.is_some().then_some(walk);

@@ -10,12 +10,14 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::clients::reply_bytes;
-use crate::load::{Pace, Timing};
+use crate::load::{Pace, Timing, drive};
 use crate::peers::{self, Instance, Peer, Setup};
 use crate::process::{self, Usage};
 use crate::report::{Metric, Run};
 use crate::settings::{Contest, Durability, Settings, name};
 
+/// One workload, in which each query has its own figures.
+pub(crate) const QUERIES: &str = "queries";
 const MEGABYTE: f64 = 1e6;
 const PROBING_READS: usize = 1000;
 const FEWEST_FOR_PERCENTILES: u64 = 100;
@@ -97,6 +99,14 @@ impl Contender {
             (Metric::DataBytes, data as f64 / items),
             (Metric::PeakMemory, self.usage()?.peak_bytes as f64 / MEGABYTE),
         ])
+    }
+
+    fn warm_up(&mut self, turn: Duration, cold_start: Duration) -> Pace {
+        Pace::FlatOut(match self.instance.starts_cold {
+            true if !std::mem::replace(&mut self.is_warm, true) => cold_start,
+            true => turn * 2,
+            false => turn / 2,
+        })
     }
 
     pub(crate) fn settle(&self) -> Result<()> {
@@ -233,12 +243,7 @@ impl<'a> Arena<'a> {
         let pays_for_merging = self.contest.is_orders();
         self.each(workload, |position, contender| {
             let mut connected = connect(position, contender)?;
-            let warm_up = match contender.instance.starts_cold {
-                true if !std::mem::replace(&mut contender.is_warm, true) => cold_start,
-                true => turn * 2,
-                false => turn / 2,
-            };
-            work(&mut connected, Pace::FlatOut(warm_up), 0)?;
+            work(&mut connected, contender.warm_up(turn, cold_start), 0)?;
             contender.finish_turn()?;
             if pays_for_merging {
                 process::wait_until_merged(&contender.processes(), quiet)?;
@@ -269,6 +274,49 @@ impl<'a> Arena<'a> {
             }
             let timing = work(&mut clients[position], Pace::Fixed(turn, slowest / 2.0), u64::MAX)?;
             Ok(percentiles(&timing))
+        })
+    }
+
+    /// A round to warm up and the measured rounds of one client's query, for the contenders that `connect` gives one.
+    pub(crate) fn query<C: Send>(
+        &mut self,
+        name: &str,
+        connect: impl Fn(&Contender) -> Result<Option<C>>,
+        ask: impl Fn(&mut C) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let Settings { turn, cold_start, rounds, .. } = *self.settings;
+        for round in 0..=rounds {
+            self.each(&format!("{QUERIES}: {name}"), |_, contender| {
+                let Some(client) = connect(contender)? else { return Ok(Vec::new()) };
+                let pace = if round == 0 {
+                    contender.warm_up(turn, cold_start)
+                } else {
+                    Pace::FlatOut(turn)
+                };
+                let before = contender.usage()?;
+                let timing = drive(&mut [client], pace, 0, |client, _, _| ask(client))?;
+                let figures =
+                    costs(contender, before, timing.latencies.len() as f64, timing.elapsed)?;
+                Ok(if round == 0 { Vec::new() } else { figures })
+            })?;
+        }
+        Ok(())
+    }
+
+    /// One turn at a query that writes, and so cannot be repeated. Its CPU includes the merging that it causes.
+    pub(crate) fn once(
+        &mut self,
+        name: &str,
+        work: impl Fn(&Contender) -> Result<()>,
+    ) -> Result<()> {
+        let quiet = self.settings.quiet;
+        self.each(&format!("{QUERIES}: {name}"), |_, contender| {
+            let (before, start) = (contender.usage()?, Instant::now());
+            work(contender)?;
+            let elapsed = start.elapsed();
+            (contender.instance.flush)()?;
+            process::wait_until_merged(&contender.processes(), quiet)?;
+            costs(contender, before, 1.0, elapsed)
         })
     }
 

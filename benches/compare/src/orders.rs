@@ -9,7 +9,7 @@ use fastrand::Rng;
 use crate::readings::START;
 
 pub(crate) const STATUSES: [&str; 5] = ["new", "paid", "packed", "shipped", "returned"];
-const CUSTOMERS: i64 = 100_000;
+pub(crate) const CUSTOMERS: i64 = 100_000;
 
 static WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let mut random = Rng::with_seed(u64::MAX);

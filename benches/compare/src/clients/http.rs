@@ -106,6 +106,65 @@ impl Client {
         }
     }
 
+    /// The same for each device.
+    pub(crate) fn means_by_device(&self, hours: i64) -> Result<Digest> {
+        let end = START + hours * 3600;
+        match self.dialect {
+            Dialect::InfluxQl => self.influxql(&format!(
+                "SELECT mean(temp) FROM fleet WHERE time >= {START}s AND time < {end}s GROUP BY time(1h), device"
+            ), 3600),
+            Dialect::MetricsQl => self.metricsql("avg_over_time(fleet_temp[1h])", 3600, end),
+        }
+    }
+
+    /// Of all devices and times. In place of InfluxQL it asks in Flux.
+    pub(crate) fn highest_temperature(&self, hours: i64) -> Result<f64> {
+        let (span, end) = (hours * 3600, START + hours * 3600);
+        if let Dialect::MetricsQl = self.dialect {
+            return Ok(self
+                .metricsql(&format!("max(max_over_time(fleet_temp[{hours}h]))"), span, end)?
+                .sum);
+        }
+        let script = format!(
+            r#"from(bucket: "bench") |> range(start: {START}, stop: {end}) |> filter(fn: (r) => r._field == "temp")
+                |> group() |> top(n: 1) |> keep(columns: ["_value"])"#
+        );
+        let request = self.agent.post(format!("{}/api/v2/query", self.origin));
+        let reply = request
+            .content_type("application/vnd.flux")
+            .send(script)?
+            .body_mut()
+            .read_to_string()?;
+        Ok(reply
+            .trim_end()
+            .rsplit(',')
+            .next()
+            .unwrap_or_default()
+            .parse()
+            .context(reply.clone())?)
+    }
+
+    /// How many names of devices come back when at most `limit` are asked for.
+    pub(crate) fn count_device_names(&self, limit: usize, hours: i64) -> Result<usize> {
+        let [start, end, limit] =
+            [START, START + hours * 3600, limit as i64].map(|it| it.to_string());
+        let (reply, names) = match self.dialect {
+            Dialect::InfluxQl => {
+                let text = format!("SHOW TAG VALUES WITH KEY = device LIMIT {limit}");
+                (
+                    self.post("/query", &[("db", "bench"), ("q", &text)], "")?,
+                    "/results/0/series/0/values",
+                )
+            }
+            Dialect::MetricsQl => {
+                let query = [("start", &*start), ("end", &end), ("limit", &limit)];
+                (self.post("/api/v1/label/device/values", &query, "")?, "/data")
+            }
+        };
+        let reply: serde_json::Value = serde_json::from_slice(&reply)?;
+        Ok(reply.pointer(names).and_then(|it| it.as_array()).map_or(0, Vec::len))
+    }
+
     /// The last temperature of each of the fleet's devices.
     pub(crate) fn last_values(&self, hours: i64) -> Result<Digest> {
         let span = hours * 3600;

@@ -114,7 +114,7 @@ impl Row {
 
 impl Run {
     pub(crate) fn has_workload(&self, name: &str) -> bool {
-        self.rows.iter().any(|row| row.workload == name)
+        self.rows.iter().any(|row| row.workload.split(':').next() == Some(name))
     }
 
     pub(crate) fn new(settings: &Settings) -> Self {

@@ -6,9 +6,10 @@ use std::fmt::Write;
 use anyhow::Result;
 use fastrand::Rng;
 
+use super::fleet_queries;
 use super::series::check;
 use crate::clients::http::Client;
-use crate::contest::Arena;
+use crate::contest::{Arena, QUERIES};
 use crate::load::{Pace, drive};
 use crate::readings::{Digest, START};
 
@@ -23,8 +24,15 @@ const LARGEST_STEP: i32 = 10;
 /// The line protocol, made beforehand so that the client does nothing but send, and the answers.
 struct Fleet {
     batches: Vec<String>,
+    answers: Answers,
+}
+
+/// They are all of the temperature.
+pub(super) struct Answers {
     means_by_site: Digest,
-    last_values: Digest,
+    pub(super) means_by_device: Digest,
+    pub(super) last_values: Digest,
+    pub(super) highest: f64,
 }
 
 impl Fleet {
@@ -33,8 +41,10 @@ impl Fleet {
         let mut levels: Vec<[i32; FIELDS]> =
             (0..devices).map(|_| std::array::from_fn(|_| random.i32(1000..9000))).collect();
         let decimal = |hundredths: i32| f64::from(hundredths) / 100.0;
-        // For each site and hour, the number of temperatures and their sum.
-        let mut totals = BTreeMap::<(usize, i64), (f64, f64)>::new();
+        // For each site or device, and hour, the number of temperatures and their sum.
+        let [mut by_site, mut by_device] =
+            [(); 2].map(|()| BTreeMap::<(usize, i64), (f64, f64)>::new());
+        let mut highest = f64::MIN;
         let mut batches = Vec::new();
         let lines = devices * minutes;
         for first in (0..lines).step_by(BATCH_LINES) {
@@ -50,17 +60,26 @@ impl Fleet {
                     batch,
                     "fleet,device=device_{device},site=site_{site} temp={temp},humidity={humidity},voltage={voltage} {time}"
                 )?;
-                let (count, sum) = totals.entry((site, elapsed / 3600)).or_default();
-                *count += 1.0;
-                *sum += temp;
+                for (totals, group) in [(&mut by_site, site), (&mut by_device, device)] {
+                    let (count, sum) = totals.entry((group, elapsed / 3600)).or_default();
+                    *count += 1.0;
+                    *sum += temp;
+                }
+                highest = highest.max(temp);
             }
             batches.push(batch);
         }
-        let means =
-            totals.into_iter().map(|((site, hour), (count, sum))| (site, hour, sum / count));
+        let [means_by_site, means_by_device] = [by_site, by_device].map(|totals| {
+            totals
+                .into_iter()
+                .map(|((group, hour), (count, sum))| (group, hour, sum / count))
+                .collect()
+        });
         let last =
             levels.iter().enumerate().map(|(device, [temp, ..])| (device, 0, decimal(*temp)));
-        Ok(Self { batches, means_by_site: means.collect(), last_values: last.collect() })
+        let answers =
+            Answers { means_by_site, means_by_device, last_values: last.collect(), highest };
+        Ok(Self { batches, answers })
     }
 }
 
@@ -68,7 +87,7 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
     let devices = arena.settings.devices;
     let minutes = (arena.settings.values / FIELDS / devices).max(1);
     let hours = minutes.div_ceil(60) as i64;
-    let Fleet { batches, means_by_site, last_values } = Fleet::new(devices, minutes)?;
+    let Fleet { batches, answers } = Fleet::new(devices, minutes)?;
 
     // One writer, so that each device's readings arrive in order.
     arena.load((devices * minutes * FIELDS) as f64, |contender| {
@@ -78,8 +97,8 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
         drive(&mut [client], count, 0, |client, _, batch| client.write(&batches[batch]))
     })?;
 
-    let by_site = |client: &Client| check(client.means_by_site(hours)?, means_by_site);
-    let last = |client: &Client| check(client.last_values(hours)?, last_values);
+    let by_site = |client: &Client| check(client.means_by_site(hours)?, answers.means_by_site);
+    let last = |client: &Client| check(client.last_values(hours)?, answers.last_values);
     arena.each("load", |_, it| by_site(&(it.instance.points)()?).map(|()| Vec::new()))?;
     type Query<'a> = &'a (dyn Fn(&Client) -> Result<()> + Sync);
     for (workload, query) in [("by-site", &by_site as Query), ("last-values", &last)] {
@@ -88,6 +107,9 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
             |_, contender| Ok([(contender.instance.points)()?]),
             |clients, pace, seed| drive(clients, pace, seed, |client, _, _| query(client)),
         )?;
+    }
+    if arena.settings.wants_workload(QUERIES) {
+        fleet_queries::run(arena, &answers, hours)?;
     }
     Ok(())
 }

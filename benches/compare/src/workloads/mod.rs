@@ -2,18 +2,21 @@
 
 mod across;
 mod fleet;
+mod fleet_queries;
 mod growth;
 mod iot;
+mod order_queries;
 mod orders;
 mod python;
 pub(crate) mod records;
+mod row_queries;
 mod series;
 mod three_ways;
 pub(crate) mod ycsb;
 
 use anyhow::{Context, Result};
 
-use crate::contest::Arena;
+use crate::contest::{Arena, QUERIES};
 use crate::readings::{CPU, SENSOR};
 use crate::report::Run;
 use crate::settings::{Contest, Settings, name};
@@ -21,6 +24,7 @@ use crate::settings::{Contest, Settings, name};
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     let others = [
         "load",
+        QUERIES,
         "mixed",
         "compact",
         "queue",

@@ -1,4 +1,4 @@
-//! Orders with random ids and two indexes: a load, reads mixed with updates, a compaction, and a queue.
+//! Orders with random ids and two indexes: a load, queries, reads mixed with updates, a compaction, and a queue.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use fastrand::Rng;
 
+use super::{order_queries, row_queries};
 use crate::clients::{Orders, cql, mongo};
-use crate::contest::{Arena, Contender, Figures};
+use crate::contest::{Arena, Contender, Figures, QUERIES};
 use crate::keys::scatter;
 use crate::load::{Pace, drive};
 use crate::orders::{Order, STATUSES};
@@ -41,7 +42,10 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
         Ok(Vec::new())
     })?;
 
-    if ["load", "mixed", "compact"].iter().any(|workload| settings.wants_workload(workload)) {
+    if ["load", QUERIES, "mixed", "compact"]
+        .iter()
+        .any(|workload| settings.wants_workload(workload))
+    {
         let batches = Pace::Count((size as usize).div_ceil(BATCH_ORDERS as usize));
         arena.load(size as f64, |contender| {
             drive(&mut connect_many(contender, LOADING_CLIENTS)?, batches, 0, |client, _, batch| {
@@ -57,6 +61,13 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
             }
             Ok(Vec::new())
         })?;
+    }
+
+    if settings.wants_workload(QUERIES) {
+        match contest {
+            Contest::Orders => order_queries::run(arena)?,
+            _ => row_queries::run(arena)?,
+        }
     }
 
     arena.rounds(

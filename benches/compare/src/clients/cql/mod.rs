@@ -82,7 +82,7 @@ impl Client {
         self.receive()
     }
 
-    fn query(&mut self, text: &str) -> Result<()> {
+    pub(crate) fn query(&mut self, text: &str) -> Result<()> {
         let mut body = sized(text.as_bytes());
         body.put_u16(CONSISTENCY_ONE);
         body.put_u8(0);
@@ -105,13 +105,13 @@ impl Client {
         Ok(body)
     }
 
-    fn execute(&mut self, text: &str, values: &[&[u8]]) -> Result<Bytes> {
+    pub(crate) fn execute(&mut self, text: &str, values: &[&[u8]]) -> Result<Bytes> {
         let body = self.execution(text, values)?;
         self.call(EXECUTE, &body)
     }
 
     /// The number of rows, and their cells.
-    fn select(&mut self, text: &str, values: &[&[u8]]) -> Result<(u32, Bytes)> {
+    pub(crate) fn select(&mut self, text: &str, values: &[&[u8]]) -> Result<(u32, Bytes)> {
         const ROWS_WITHOUT_METADATA: [u32; 2] = [2, 0x04];
         let mut reply = self.execute(text, values)?;
         let [kind, flags, _columns, rows] = [(); 4].map(|()| reply.try_get_u32());

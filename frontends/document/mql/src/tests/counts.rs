@@ -72,7 +72,7 @@ fn counts_and_sizes_read_the_same_few_keys_at_ten_times_the_size() {
                 trace::record(false, || db.run(&format!("db.runCommand({{{command}}})")));
             let lines = trace.lines(&db.engine.scope().read().unwrap()).unwrap();
             assert!(
-                matches!(&lines[..], [only] if only.contains("counters")),
+                matches!(&lines[..], [_, only] if only.contains("counters")),
                 "{command}: {lines:?}"
             );
         }

@@ -85,8 +85,8 @@ fn a_count_or_a_covered_query_reads_no_document() {
             ("c.count({n: {$type: 'string'}})", "COUNT IXSCAN", 0, 0),
             (
                 "c.aggregate([{$match: {}}, {$group: {_id: 1, n: {$sum: 1}}}])",
-                "GROUP COUNT_SCAN",
-                size,
+                "RECORD_STORE_FAST_COUNT",
+                0,
                 0,
             ),
             ("c.find({shop: 3}, {_id: 0, shop: 1, day: 1})", "PROJECTION_COVERED IXSCAN", shop, 0),

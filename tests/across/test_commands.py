@@ -163,6 +163,7 @@ def test_a_bad_command_says_why_and_leaves_nothing(site, command, code, words):
         ({"table": "a; DROP TABLE b"}, 9),
         ({"bucket": "b", "table": "a.b"}, 40415),
         ({"bucket": "b", "every": "1h"}, 9),
+        ({"bucket": "b", "fn": "mean"}, 9),
         ({"bucket": "b", "every": "0s", "fn": "mean"}, 2),
         ({"bucket": "b", "every": "99999999999d", "fn": "mean"}, 2),
         ({"bucket": "b", "every": "1h", "fn": "mode"}, 2),

@@ -61,6 +61,11 @@ def lines(chance: random.Random) -> str:
                 kept = chance.sample(sorted(fields), chance.choice([1, 3, 4, 4]))
                 values = ",".join(f"{name}={fields[name]}" for name in kept)
                 out.append(f"{measurement},{tags} {values} {START + step * 1200 + shift}\n")
+    # A reading a minute, so that chunks list the sums of their hours.
+    for number, tags in enumerate(SERIES[:3]):
+        for step in range(SPAN // 120):
+            values = f"load={chance.randint(-2000, 4000) / 4},jobs={chance.randint(0, 900)}i"
+            out.append(f"dense,{tags} {values} {START + step * 60 + number}\n")
     chance.shuffle(out)
     return "".join(out)
 
@@ -77,7 +82,8 @@ class Generator:
 
     def statement(self) -> str:
         kinds = [self.raw, self.aggregate, self.selector, self.transformation, self.nested, self.listing]
-        return " ".join(self.chance.choices(kinds, [3, 6, 3, 3, 3, 1])[0]().split())
+        kinds += [self.dense, self.first_series]
+        return " ".join(self.chance.choices(kinds, [3, 6, 3, 3, 3, 2, 2, 1])[0]().split())
 
     def condition(self, tests: list[str], depth: int = 2) -> str:
         if depth == 0 or self.chance.random() < 0.6:
@@ -111,7 +117,7 @@ class Generator:
         return self.pick("20m", "50m", "1h", "3h", "1d") + self.sometimes(0.3, self.pick(", 7m", ", -25m", ", 4h")), ""
 
     def ending(self) -> str:
-        limit = self.sometimes(0.3, f"LIMIT {self.chance.randint(3, 9)} {self.sometimes(0.4, 'OFFSET 2')}")
+        limit = self.sometimes(0.3, f"LIMIT {self.chance.choice([1, 2, 3, 5, 9])} {self.sometimes(0.4, 'OFFSET 2')}")
         return f"{self.sometimes(0.2, 'ORDER BY time DESC')} {limit}"
 
     def arithmetic(self, left: str, right: str) -> str:
@@ -216,6 +222,19 @@ class Generator:
         where = self.where(bounded=windowed, tests=["v > 2", "v <= 5"], on_the_hour=True)
         return f"SELECT {fields} FROM ({inner}) {where} {grouping}"
 
+    def dense(self) -> str:
+        fields, tags = f"{self.pick('mean', 'sum', 'count')}({self.pick(*NUMBERS, '*')})", self.tags()
+        where = self.where(bounded=True, tests=TAG_TESTS)
+        if self.chance.random() < 0.5:
+            where = f"WHERE time >= {START}s AND time < {START + SPAN}s"
+        return f"SELECT {fields} FROM dense {where} GROUP BY time({self.pick('1h', '1h', '3h')}){tags and ', '}{tags}"
+
+    def first_series(self) -> str:
+        # 1.6: SLIMIT counts series in each shard, so the range lies within one and every series has points in it.
+        fields, tags = self.pick("load", "count(jobs)"), self.pick("*", "host", "zone")
+        page = f"LIMIT 1 SLIMIT {self.chance.randint(1, 2)} {self.sometimes(0.4, 'SOFFSET 1')}"
+        return f"SELECT {fields} FROM dense WHERE time >= {START}s AND time < {START + HOUR}s GROUP BY {tags} {page}"
+
     def listing(self) -> str:
         source = self.sometimes(0.6, f"FROM {self.pick('cpu', '/pu/', 'cpu, net')}")
         where = self.sometimes(0.6, f"WHERE {self.condition(TAG_TESTS)}")
@@ -225,4 +244,7 @@ class Generator:
             f"SHOW TAG KEYS {source} {where}",
             f"SHOW TAG VALUES {source} WITH KEY {keys} {where}",
             f"SHOW FIELD KEYS {source}",
+            f"SHOW SERIES FROM cpu {where} LIMIT {self.chance.randint(1, 3)}",
+            f"SHOW TAG VALUES {source} WITH KEY {keys} {where} LIMIT {self.chance.randint(1, 3)}",
+            f"SHOW MEASUREMENTS LIMIT {self.chance.randint(1, 3)} OFFSET 1",
         )

@@ -66,6 +66,11 @@ class Generator:
 
     def write(self, partition: list[str], in_batch: bool) -> str:
         table, roll = self.table, self.random.random()
+        if table.range_deletes and self.chance(table.range_deletes):
+            first = table.clustering[0]
+            start = int(first.value(self.random))
+            bounds = [f"{first.name} >= {start}", f"{first.name} < {start + self.random.randint(1, 30)}"]
+            return f"DELETE FROM {table.name}{self.using(False)} WHERE {' AND '.join(partition + bounds)}"
         columns = self.some([c for c in table.others if not (in_batch and c.kind == "list")])
         names_row = not all(column.static for column in columns) or self.chance(0.05)
         if roll < 0.3 and not self.counts:

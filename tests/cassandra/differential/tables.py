@@ -67,6 +67,8 @@ class Table:
     indexes: list[str] = field(default_factory=list)
     # Conditions and counters take the server's time, so their tables get no chosen timestamps.
     server_timed: bool = False
+    # The share of writes that are deletes of a short range, beyond those that every table gets.
+    range_deletes: float = 0
 
     def definitions(self) -> list[str]:
         columns = self.partition + self.clustering + self.others
@@ -113,6 +115,14 @@ TABLES = [
     Table("classic", [K], [A], [V, T, L, S, M, SV], indexes=["(v)", "(s)", "(l)", "(KEYS(m))", "(ENTRIES(m))", "(sv)"]),
     Table(
         "attached", [K], [A], [V, T, S, M], indexes=[f"{on} USING 'sai'" for on in ("(v)", "(t)", "(s)", "(m)", "(a)")]
+    ),
+    Table(
+        "ranged",
+        [Column("k", "int", one_of(1))],
+        [Column("a", "int", one_of(*range(-40, 300, 9))), B],
+        [V, SV],
+        descending={"b"},
+        range_deletes=0.4,
     ),
     Table("guarded", [K], [A], [V, T, L, S, M, U, SV], server_timed=True),
     Table(

@@ -72,7 +72,11 @@ static BUCKET: LazyLock<(Database, Vec<Vec<u8>>)> = LazyLock::new(|| {
         )
     };
     let long = (0..260).map(|step| line("long", step, step * step * 1000));
-    let lines: String = long.chain((0..4).map(|step| line("short,t=a", step, step * 10))).collect();
+    // Its chunk lists the sums of its hours.
+    let hourly = (0..300_i64)
+        .map(|step| format!("hourly v={}.5 {}\n", step.pow(4) % 1009, step * 60_000_000_000));
+    let lines: String =
+        long.chain(hourly).chain((0..4).map(|step| line("short,t=a", step, step * 10))).collect();
     let database = Database::with_points(&lines);
     let (store, bucket) = (database.session.series(), database.session.bucket("b").unwrap());
     store.fold().unwrap();

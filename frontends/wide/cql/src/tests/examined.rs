@@ -165,3 +165,37 @@ fn limits_and_distinct_pass_over_the_rest_of_a_partition() {
     let count = "SELECT count(*) FROM t";
     assert_eq!(large.examine(count).1 - small.examine(count).1, 3 * 270);
 }
+
+#[test]
+fn range_deletes_under_the_keys_of_format_1_still_hide_their_rows() {
+    let db = Db::new("CREATE TABLE t (k int, c int, PRIMARY KEY (k, c))");
+    let delete = |it: usize| {
+        format!("DELETE FROM t USING TIMESTAMP 5 WHERE k = 1 AND c >= {it}0 AND c < {it}5")
+    };
+    db.insert_rows(20, delete);
+    // Those keys have no fork: `true`, its bytes and its length.
+    let tx = db.engine.begin(TransactionOptions::new()).unwrap();
+    let mut entries = db
+        .engine
+        .scope()
+        .read()
+        .unwrap()
+        .scan(&KeyRange::new([1], [0xff]), Direction::Ascending)
+        .unwrap();
+    while let Some((stored, value)) = entries.next().unwrap() {
+        let mut parts = key::decode(stored).unwrap().parts;
+        let mut after_three = || parts.nth(2).map(|_| stored.len() - parts.rest().len()).unwrap();
+        let (start, end) = (after_three(), after_three());
+        tx.delete(stored).unwrap();
+        tx.put(&[&stored[..start], &stored[end..]].concat(), value.to_vec()).unwrap();
+    }
+    tx.commit().unwrap();
+    assert!(db.data_keys().len() == 20 && db.data_keys().iter().all(|key| !key.contains("true")));
+    db.insert_rows(20, |it| delete(it + 20));
+    db.insert_rows(400, |c| format!("INSERT INTO t (k, c) VALUES (1, {c}) USING TIMESTAMP 4"));
+    assert_eq!(db.run("SELECT count(*) FROM t"), "200");
+    assert_eq!(
+        db.run("SELECT c FROM t WHERE k = 1 AND c IN (4, 5, 194, 195, 394, 395)"),
+        "5; 195; 395"
+    );
+}

@@ -42,6 +42,7 @@ impl TimeRange {
     }
 
     /// The window around `time`, among windows `width` long of which one starts at `offset`.
+    #[inline]
     pub fn window(time: i64, width: i64, offset: i64) -> Self {
         let width = width.max(1);
         let phase = if (0..width).contains(&offset) { offset } else { offset.rem_euclid(width) };
@@ -96,10 +97,15 @@ pub struct Windows {
 
 impl Windows {
     /// The window that holds `time`.
+    #[inline]
     pub fn around(&self, time: i64) -> TimeRange {
-        if self.zone.is_utc() {
-            return TimeRange::window(time, self.width, self.offset);
+        match self.zone.is_utc() {
+            true => TimeRange::window(time, self.width, self.offset),
+            false => self.around_local(time),
         }
+    }
+
+    fn around_local(&self, time: i64) -> TimeRange {
         let shift_at = |time| offset_at(&self.zone, time);
         let shift = shift_at(time);
         let window = TimeRange::window(time, self.width, self.offset.saturating_sub(shift));

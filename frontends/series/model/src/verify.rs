@@ -215,7 +215,8 @@ fn verify_contents(chunk: &Chunk) -> Result<Block, Damaged> {
     }) {
         return Err(Damaged("a chunk's summary is not that of its points"));
     }
-    let stated = chunk.hours()?;
+    let mut stated = Vec::new();
+    chunk.each_hour(|hour| stated.push(hour))?;
     if !stated.is_empty() && stated != crate::chunk::hours::of(&block, 0..block.len()) {
         return Err(Damaged("a chunk's hours are not those of its points"));
     }

@@ -38,7 +38,11 @@ pub(super) struct Group<'p> {
     pub(super) unlisted: Vec<&'p StoredSource>,
 }
 
-pub(super) type Groups<'p> = Box<dyn Iterator<Item = Result<Group<'p>>> + 'p>;
+pub(super) struct Groups<'p> {
+    pub(super) each: Box<dyn Iterator<Item = Result<Group<'p>>> + 'p>,
+    /// Whether all their series have been aggregated already.
+    pub(super) are_read: bool,
+}
 
 pub(super) enum Member<'p> {
     Stored(StoredSeries<'p>),
@@ -53,9 +57,15 @@ impl Plan {
             Err(Error::Series(SeriesError::Engine(
                 EngineError::MemoryLimit { .. } | EngineError::MemoryBusy,
             ))) if can_spill => {
-                Ok(Box::new(self.spilled_groups(self.scanned_range(TimeRange::ALL), request)?))
+                let each = self.spilled_groups(self.scanned_range(TimeRange::ALL), request)?;
+                Ok(Groups { each: Box::new(each), are_read: true })
             }
-            groups => Ok(Box::new(groups?.into_iter().map(Ok))),
+            groups => {
+                let groups = groups?;
+                let are_read =
+                    groups.iter().all(|it| it.members.is_empty() && it.unlisted.is_empty());
+                Ok(Groups { each: Box::new(groups.into_iter().map(Ok)), are_read })
+            }
         }
     }
 

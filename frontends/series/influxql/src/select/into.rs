@@ -23,7 +23,7 @@ pub(crate) fn write_into(
     let request = context.store.request();
     let plan = Plan::new(context, select, within)?;
     let (mut batch, mut written) = (Batch::new(), 0);
-    for group in plan.groups(request)? {
+    for group in plan.groups(request)?.each {
         let group = group?;
         let measurement =
             if let Name::Exactly(name) = &target.name { name } else { &group.measurement };

@@ -37,7 +37,7 @@ use trefoil_engine::Request;
 use trefoil_series::time::{SECOND, offset_at};
 use trefoil_series::{FieldValue, TimeRange};
 
-use self::group::Group;
+use self::group::{Group, Groups};
 pub(crate) use self::into::write_into;
 pub(crate) use self::plan::Plan;
 use self::rows::{Row, Rows};
@@ -75,8 +75,8 @@ impl Plan {
         request: &Request,
         mut visit: impl FnMut(&Group, Option<Vec<Row>>) -> Result<()>,
     ) -> Result<()> {
-        let mut groups = self.groups(request)?;
-        if !self.reads_series_in_turn() {
+        let Groups { each: mut groups, are_read } = self.groups(request)?;
+        if are_read || !self.reads_series_in_turn() {
             return groups.try_for_each(|group| visit(&group?, None));
         }
         let compute = |group: &Group, ahead: &mut Ahead| {

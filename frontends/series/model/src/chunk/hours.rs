@@ -87,13 +87,15 @@ pub(super) fn encode(block: &Block, positions: Range<usize>, decimals: u8) -> Op
     Some(out)
 }
 
-/// The hours of a chunk of `count` points that spans `extent`.
+/// Visits the hours of a chunk of `count` points that spans `extent`.
+#[inline]
 pub(super) fn decode(
     bytes: &[u8],
     field_type: FieldType,
     extent: TimeRange,
     count: usize,
-) -> Result<Vec<Hour>, Damaged> {
+    mut visit: impl FnMut(Hour),
+) -> Result<(), Damaged> {
     let (mut reader, spans) = (Reader(bytes), spans(extent));
     let length = spans.len();
     if !(2..=count).contains(&length) {
@@ -106,7 +108,7 @@ pub(super) fn decode(
     let residuals = read_packed(&mut reader, length)?;
     let mut corrections =
         read_packed(&mut reader, if field_type == FieldType::Float { length } else { 0 })?;
-    let (mut hours, mut left) = (Vec::with_capacity(length), count as i64);
+    let mut left = count as i64;
     for (span, residual) in spans.zip(residuals) {
         let count = counts.next().unwrap_or(left);
         if !(1..=left).contains(&count) {
@@ -119,9 +121,9 @@ pub(super) fn decode(
                 (whole as f64 / scale).to_bits().wrapping_add_signed(correction),
             ))
         });
-        hours.push(Hour { span, count: count as u64, sum });
+        visit(Hour { span, count: count as u64, sum });
     }
-    Ok(hours)
+    Ok(())
 }
 
 /// `least | width | each number above the least`, or nothing if there is none.

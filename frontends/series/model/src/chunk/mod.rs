@@ -78,14 +78,15 @@ impl<'a> Chunk<'a> {
         present.then(|| decode(self.summary, self.field_type, self.extent.start)).transpose()
     }
 
-    /// Empty if it does not list them.
-    pub(crate) fn hours(&self) -> Result<Vec<Hour>, Damaged> {
+    /// Visits its hours in order, if it lists them.
+    #[inline]
+    pub(crate) fn each_hour(&self, visit: impl FnMut(Hour)) -> Result<(), Damaged> {
         if self.format == 1 || self.summary.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         match Summary::skip(self.summary, self.field_type)? {
-            [] => Ok(Vec::new()),
-            listed => hours::decode(listed, self.field_type, self.extent, self.count),
+            [] => Ok(()),
+            listed => hours::decode(listed, self.field_type, self.extent, self.count, visit),
         }
     }
 
@@ -210,8 +211,9 @@ mod tests {
             let encoded = hours::encode(&block, 0..300, decimals);
             prop_assert_eq!(encoded.is_some(), !due.is_empty() && due.iter().all(fits));
             if let Some(bytes) = encoded {
-                let found = hours::decode(&bytes, block.values.field_type(), block.extent().unwrap(), 300);
-                prop_assert_eq!(format!("{:?}", found.unwrap()), format!("{due:?}"));
+                let (mut found, extent) = (Vec::new(), block.extent().unwrap());
+                hours::decode(&bytes, block.values.field_type(), extent, 300, |it| found.push(it)).unwrap();
+                prop_assert_eq!(format!("{found:?}"), format!("{due:?}"));
             }
         }
     }

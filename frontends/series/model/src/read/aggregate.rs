@@ -2,6 +2,7 @@
 //! one window, which its summary answers, or if the sums of its hours are those of the windows.
 
 use std::cmp::Ordering;
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::column::Piece;
@@ -91,7 +92,7 @@ impl Column {
             block: Block::new(self.field_type()),
             done: 0,
             length: 1,
-            totals: Vec::new().into_iter(),
+            totals: VecDeque::new(),
             open: None,
             aggregate,
             window_around,
@@ -100,7 +101,7 @@ impl Column {
             // The windows between a chunk's first and last are complete.
             if windows.open.is_none()
                 && windows.totals.len() > 1
-                && let Some(total) = windows.totals.next()
+                && let Some(total) = windows.totals.pop_front()
             {
                 return Some(Ok(windows.finish(total.into())));
             }
@@ -128,6 +129,36 @@ impl From<Total> for Partial {
     }
 }
 
+/// Fills the empty `totals`, if the chunk's hours give exactly what its points would.
+fn add_totals(
+    chunk: &Chunk,
+    aggregate: Aggregate,
+    window_around: impl Fn(i64) -> TimeRange,
+    totals: &mut VecDeque<Total>,
+) -> Result<()> {
+    if aggregate.is_selector() || window_around(chunk.extent.start).stop % HOUR != 0 {
+        return Ok(());
+    }
+    // A sum of sums rounds otherwise than one of the floats themselves.
+    let may_add = aggregate == Aggregate::Count || chunk.field_type != FieldType::Float;
+    let mut is_exact = true;
+    let listed = chunk.each_hour(|hour| {
+        let window = window_around(hour.span.start);
+        is_exact &= window.covers(hour.span);
+        match totals.back_mut().filter(|last| last.0 == window) {
+            None => totals.push_back(Total(window, hour)),
+            Some(Total(_, so_far)) => {
+                is_exact &= may_add;
+                (so_far.count, so_far.sum) = (so_far.count + hour.count, so_far.sum.plus(hour.sum));
+            }
+        }
+    });
+    if !is_exact || listed.is_err() {
+        totals.clear();
+    }
+    Ok(listed?)
+}
+
 struct Windows<W> {
     blocks: Blocks,
     pieces_left: usize,
@@ -137,7 +168,7 @@ struct Windows<W> {
     /// How many points the last window had in it.
     length: usize,
     /// They take the place of a block.
-    totals: std::vec::IntoIter<Total>,
+    totals: VecDeque<Total>,
     open: Option<Partial>,
     aggregate: Aggregate,
     window_around: W,
@@ -145,7 +176,7 @@ struct Windows<W> {
 
 impl<W: Fn(i64) -> TimeRange> Windows<W> {
     fn is_inside_a_piece(&self) -> bool {
-        self.done < self.block.len() || self.totals.len() > 0
+        self.done < self.block.len() || !self.totals.is_empty()
     }
 
     fn advance(&mut self) -> Result<Option<WindowValue>> {
@@ -170,7 +201,7 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
     }
 
     fn next_partial(&mut self) -> Result<Option<Partial>> {
-        if let Some(total) = self.totals.next() {
+        if let Some(total) = self.totals.pop_front() {
             return Ok(Some(total.into()));
         }
         if self.done == self.block.len() {
@@ -179,13 +210,13 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
             self.block = match self.blocks.next_piece()? {
                 None => return Ok(None),
                 Some(Piece::Points(block)) => block,
-                Some(Piece::Whole(bytes)) => {
-                    let chunk = Chunk::open(&bytes)?;
+                Some(Piece::Whole) => {
+                    let chunk = self.blocks.whole()?;
                     if let Some(partial) = self.of_summary(&chunk)? {
                         return Ok(Some(partial));
                     }
-                    self.totals = self.of_hours(&chunk)?.into_iter();
-                    if let Some(total) = self.totals.next() {
+                    add_totals(&chunk, self.aggregate, &self.window_around, &mut self.totals)?;
+                    if let Some(total) = self.totals.pop_front() {
                         return Ok(Some(total.into()));
                     }
                     chunk.decode()?
@@ -234,31 +265,6 @@ impl<W: Fn(i64) -> TimeRange> Windows<W> {
             }),
             Aggregate::First => None,
         })
-    }
-
-    /// Empty unless the chunk's hours give exactly what its points would.
-    fn of_hours(&self, chunk: &Chunk) -> Result<Vec<Total>> {
-        let first_edge = (self.window_around)(chunk.extent.start).stop;
-        if self.aggregate.is_selector() || first_edge % HOUR != 0 {
-            return Ok(Vec::new());
-        }
-        // A sum of sums rounds otherwise than one of the floats themselves.
-        let may_add = self.aggregate == Aggregate::Count || chunk.field_type != FieldType::Float;
-        let hours = chunk.hours()?;
-        let mut totals: Vec<Total> = Vec::with_capacity(hours.len());
-        for hour in hours {
-            let window = (self.window_around)(hour.span.start);
-            match totals.last_mut().filter(|last| last.0 == window) {
-                _ if !window.covers(hour.span) => return Ok(Vec::new()),
-                None => totals.push(Total(window, hour)),
-                Some(Total(_, so_far)) if may_add => {
-                    (so_far.count, so_far.sum) =
-                        (so_far.count + hour.count, so_far.sum.plus(hour.sum));
-                }
-                Some(_) => return Ok(Vec::new()),
-            }
-        }
-        Ok(totals)
     }
 
     fn of_points(&self, window: TimeRange, positions: Range<usize>) -> Partial {

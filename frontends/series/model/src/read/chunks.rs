@@ -100,7 +100,12 @@ impl Chunks {
             }
             self.visit = self.enter(partition)?;
         }
-        Ok(self.visit.as_ref().map(|visit| visit.cursor.current().1))
+        Ok(self.current())
+    }
+
+    /// The chunk that [`Self::next`] last lent.
+    pub(super) fn current(&self) -> Option<&[u8]> {
+        self.visit.as_ref().map(|visit| visit.cursor.current().1)
     }
 
     fn is_at_a_wanted_chunk(&self) -> Result<bool> {

@@ -134,12 +134,17 @@ pub struct Blocks {
 }
 
 pub(super) enum Piece {
-    /// A chunk that counts exactly as it is stored, so its summary can stand for it.
-    Whole(Vec<u8>),
+    /// A chunk that counts exactly as it is stored, so its summary can stand for it. [`Blocks::whole`] lends it.
+    Whole,
     Points(Block),
 }
 
 impl Blocks {
+    /// The chunk that is the latest piece.
+    pub(super) fn whole(&self) -> Result<Chunk<'_>> {
+        Ok(Chunk::open(self.chunks.as_ref().and_then(Chunks::current).unwrap_or_default())?)
+    }
+
     fn decode_recent(&mut self) -> Result<()> {
         let Some((pieces, field_type)) = self.recent.take() else { return Ok(()) };
         let mut block = pieces.decode(field_type)?;
@@ -186,7 +191,7 @@ impl Blocks {
                 && span.covers(chunk.extent)
                 && !self.deleted.iter().any(|it| it.overlaps(chunk.extent))
             {
-                return Ok(Some(Piece::Whole(bytes.to_vec())));
+                return Ok(Some(Piece::Whole));
             }
             if staged.is_none() && self.deleted.iter().any(|range| range.covers(chunk.extent)) {
                 continue;
@@ -210,7 +215,7 @@ impl Iterator for Blocks {
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.next_piece().transpose()?.and_then(|piece| match piece {
-            Piece::Whole(bytes) => Ok(Chunk::open(&bytes)?.decode()?),
+            Piece::Whole => Ok(self.whole()?.decode()?),
             Piece::Points(block) => Ok(block),
         }))
     }

@@ -124,6 +124,21 @@ def test_ten_times_the_records_take_hardly_more_round_trips(serve, counter, work
         check_counts(counts(SMALL), counts(LARGE))
 
 
+def test_a_lookup_fetches_the_matches_of_many_documents_at_once(serve, counter):
+    def counts(size):
+        orders, customers = client.test[f"orders{size}"], client.test[f"customers{size}"]
+        customers.insert_many({"_id": it} for it in workloads.shuffled(size))
+        orders.insert_many({"_id": at, "customer": it} for at, it in enumerate(workloads.shuffled(size)))
+        lookup = {"from": customers.name, "localField": "customer", "foreignField": "_id", "as": "buyer"}
+        joined = []
+        count = counter.count(lambda: joined.extend(orders.aggregate([{"$lookup": lookup}], batchSize=size + 1)))
+        assert [order["buyer"] for order in joined] == [[{"_id": it}] for it in workloads.shuffled(size)]
+        return {"lookup": count}
+
+    with serve(counter.url) as server, MongoClient("127.0.0.1", server.mongo_port, directConnection=True) as client:
+        check_counts(counts(SMALL), counts(LARGE))
+
+
 def test_ten_times_the_series_take_hardly_more_round_trips(serve, counter, sql):
     def counts(size):
         fleet = workloads.Fleet(server.influx_port, f"fleet{size}", size)

@@ -45,6 +45,7 @@ pub(crate) struct Lookup {
     pub(super) stages: Vec<Value>,
     /// Conditions on the joined documents, which a rewrite has moved in from after an `$unwind`.
     pub(super) filters: Vec<Filter>,
+    is_random: bool,
     pub(super) target: Path,
 }
 
@@ -140,6 +141,7 @@ impl Lookup {
             from,
             fields: local.zip(foreign),
             variables,
+            is_random: stages.iter().any(uses_randomness),
             stages,
             filters: Vec::new(),
             target: Path::strict(options.required("as", Options::text)?)?,
@@ -154,9 +156,20 @@ impl Lookup {
         needs
     }
 
-    /// Whether its result depends on the row.
-    pub(super) fn is_correlated(&self) -> bool {
-        self.fields.is_some() || !self.variables.is_empty()
+    /// Whether its result is the same for every row.
+    pub(super) fn is_constant(&self) -> bool {
+        self.fields.is_none() && self.variables.is_empty() && !self.is_random
+    }
+}
+
+/// Whether a stage, or a part of one, names a random operator.
+fn uses_randomness(spec: &Value) -> bool {
+    match spec {
+        Value::Array(items) => items.iter().any(uses_randomness),
+        Value::Doc(doc) => doc.iter().any(|(name, value)| {
+            matches!(&*name, "$rand" | "$sample" | "$sampleRate") || uses_randomness(&value)
+        }),
+        _ => false,
     }
 }
 

@@ -20,8 +20,8 @@ use super::{Collections, Pipeline, Row, Rows, Stage, deferred, gather, rows_of};
 use crate::{Context, Doc, Path, Result, Value};
 
 /// Batches grow by this factor, so that a query which stops early has read little ahead.
-const BATCH_GROWTH: usize = 4;
-const MOST_BATCH_VALUES: usize = 512;
+const BATCH_GROWTH: usize = 16;
+const MOST_BATCH_VALUES: usize = 1024;
 const MOST_BATCH_BYTES: usize = 256 << 10;
 
 struct Joining {
@@ -185,7 +185,7 @@ impl Joining {
                 gather(self.matches(&row)?, &mut self.memory)?
             }
         };
-        if !self.lookup.is_correlated() {
+        if self.lookup.is_constant() {
             self.constant = Some(joined.clone());
         }
         self.lookup.target.set(&mut row.doc, joined);

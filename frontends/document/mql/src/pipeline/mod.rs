@@ -182,7 +182,7 @@ impl Pipeline {
             input = match (stage, stages.as_slice()) {
                 (Stage::Lookup(lookup), [Stage::Unwind(unwind), ..])
                     if unwind.path == lookup.target
-                        && lookup.is_correlated()
+                        && !lookup.is_constant()
                         && rewrite::is_enabled() =>
                 {
                     let unwind = unwind.clone();

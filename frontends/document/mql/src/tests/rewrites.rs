@@ -153,6 +153,19 @@ fn a_random_condition_is_drawn_for_each_row_that_it_was_written_for() {
 }
 
 #[test]
+fn a_random_subquery_is_run_for_each_row() {
+    let db = shop(40);
+    for stage in
+        ["{$sample: {size: 1}}", "{$match: {$sampleRate: 0.5}}", "{$project: {x: {$rand: {}}}}"]
+    {
+        let stages = format!(
+            "{{$lookup: {{from: 'd', pipeline: [{stage}], as: 'j'}}}}, {{$group: {{_id: '$j'}}}}"
+        );
+        assert!(db.run(&format!("db.c.aggregate([{stages}])")).len() > 1, "{stage}");
+    }
+}
+
+#[test]
 fn a_lookup_that_is_unwound_may_find_more_than_memory_holds() {
     let db = Database::with(trefoil_engine::Options::new().memory_budget(1 << 20));
     db.run(&numbered(3000, &format!("k: 1, text: '{}'", "x".repeat(500))));
@@ -168,7 +181,7 @@ fn on_a_shared_store_a_batch_of_rows_is_joined_by_one_query() {
     let stages =
         "{$set: {one: 7}}, {$lookup: {from: 'd', localField: 'one', foreignField: '_id', as: 'j'}}";
     assert_eq!(explained(&db, "c", stages).0, [400, 400, 800]);
-    // The first row alone, and then batches of 4, 16, 64 and 256 rows, and the rest.
+    // The first row alone, and then batches of 16 and 256 rows, and the rest.
     let remote = Switches { remote: true, ..Switches::default() };
-    assert_eq!(remote.during(|| explained(&db, "c", stages)).0, [400, 6, 406]);
+    assert_eq!(remote.during(|| explained(&db, "c", stages)).0, [400, 4, 404]);
 }

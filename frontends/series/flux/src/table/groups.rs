@@ -11,6 +11,11 @@ use super::{Cell, Column, GroupKey, Leading, PART_BYTES, SortedRows, Table, enco
 use crate::Result;
 use crate::runtime::{Context, Sink};
 
+#[cfg(test)]
+thread_local! {
+    pub(crate) static SPILLS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 /// Tables with distinct keys. When they outgrow the query's memory, only their headings stay in it.
 pub(crate) struct Groups<'a> {
     context: &'a Context,
@@ -84,6 +89,8 @@ impl<'a> Groups<'a> {
     }
 
     fn spill(&mut self) -> Result<()> {
+        #[cfg(test)]
+        SPILLS.set(SPILLS.get() + 1);
         let sorter = self.spilled.get_or_insert_with(|| self.context.sorter());
         let mut rows = Vec::new();
         for (key, table) in self.tables.iter_mut().filter(|(_, table)| !table.is_empty()) {

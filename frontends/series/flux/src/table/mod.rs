@@ -11,6 +11,8 @@ pub use cell::{Cell, Kind};
 pub use column::Column;
 pub(crate) use encoding::encode_key;
 pub(crate) use groups::Groups;
+#[cfg(test)]
+pub(crate) use groups::SPILLS;
 pub(crate) use leading::Leading;
 pub(crate) use spill::{PART_BYTES, RowDecoder, SortedRows, end_row, put_cell, take_number};
 

@@ -4,8 +4,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
+use trefoil_series::time::SECOND;
+use trefoil_series::{Predicate, TimeRange};
 
 use super::*;
+use crate::table::SPILLS;
 
 /// Points around the clock change that is a few hours before `now()`. Quarters add up exactly.
 fn any_lines() -> impl Strategy<Value = String> {
@@ -93,7 +96,7 @@ fn any_stage() -> impl Strategy<Value = String> {
         "group(mode: \"except\", columns: [\"_time\", \"_value\", \"host\"]) |> ",
         "keep(columns: [\"_time\", \"_value\", \"_field\", \"host\"]) |> ",
         "drop(columns: [\"_start\", \"_stop\"]) |> ",
-        "drop(columns: [\"host\"]) |> rename(columns: {_field: \"f\"}) |> group(columns: [\"f\"]) |> ",
+        "drop(columns: [\"host\"]) |> rename(columns: {_measurement: \"m\"}) |> group(columns: [\"_field\", \"m\"]) |> ",
         "group(columns: [\"_field\", \"_value\"]) |> ",
         "group() |> ",
     ]);
@@ -137,16 +140,26 @@ proptest! {
         (start, stop) in (900..3000, 0..600),
         condition in any_condition(),
         stage in any_stage(),
+        (deleted, retained) in (0..3000_i64, 900..4000_i64),
     ) {
         let fixture = Fixture::new(&folded);
         fixture.store.fold().unwrap();
         fixture.write(&staged);
+        let minutes = |count: i64| count * 60 * SECOND;
+        let (store, now) = (&fixture.store, NOW_SECONDS * SECOND);
+        let bucket = store.ensure_bucket(&fixture.organization, "b").unwrap();
+        let range = TimeRange::new(now - minutes(deleted + 200), now - minutes(deleted));
+        store.delete(&bucket, range, &Predicate::tag("host", "a")).unwrap();
+        store.update_bucket(bucket.id, |_, settings| settings.retention = Some(minutes(retained))).unwrap();
         let script = format!(
             r#"import "timezone" option location = timezone.location(name: "{zone}")
             from(bucket: "b") |> range(start: -{start}m, stop: -{stop}m) |> filter(fn: (r) => {condition}) |> {stage}"#
         );
         let answer = |push_down| fixture.run(&script, &Options::default().push_down(push_down)).map(canonical).ok();
         let row_by_row = answer(false);
+        // The two types of field clash in one table, and no result can replace a `_value` that is in the key.
+        let may_fail = stage.starts_with("group()") || stage.starts_with(r#"group(columns: ["_field", "_value"])"#);
+        prop_assert!(row_by_row.is_some() || may_fail, "{}", script);
         prop_assert_eq!(&answer(true), &row_by_row, "{}", script);
         fixture.store.fold().unwrap();
         prop_assert_eq!(&answer(true), &row_by_row, "folded: {}", script);
@@ -194,7 +207,18 @@ fn the_top_of_a_group_holds_only_its_rows() {
             ("map(fn: (r) => ({r with w: 1})) |> group() |> bottom(n: 1)", "0".into()),
             ("group() |> sort() |> limit(n: 1, offset: 4)", "4".into()),
         ] {
-            assert_eq!(fixture.show(&format!("{read} |> {stage}"), "_value"), answer);
+            let script = format!("{read} |> {stage}");
+            SPILLS.set(0);
+            assert_eq!((fixture.show(&script, "_value"), SPILLS.get()), (answer, 0));
+            fixture.run(&script, &Options::default().push_down(false)).unwrap();
+            assert!(SPILLS.get() > 0, "the whole group does not fit: {stage}");
         }
     }
+}
+
+#[test]
+fn a_tag_of_fields_of_several_types_has_its_distinct_values() {
+    let fixture = Fixture::new("m,host=a f=1,i=1i 1\nm,host=b s=\"x\" 2");
+    let script = r#"from(bucket: "b") |> range(start: 0) |> group() |> distinct(column: "host")"#;
+    assert_eq!(fixture.show(script, "_value"), "a, b");
 }

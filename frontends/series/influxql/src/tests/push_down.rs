@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-/// Some runs are long enough for a chunk to have a summary. Quarters add up exactly.
+/// Some runs are long enough for a chunk to have a summary, and the sums of its hours. Quarters add up exactly.
 fn any_lines() -> impl Strategy<Value = String> {
     let tags = select(vec!["", ",host=a", ",host=b", ",host=a,zone=a", ",zone=b"]);
     let fields = select(vec!["f=F", "i=Ii", "f=F,i=Ii,s=\"I\""]);
@@ -15,7 +15,8 @@ fn any_lines() -> impl Strategy<Value = String> {
     let run = (select(vec!["m", "n"]), tags, fields, 0..200i64, length, 1..9i64);
     let lines = run.prop_map(|(name, tags, fields, start, (count, gap), seed)| {
         let line = |step| {
-            let value: i64 = (step + 1) * seed % 11;
+            let value: i64 =
+                if count < 256 { (step + 1) * seed % 11 } else { i64::pow(step + seed, 4) % 1009 };
             let fields = fields
                 .replace('F', &(value as f64 / 4.0).to_string())
                 .replace('I', &value.to_string());
@@ -54,6 +55,8 @@ fn any_statement() -> impl Strategy<Value = String> {
         "SELECT i, host $ GROUP BY T ORDER BY time DESC LIMIT 1 OFFSET 1",
         "SELECT F(*) $ GROUP BY T",
         "SELECT F(i) $ GROUP BY T",
+        "SELECT F(*) $ GROUP BY time(1h), T",
+        "SELECT F(*) $ GROUP BY time(2h), T",
         "SELECT F(f), count(s) $ GROUP BY time(170m, -7m), T fill(previous)",
         "SELECT F(i) $ GROUP BY time(1d), T ORDER BY time DESC tz('Asia/Kolkata')",
         "SELECT F(i), difference(F(f)) $ GROUP BY time(3h), T",
@@ -170,13 +173,17 @@ proptest! {
     #[test]
     fn limits_give_the_start_of_what_reading_everything_gives(
         (folded, staged) in (any_fleet(), any_fleet()),
-        deleted in 0..40,
+        (deleted, expired) in (0..40, 0..12_u64),
         statements in vec(any_limited_statement(), 8),
     ) {
-        let db = holding(&folded);
+        let clock = new_clock();
+        let db = database(&Engine::in_memory(options(&clock, TimeSeries::new())).unwrap());
+        db.show("ALTER RETENTION POLICY autogen ON db DURATION 1h");
+        db.write(&folded);
         db.store.fold().unwrap();
         db.show(&format!("DELETE WHERE b != '1' AND time >= {deleted}s AND time < {deleted}s + 8s"));
         db.write(&staged);
+        clock.advance(std::time::Duration::from_secs(expired));
         for statement in statements {
             let answer = |pushes_down| Context { pushes_down, ..db.clone() }.run(&statement, &Parameters::new()).unwrap();
             prop_assert_eq!(answer(true), answer(false), "{}", statement);

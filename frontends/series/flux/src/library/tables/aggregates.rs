@@ -1,16 +1,18 @@
 //! Functions that replace each table by its group key and a computed value.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use trefoil_series::Aggregate;
 
-use super::columns::POINT_COLUMNS;
+use super::columns::{Grouping, POINT_COLUMNS};
 use super::reshaped::{Reshaped, one_row_of_each_series};
 use super::rows::first_appearances;
 use super::{joins, partials, quantiles, selectors};
 use crate::error::{bail, invalid};
 use crate::library::natives;
 use crate::runtime::{Call, Name, Native, Origin, Stream};
+use crate::storage::Read;
 use crate::{Cell, Column, Kind, Result, Table};
 
 pub(crate) static UNIVERSAL: &[Native] = natives! {
@@ -124,8 +126,17 @@ pub(super) fn add(left: Cell, right: Cell) -> Cell {
 pub(super) fn narrowed(call: &Call, input: Stream, column: Name) -> Result<Stream> {
     let reshaped = Reshaped::of(&input);
     let Some((read, grouping)) = reshaped.as_grouped_read() else { return Ok(input) };
+    group_narrowly(call, (**read).clone(), grouping, column)
+}
+
+fn group_narrowly(
+    call: &Call,
+    read: Read,
+    grouping: &Rc<Grouping>,
+    column: Name,
+) -> Result<Stream> {
     let wanted = grouping.clone();
-    let narrow = (**read).clone().stream(call)?.map_parts(call, move |_, mut table| {
+    let narrow = read.stream_alone(call)?.map_parts(call, move |_, mut table| {
         // Without its key columns a part would be taken for a piece of the table before it, which
         // is harmless here: the only reader regroups.
         table
@@ -210,11 +221,17 @@ fn mode(call: &Call) -> Result<Stream> {
 
 fn distinct(call: &Call) -> Result<Stream> {
     let name = call.column()?;
-    let mut input = call.tables()?;
-    if !POINT_COLUMNS.contains(&&*name) {
-        input = one_row_of_each_series(call, input)?;
-    }
-    narrowed(call, input, name.clone())?.map_tables(call, move |_, table| {
+    let input = call.tables()?;
+    let input = match Reshaped::of(&input).as_grouped_read() {
+        _ if POINT_COLUMNS.contains(&&*name) || !call.context.push_down => {
+            narrowed(call, input, name.clone())?
+        }
+        Some((read, grouping)) => {
+            group_narrowly(call, read.ends(1, false), grouping, name.clone())?
+        }
+        None => one_row_of_each_series(call, input)?,
+    };
+    input.map_tables(call, move |_, table| {
         let absent = Column::nulls("_value", Kind::String, 1);
         let column = table.find(&name).unwrap_or(&absent);
         let cells = first_appearances(column).into_iter().map(|row| column.get(row));

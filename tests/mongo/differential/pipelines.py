@@ -14,12 +14,13 @@ class Pipelines(Expressions):
         ]
         return {"$and": self.some(lambda: self.pick(*conditions), 1, 2)}
 
-    def one_to_one(self, collection: str) -> Doc:
+    def one_to_one(self, collection: str, is_first: bool) -> Doc:
+        """Only the first sets a nested field: mongod keeps the place of a removed one, and a sort would show that."""
         field, other = self.random.sample(FIELDS, 2)
         return self.pick(
             {"$project": {field: self.reference(), other: 1}},
             {"$project": {"a.b": 1, "c": 1}},
-            {"$set": {self.pick(field, "a.b"): self.reference()}},
+            {"$set": {self.pick(field, "a.b") if is_first else field: self.reference()}},
             {"$unset": self.pick(field, "a.b")},
             {"$replaceWith": {"_id": "$_id", field: self.reference(), other: self.reference()}},
             {"$lookup": {"from": collection, "localField": "_id", "foreignField": "_id", "as": field}},
@@ -38,7 +39,7 @@ class Pipelines(Expressions):
         ]
 
     def rewritten_pipeline(self, collection: str) -> list[Doc]:
-        stages = self.some(lambda: self.one_to_one(collection), 0, 2)
+        stages = [self.one_to_one(collection, place == 0) for place in range(self.pick(0, 1, 2))]
         if self.chance(0.2):
             return stages + self.many_to_one()
         keeps = {"preserveNullAndEmptyArrays": self.chance(0.3)}

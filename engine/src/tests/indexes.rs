@@ -25,16 +25,23 @@ fn records_that_an_index_scan_fetches_early_are_those_of_its_snapshot_and_its_ow
         });
         let tx = engine.begin(Default::default()).unwrap();
         write(&engine, |tx| (0..100).try_for_each(|number| set(tx, 3 * number, -1)));
-        let mut entries = tx.scan_index(&KeyRange::prefix(&index), Direction::Descending).unwrap();
+        let mut entries = tx.scan(&KeyRange::prefix(&index), Direction::Descending).unwrap();
+        let mut ahead = crate::Lookahead::new(&tx);
+        let mut next_record = || {
+            let next = || -> crate::Result<_> {
+                let Some((entry, stored)) = entries.next()? else { return Ok(None) };
+                Ok(Some(index::Entry::decode(entry, stored)?.record.to_vec()))
+            };
+            ahead.next(&tx, next, |record, reads| reads.key(record)).unwrap()
+        };
         for number in 0..300 {
-            let (entry, stored) = entries.next().unwrap().unwrap();
-            let found = tx.get(index::Entry::decode(entry, stored).unwrap().record).unwrap();
+            let found = tx.get(&next_record().unwrap()).unwrap();
             assert_eq!(found, (number % 10 != 1).then(|| value(number).into()), "{number}");
             if number % 10 == 0 {
                 tx.delete(&key(number + 1)).unwrap();
             }
         }
-        assert!(entries.next().unwrap().is_none());
+        assert!(next_record().is_none());
     });
 }
 

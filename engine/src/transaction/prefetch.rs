@@ -6,9 +6,8 @@
 
 use std::collections::VecDeque;
 
-use super::{Cursor, Transaction};
-use crate::backend::{Entries, ExpectedRead, SharedKey};
-use crate::index::Entry;
+use super::Transaction;
+use crate::backend::ExpectedRead;
 use crate::{Direction, KeyRange, Result};
 
 /// How many items are worth announcing at once.
@@ -45,16 +44,6 @@ impl Transaction {
                 self.0.snapshot.expect(reads.0, &self.1);
             }
         }
-    }
-
-    /// As [`Self::scan`], for a range of an [index](crate::index) whose records will be [read](Self::get).
-    pub fn scan_index(&self, range: &KeyRange, direction: Direction) -> Result<Cursor> {
-        let mut entries = self.entries(range, direction)?;
-        if self.engine().is_shared() {
-            let (transaction, ahead) = (self.clone(), Lookahead::new(self));
-            entries = Box::new(IndexScan { entries, transaction, ahead, current: None });
-        }
-        Ok(Cursor::new(entries, self.clone()))
     }
 }
 
@@ -93,33 +82,5 @@ impl<T> Lookahead<T> {
             tx.prefetch(|reads| self.waiting.iter().for_each(|item| announce(item, reads)));
         }
         Ok(self.waiting.pop_front())
-    }
-}
-
-struct IndexScan {
-    entries: Box<dyn Entries>,
-    transaction: Transaction,
-    ahead: Lookahead<(SharedKey, Vec<u8>)>,
-    current: Option<(SharedKey, Vec<u8>)>,
-}
-
-impl Entries for IndexScan {
-    fn advance(&mut self) -> Result<bool> {
-        let entries = &mut self.entries;
-        let next_entry = || -> Result<_> {
-            let entry = entries.advance()?.then(|| entries.entry());
-            Ok(entry.map(|(key, value)| (key.into(), value.to_vec())))
-        };
-        self.current = self.ahead.next(&self.transaction, next_entry, |(key, value), reads| {
-            // The reader reports an entry that is damaged.
-            if let Ok(entry) = Entry::decode(key, value) {
-                reads.key(entry.record);
-            }
-        })?;
-        Ok(self.current.is_some())
-    }
-
-    fn entry(&self) -> (&[u8], &[u8]) {
-        self.current.as_ref().map_or((&[], &[]), |(key, value)| (key, value))
     }
 }

@@ -69,7 +69,7 @@ def documented_kind(command: str, ours: str, theirs: str) -> str:
         return "field order in a pipeline"
     if '"projection"' in command and json.loads(ours) == json.loads(theirs):
         return "field order of a covered find"
-    if re.search(r'\$setUnion|\$setIntersection|^{"distinct"', command) and by_value(ours) == by_value(theirs):
+    if re.search(r"\$setUnion|\$setIntersection", command) and by_value(ours) == by_value(theirs):
         return "which of two equal numbers a set keeps"
     if "$round" in command and re.search(r'Long": "-?214748\d{4}"', ours):
         return "mongod's $round wraps around"
@@ -159,6 +159,8 @@ class Comparison:
             plain = mongod.ask(with_stages_apart(command))
         if same(ours, plain) or "error" in ours and "error" in plain:
             return "mongod's optimizer changes its own answer"
+        if "distinct" in command and by_number(ours) == by_number(plain):
+            return "which of two equal numbers a set keeps"
         simpler = without_positions(command)
         if not same(simpler, command) and same(*(server.ask(simpler) for server in self.servers)):
             return "sorting by array positions"

@@ -77,15 +77,16 @@ def documented_kind(command: str, ours: str, theirs: str) -> str:
 
 
 class Server:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, codec: CodecOptions[Doc] = CODEC) -> None:
         client: MongoClient[Doc] = MongoClient("127.0.0.1", port, directConnection=True)
         self.database = client[DATABASE]
+        self.codec = codec
 
     def ask(self, command: Doc) -> Doc:
         """The parts of the reply that a client acts on."""
         writes = next(iter(command)) in ("insert", "update", "delete", "findAndModify")
         concern = {"writeConcern": {"w": 1}} if writes else {}
-        reply = self.database.command(command | concern, check=False, codec_options=CODEC)
+        reply = self.database.command(command | concern, check=False, codec_options=self.codec)
         if not reply["ok"]:
             return {"error": reply["code"]}
         answer: Doc = {name: reply[name] for name in ("n", "nModified", "value", "lastErrorObject") if name in reply}
@@ -100,7 +101,7 @@ class Server:
     def stages(self, command: Doc) -> set[str]:
         """The names in the command's plan, which show what the run has reached."""
         explain = {"explain": command, "verbosity": "queryPlanner"}
-        report = self.database.command(explain, check=False, codec_options=CODEC)
+        report = self.database.command(explain, check=False, codec_options=self.codec)
         return set(re.findall(r"'stage': '(\w+)'", str(report.get("queryPlanner", {}).get("winningPlan"))))
 
     @contextlib.contextmanager
@@ -227,7 +228,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--report", type=Path, help="write each difference to this file, one a line")
     arguments = parser.parse_args()
-    comparison = Comparison(Server(arguments.trefoil_port), Server(arguments.mongod_port))
+    # mongod's error messages may quote half of a character.
+    lenient = CODEC.with_options(unicode_decode_error_handler="replace")
+    comparison = Comparison(Server(arguments.trefoil_port), Server(arguments.mongod_port, lenient))
     comparison.run(Commands(arguments.seed), arguments.operations)
     if arguments.report:
         arguments.report.write_text("".join(canonical(each) + "\n" for each in comparison.differences))

@@ -28,6 +28,8 @@ pub(crate) struct Read {
     row_filters: Vec<(Function, Position)>,
     /// How many rows of each table are needed, and whether those are its last.
     ends: (usize, bool),
+    /// Set if only the row that this selector takes from each table is needed.
+    extreme: Option<Aggregate>,
 }
 
 impl Read {
@@ -38,6 +40,7 @@ impl Read {
             predicate: Predicate::ALL,
             row_filters: Vec::new(),
             ends: (usize::MAX, false),
+            extreme: None,
         })
     }
 
@@ -57,6 +60,12 @@ impl Read {
     pub(crate) fn ends(&self, rows: usize, last: bool) -> Self {
         // With no row at all there would be no table, where `limit` leaves an empty one.
         Self { ends: (rows.max(1), last), ..self.clone() }
+    }
+
+    /// A read that may give only the first row with the least or the `greatest` value in each table.
+    pub(crate) fn extreme(&self, greatest: bool) -> Self {
+        let selector = if greatest { Aggregate::Max } else { Aggregate::Min };
+        Self { extreme: self.row_filters.is_empty().then_some(selector), ..self.clone() }
     }
 
     /// A stream that nothing more is folded into.
@@ -87,6 +96,15 @@ impl Read {
     pub(super) fn produce(&self, context: &Context, sink: &mut Sink) -> Result<()> {
         let range = self.range()?;
         self.for_each_column(context, &mut |layout, column| {
+            if let Some(selector) = self.extreme
+                && let Some(found) = column.aggregate(selector, |_| range).next().transpose()?
+                // A sort tells the two zeros apart, and a selector does not.
+                && found.value != FieldValue::Float(0.0)
+            {
+                let time = Column::of_times(layout.time_name(), vec![found.time]);
+                let value = Column::repeated(layout.value_name(), found.value.into(), 1);
+                return sink(layout.table(range, Some(time), value));
+            }
             let (mut left, from_end) = self.ends;
             let mut blocks = if from_end { column.blocks_reversed() } else { column.blocks() };
             let (mut later_parts, mut memory) = (Vec::new(), context.reservation());

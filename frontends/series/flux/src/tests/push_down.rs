@@ -74,6 +74,8 @@ fn any_stage() -> impl Strategy<Value = String> {
         "limit(n: 2, offset: 1)",
         "tail(n: 2, offset: 1)",
         "top(n: 3)",
+        "top(n: 1)",
+        "sort() |> limit(n: 1)",
         "bottom(n: 0)",
         "top(n: 2, columns: [\"zone\", \"_value\"])",
         "sort(columns: [\"_time\"], desc: true) |> limit(n: 2, offset: 1)",
@@ -180,6 +182,7 @@ fn the_points_read_do_not_grow_with_the_length_of_the_series() {
         (r#"keep(columns: ["host"]) |> group() |> distinct(column: "host")"#, 8192),
         ("keys()", 8192),
         ("group() |> mean()", 0),
+        ("group() |> top(n: 1)", 0),
         ("group() |> aggregateWindow(every: 1h, fn: mean, createEmpty: false)", 0),
         ("group() |> window(every: 1h) |> max()", 0),
         (r#"keep(columns: ["_time", "_value"]) |> aggregateWindow(every: 1h, fn: count)"#, 0),
@@ -221,4 +224,17 @@ fn a_tag_of_fields_of_several_types_has_its_distinct_values() {
     let fixture = Fixture::new("m,host=a f=1,i=1i 1\nm,host=b s=\"x\" 2");
     let script = r#"from(bucket: "b") |> range(start: 0) |> group() |> distinct(column: "host")"#;
     assert_eq!(fixture.show(script, "_value"), "a, b");
+}
+
+#[test]
+fn the_top_row_of_strings_booleans_and_zeros_is_that_of_a_sort() {
+    let fixture =
+        Fixture::new("m b=f,s=\"b\",z=-0.0 1\nm b=t,s=\"é\",z=0.0 2\nm b=t,s=\"a\",z=-0.0 3");
+    for stage in ["top(n: 1)", "bottom(n: 1)"] {
+        let script = format!(r#"from(bucket: "b") |> range(start: 0) |> {stage}"#);
+        let answer = |push_down| {
+            canonical(fixture.run(&script, &Options::default().push_down(push_down)).unwrap())
+        };
+        assert_eq!(answer(true), answer(false), "{stage}");
+    }
 }

@@ -107,6 +107,9 @@ impl Reshaped {
             (Some(read), [only]) if **only == *"_time" && leading.count <= MOST_HELD_ROWS => {
                 read.ends(leading.count, leading.descending).stream_alone(call)?
             }
+            (Some(read), [only]) if **only == *"_value" && leading.count == 1 => {
+                read.extreme(leading.descending).stream_alone(call)?
+            }
             _ => self.source.clone(),
         };
         for (position, step) in self.steps.iter().enumerate() {

@@ -11,7 +11,7 @@ use crate::layout::{Keys, SeriesRecord};
 
 /// Passing over this many records costs about as much as a lookup.
 const MOST_STEPS: usize = 16;
-/// Beginning a walk costs several lookups, so this many lie between two walks.
+/// Beginning a walk costs several lookups, so this many lie between two walks, and twice as many after each that was not worth it.
 const LOOKUPS_BETWEEN_WALKS: usize = 32;
 
 pub(super) struct Ids {
@@ -20,11 +20,12 @@ pub(super) struct Ids {
     /// It is at the first record that has not been passed.
     walk: Option<Cursor>,
     lookups: usize,
+    lookups_needed: usize,
 }
 
 impl Ids {
     pub(super) fn new(tx: Transaction, keys: Keys) -> Self {
-        Self { tx, keys, walk: None, lookups: 0 }
+        Self { tx, keys, walk: None, lookups: 0, lookups_needed: LOOKUPS_BETWEEN_WALKS }
     }
 
     /// Announces the series whose ids are asked for next.
@@ -35,16 +36,17 @@ impl Ids {
     /// `None` for a series that has no record. It is quickest if the names rise.
     pub(super) fn of(&mut self, series: &str) -> Result<Option<u64>> {
         if let Some(id) = self.walk_to(series)? {
+            self.lookups_needed = LOOKUPS_BETWEEN_WALKS.max(self.lookups_needed - 1);
             return Ok(Some(id));
         }
         // Long names are shortened in keys, and sort otherwise there, so a walk never proves that one is absent.
         let key = self.keys.record(series);
         self.lookups += 1;
-        if self.walk.is_none() && self.lookups >= LOOKUPS_BETWEEN_WALKS {
+        if self.walk.is_none() && self.lookups >= self.lookups_needed {
             let later = KeyRange::new(key.to_vec(), KeyRange::prefix(&self.keys.records()).end());
             let mut walk = self.tx.scan(&later, Direction::Ascending)?;
             self.walk = walk.next()?.is_some().then_some(walk);
-            self.lookups = 0;
+            (self.lookups, self.lookups_needed) = (0, self.lookups_needed * 2);
         }
         let stored = self.tx.get(&key)?;
         Ok(stored.map(|stored| SeriesRecord::peek(&stored).map(|(_, id)| id)).transpose()?)

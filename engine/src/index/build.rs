@@ -2,9 +2,9 @@
 //!
 //! 1. The index is committed as not ready. Writers guard the catalog entry, so from then on every
 //!    commit keeps the index up.
-//! 2. The existing records are indexed in batches. Each is locked, so a batch that raced with a
-//!    writer runs again and never adds entries for a value that has gone. A batch can end
-//!    inside a record: its entries are added in order, and a writer keeps up those on both sides.
+//! 2. The existing records are indexed in batches. A batch that raced with a writer must never add entries for a value
+//!    that has gone, so it conflicts and runs again: over the entry that the writer removed, or else over a lock on the
+//!    record. A batch can end inside a record: its entries are added in order, and a writer keeps up those on both sides.
 //! 3. The index is marked ready.
 
 use std::marker::PhantomData;
@@ -28,6 +28,9 @@ const LARGEST_BATCH_BYTES: usize = 16 << 20;
 pub trait Indexed: Definition {
     /// The front end's error type.
     type Error: From<Error> + std::error::Error + Send + Sync + 'static;
+
+    /// Whether whoever takes a value from a record always [removes](Index::update) its entry. A build then locks no record.
+    const WRITERS_REMOVE_ENTRIES: bool = false;
 
     /// The entries for one key of the object's [`Family::RECORD`]. A record that spans several keys
     /// gives its entries for the key that every writer of it writes, and none for the others.
@@ -158,9 +161,11 @@ impl<D: Indexed> Build<D> {
         let mut records = tx.scan(&range, Direction::Ascending)?;
         for _ in 0..BATCH_RECORDS {
             let Some((key, value)) = records.next()? else { return Ok(None) };
-            tx.lock(key)?;
+            if !D::WRITERS_REMOVE_ENTRIES {
+                tx.lock(key)?;
+            }
             // Making way for a unique entry reclaims an expired record, which may be one still to come.
-            if !index.unique || tx.get(key)?.is_some() {
+            if !index.unique || !tx.has_deleted(key) {
                 let mut entries = D::entries(tx, &object, index, key, value)?;
                 entries.sort_unstable();
                 entries.dedup();

@@ -137,7 +137,8 @@ impl<I> Index<I> {
         // During a build, a record that has not been reached yet may share its values with the owner.
         match tx.get(key)? {
             Some(held) if Entry::decode(key, &held)?.record == record => tx.delete(key),
-            _ => Ok(()),
+            // A batch of the build may be adding it.
+            _ => tx.lock(key),
         }
     }
 }

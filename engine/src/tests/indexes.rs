@@ -77,6 +77,30 @@ fn an_index_built_while_writes_go_on_matches_its_records() {
 }
 
 #[test]
+fn a_batch_of_a_build_conflicts_only_with_a_writer_of_the_values_that_it_indexed() {
+    for unique in [false, true] {
+        on_each_backend(
+            || options().background_jobs(false),
+            |engine| {
+                write(&engine, |tx| (0..1100).try_for_each(|it| notes::put(tx, it, &[it], None)));
+                let id =
+                    write(&engine, |tx| index::create(tx, &*notes::book(tx)?, "tags", unique, ()));
+                let [changes, removes, keeps] = [(); 3].map(|()| begin(&engine));
+                notes::put(&changes, 1, &[-1], None).and(notes::remove(&removes, 2)).unwrap();
+                notes::put(&keeps, 3, &[3], None).unwrap();
+                index::resume_builds::<Book>().run(&engine).unwrap();
+                assert!(
+                    [changes, removes].iter().all(|tx| matches!(tx.commit(), Err(Error::Conflict)))
+                );
+                keeps.commit().unwrap();
+                index::finish::<Book>(&engine.scope(), id).unwrap();
+                notes::assert_index_matches_records(&begin(&engine));
+            },
+        );
+    }
+}
+
+#[test]
 fn a_writer_that_began_before_an_index_cannot_miss_it() {
     on_each_backend(options, |engine| {
         write(&engine, notes::book);

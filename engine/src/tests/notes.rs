@@ -33,6 +33,8 @@ fn decode(value: &[u8]) -> Note {
 impl Indexed for Book {
     type Error = Error;
 
+    const WRITERS_REMOVE_ENTRIES: bool = true;
+
     fn entries(
         _: &Transaction,
         _: &Object<Self>,

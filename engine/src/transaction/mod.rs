@@ -391,6 +391,10 @@ impl Transaction {
         Ok(self.0.snapshot.catalog_version().filter(|_| !must_read))
     }
 
+    pub(crate) fn has_deleted(&self, key: &[u8]) -> bool {
+        self.0.state.lock().buffer.get(key) == Some(None)
+    }
+
     pub(crate) fn may_write(&self) -> bool {
         !self.0.options.only_reads
     }

@@ -115,6 +115,8 @@ fn mark_multikey(
 impl Indexed for Definition {
     type Error = Error;
 
+    const WRITERS_REMOVE_ENTRIES: bool = true;
+
     fn entries(
         tx: &Transaction,
         collection: &Collection,

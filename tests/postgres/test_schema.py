@@ -33,6 +33,9 @@ def test_format_1_is_migrated_once_its_servers_have_stopped(trefoil, shared_data
     sql("UPDATE servers SET seen = micros() - 6000000")
     assert query("--mongo", "db.notes.find({rank: {$gt: 0}}, {rank: 0})") == ['{"_id":2}', '{"_id":1}']
     assert sql("SELECT trefoil_version FROM format").split() == ["2"]
+    # A server of 0.1.0 that wakes up must not get the lease.
+    assert sql("SELECT count(*) FROM servers WHERE id = 'old'") == "0"
+    assert sql("SELECT to_regproc('heartbeat') IS NULL") == "t"
     assert query("--cql", "SELECT b FROM k.t") == ['{"b":"x"}']
     assert '"sum":45150' in query("--bucket", "b", "--influxql", "SELECT sum(v) FROM m")[0]
     query("--mongo", "db.notes.updateOne({_id: 1}, {$set: {rank: 0}}); db.notes.insertOne({})")

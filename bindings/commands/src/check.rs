@@ -26,9 +26,14 @@ impl Check {
             output.finish()?;
             ensure!(
                 report.is_sound(),
-                "{} {} in {read}; restore a backup, or run trefoil salvage",
+                "{} {} in {read}; restore a backup, or run trefoil salvage{}",
                 report.faults,
-                if report.faults == 1 { "fault" } else { "faults" }
+                if report.faults == 1 { "fault" } else { "faults" },
+                if session.scope().engine().is_shared() {
+                    " on a backup of it in a file"
+                } else {
+                    ""
+                }
             );
             Ok(())
         })

@@ -72,6 +72,22 @@ fn whatever_is_announced_an_old_snapshot_reads_what_it_held() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn new_keys_conflict_and_stay_hidden_though_a_bulk_commit_gives_them_no_history() {
+    let [a, b] = Store::new().servers();
+    for (first, count) in [(0, 1), (1000, 500)] {
+        let [inside, beside, writer] = [(); 3].map(|()| begin(&a));
+        write(&b, |tx| (first..first + count).try_for_each(|number| set(tx, number, 1)));
+        inside.guard_range(&range((first, 1)));
+        beside.guard_range(&range((first + count, 1)));
+        assert_eq!(entries(&inside, &range((first, count)), Direction::Ascending), []);
+        assert!(matches!(set(&inside, -1, 0).and(inside.commit()), Err(Error::Conflict)));
+        assert!(matches!(set(&writer, first, 0).and(writer.commit()), Err(Error::Conflict)));
+        set(&beside, -1, 0).and(beside.commit()).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_brief_statement_misses_nothing_that_another_server_has_acknowledged() {
     type Read = fn(&Transaction) -> Option<i64>;
     let [a, b] = Store::new().servers();

@@ -135,13 +135,7 @@ impl Client {
             .send(script)?
             .body_mut()
             .read_to_string()?;
-        Ok(reply
-            .trim_end()
-            .rsplit(',')
-            .next()
-            .unwrap_or_default()
-            .parse()
-            .context(reply.clone())?)
+        reply.trim_end().rsplit(',').next().unwrap_or_default().parse().context(reply.clone())
     }
 
     /// How many names of devices come back when at most `limit` are asked for.

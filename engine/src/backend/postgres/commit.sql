@@ -1,5 +1,5 @@
 -- Adds up counters, which are pairs of eight-byte numbers: a slot and an amount.
-CREATE FUNCTION sum_counters(pairs bytea) RETURNS bytea LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION sum_counters(pairs bytea) RETURNS bytea LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT coalesce(string_agg(slot || int8send(total), ''), '')
@@ -15,15 +15,16 @@ END $$;
 -- numbered from 1. Its outcome is 0 if done, 1 for a conflict, 2 if it must wait, 3 if its lease is over.
 --
 -- Setting a plan up costs more than running it for a few keys, so what is seldom needed has a statement of its own.
-CREATE FUNCTION commit_group(
+CREATE OR REPLACE FUNCTION commit_group(
     me bytea, my_lane integer, lock_ids bigint[], locks_shared boolean[],
     snapshots bigint[], ranks bigint[], leases bigint[], changes_catalog boolean,
     guard_members integer[], guarded bytea[],
     range_members integer[], range_starts bytea[], range_ends bytea[],
     members integer[], changed bytea[], tails bytea[], new_values bytea[], are_locks boolean[],
-    counter_members integer[], counters bytea[], amounts bytea[]
+    counter_members integer[], counters bytea[], amounts bytea[], lone_members integer[]
 ) RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE
+    is_bulk boolean = cardinality(changed) > 32;
     outcomes integer[];
     -- For each changed key, and then each guarded one: 0 if absent, 1 if present, minus its member if it has lost.
     states integer[];
@@ -50,13 +51,16 @@ BEGIN
             WHERE coalesce(
                 (SELECT true FROM history h WHERE h.key >= r.low AND h.key < r.high
                  AND h.stamp > snapshots[(r.member - 1) * 16 + h.lane] LIMIT 1),
-                (SELECT true FROM keys k WHERE k.key >= r.low AND k.key < r.high
-                 AND k.stamp > snapshots[(r.member - 1) * 16 + k.lane] LIMIT 1)
+                -- Only a bulk commit can have added a key that history does not show.
+                CASE WHEN (SELECT bool_or(l.bulk > snapshots[(r.member - 1) * 16 + l.lane]) FROM lanes l) THEN (
+                    SELECT true FROM keys k WHERE k.key >= r.low AND k.key < r.high
+                    AND k.stamp > snapshots[(r.member - 1) * 16 + k.lane] LIMIT 1
+                ) END
             )
         );
     END IF;
     -- A member whose snapshot is the latest has nothing to look for in history.
-    IF cardinality(changed) > 32 THEN
+    IF is_bulk THEN
         present_rank := (SELECT sum(stamp) FROM lanes);
     END IF;
     SELECT
@@ -80,10 +84,12 @@ BEGIN
         losers := losers || ARRAY(
             SELECT c.member FROM unnest(members, changed) AS c (member, key) WHERE c.key = ANY (set_aside)
         );
+        -- A territory is ff, 20 bytes of its holder, and a prefix. Two that run alone never wait for each other.
         held_up := ARRAY(
             SELECT DISTINCT c.member
             FROM unnest(set_aside) AS turn, unnest(members || counter_members, changed || counters) AS c (member, key)
-            WHERE get_byte(turn, 0) = 255 AND substring(c.key FOR greatest(length(turn) - 21, 0)) = substring(turn FROM 22)
+            WHERE c.member <> ALL (lone_members) AND get_byte(turn, 0) = 255
+                AND substring(c.key FOR greatest(length(turn) - 21, 0)) = substring(turn FROM 22)
         );
     END IF;
     FOR m IN 1..cardinality(ranks) LOOP
@@ -105,7 +111,8 @@ BEGIN
     -- Later than every commit so far. The floor of 2^48 gives each stamp seven bytes in a key.
     UPDATE lanes SET
         stamp = greatest(stamp, (SELECT max(stamp) FROM lanes), micros(), 281474976710656) + cardinality(ranks),
-        catalog = CASE WHEN changes_catalog THEN greatest(catalog + 1, micros()) ELSE catalog END
+        catalog = CASE WHEN changes_catalog THEN greatest(catalog + 1, micros()) ELSE catalog END,
+        bulk = CASE WHEN is_bulk THEN stamp + 1 ELSE bulk END
     WHERE lane = my_lane RETURNING stamp - cardinality(ranks) INTO base;
 
     -- A queue entry comes as the two ends of its key, and its commit's stamp goes between them.
@@ -132,7 +139,7 @@ BEGIN
         END LOOP;
     END IF;
 
-    IF 1 = ANY (states) OR array_position(new_values, NULL) IS NOT NULL THEN
+    IF NOT is_bulk OR 1 = ANY (states) OR array_position(new_values, NULL) IS NOT NULL THEN
         INSERT INTO history
         SELECT c.key, base + c.member, my_lane, k.value, k.stamp, k.lane
         FROM (
@@ -140,7 +147,7 @@ BEGIN
                 unnest(new_values) IS NULL AS has_no_value, unnest(are_locks) AS is_lock
         ) AS c
         LEFT JOIN LATERAL (SELECT * FROM keys WHERE key = c.key AND NOT c.is_lock OFFSET 0) AS k ON true
-        WHERE outcomes[c.member] = 0 AND (c.state = 1 OR c.has_no_value);
+        WHERE outcomes[c.member] = 0 AND (NOT is_bulk OR c.state = 1 OR c.has_no_value);
     END IF;
     -- A plain insert takes half the time of one that allows for a conflict.
     IF 0 = ANY (states) THEN

@@ -25,7 +25,7 @@ use crate::backend::{Change, Commit};
 use crate::request::Wait;
 use crate::{Error, KeyRange, Result, catalog, counters, key, queue};
 
-const COMMIT: &str = "SELECT commit_group($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)";
+const COMMIT: &str = "SELECT commit_group($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
 const COMMITTED: i32 = 0;
 const CONFLICT: i32 = 1;
 const MUST_WAIT: i32 = 2;
@@ -73,6 +73,7 @@ pub(super) struct Request {
     commit: Arc<Commit>,
     bytes: usize,
     reading: Arc<Reading>,
+    runs_alone: bool,
     /// Set by whichever comes first: the task that sends it, or its caller who gives up.
     is_taken: Arc<AtomicBool>,
     /// `None` if another server's statement runs alone where it writes.
@@ -93,12 +94,7 @@ impl Store {
         let commit = Arc::new(commit);
         self.admit(place, &commit)?;
         let outcome = turns::poll(Wait::new(commit.request.as_ref(), place.deadline), || {
-            self.submit(
-                &commit,
-                bytes,
-                reading,
-                Limits::new(commit.request.as_ref(), place.deadline),
-            )
+            self.submit(place, &commit, bytes, reading)
         })
         .map_err(|error| match error {
             Error::Closed => Error::CommitUnknown { cause: Arc::new(error) },
@@ -113,17 +109,20 @@ impl Store {
         outcome
     }
 
-    /// Gives up at its `limits`. Then a commit that is still waiting to be sent never will be.
+    /// Gives up at its time limit. Then a commit that is still waiting to be sent never will be.
     fn submit(
         &self,
+        place: &Place,
         commit: &Arc<Commit>,
         bytes: usize,
         reading: &Arc<Reading>,
-        limits: Limits<'_>,
     ) -> Result<Option<()>> {
+        let (limits, runs_alone) =
+            (Limits::new(commit.request.as_ref(), place.deadline), place.runs_alone);
         let ((reply, answer), is_taken) = (channel::bounded(1), Arc::new(AtomicBool::new(false)));
         let (commit, reading) = (Arc::clone(commit), Arc::clone(reading));
-        let request = Request { commit, bytes, reading, is_taken: Arc::clone(&is_taken), reply };
+        let request =
+            Request { commit, bytes, reading, runs_alone, is_taken: Arc::clone(&is_taken), reply };
         self.wanted_commits.add(request);
         limits.wait(|pause| self.runtime.receive(&answer, pause)).unwrap_or_else(|cause| {
             if !is_taken.swap(true, Relaxed) {
@@ -198,7 +197,7 @@ impl Store {
             &call.guard_members, &call.guarded,
             &call.range_members, &call.range_starts, &call.range_ends,
             &call.members, &call.keys, &tails, &call.values, &call.are_locks,
-            &call.counter_members, &call.counters, &call.amounts,
+            &call.counter_members, &call.counters, &call.amounts, &call.lone_members,
         ];
         let mut patience = pool.patience();
         loop {
@@ -291,10 +290,13 @@ struct Call<'a> {
     counter_members: Vec<i32>,
     counters: Vec<Vec<u8>>,
     amounts: Vec<Vec<u8>>,
+    lone_members: Vec<i32>,
 }
 
 impl<'a> Call<'a> {
-    fn add(&mut self, member: i32, Request { commit, reading, .. }: &'a Request) -> Result<()> {
+    fn add(&mut self, member: i32, request: &'a Request) -> Result<()> {
+        let Request { commit, reading, .. } = request;
+        self.lone_members.extend(request.runs_alone.then_some(member));
         self.stamps.extend(&reading.stamps);
         self.ranks.push(reading.rank);
         self.leases.push(commit.lease.map(|lease| lease.0));

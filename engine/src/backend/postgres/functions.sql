@@ -30,7 +30,7 @@ END $$;
 
 -- Says that a server lives, and gives it the lease if the holder has fallen silent or has a weaker claim.
 -- Nothing here need wait for the disk: any commit that relies on it comes later in the log.
-CREATE OR REPLACE FUNCTION heartbeat(
+CREATE OR REPLACE FUNCTION take_heartbeat(
     me bytea, my_oldest bigint[], my_rank bigint, my_claim integer, jobs text[], dues bigint[],
     everything bigint, lease_lasts bigint, forgotten_after bigint,
     OUT my_lane integer, OUT held bigint, OUT one_has_died boolean, OUT woken text[], OUT woken_for bigint[]

@@ -19,7 +19,8 @@ const KEYS: &str = concat!(
     "WITH present AS MATERIALIZED (SELECT ", moved_on_from!(), " AS moved_on_from FROM lanes)
     SELECT key, kind, CASE WHEN sum(octet_length(value)) OVER (ROWS UNBOUNDED PRECEDING) <= $4 THEN value END
     FROM (
-        SELECT key, (stamp > ($1::bigint[])[lane])::integer, value FROM keys WHERE key = ANY ($3::bytea[])
+        SELECT key, (stamp > ($1::bigint[])[lane])::integer, CASE WHEN stamp <= ($1::bigint[])[lane] THEN value END FROM keys
+        WHERE key = ANY ($3::bytea[])
         UNION ALL SELECT key, 2, before FROM history
         WHERE (SELECT moved_on_from FROM present) IS NOT NULL AND key = ANY ($3::bytea[]) AND ", is_earlier!(), "
     ) AS found (key, kind, value)

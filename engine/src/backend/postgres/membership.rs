@@ -129,7 +129,7 @@ impl Store {
     }
 
     pub(super) async fn beat(&self) -> Result<()> {
-        const BEAT: &str = "SELECT * FROM heartbeat($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+        const BEAT: &str = "SELECT * FROM take_heartbeat($1, $2, $3, $4, $5, $6, $7, $8, $9)";
         let membership = &self.membership;
         let (pool, mut beating) = (&membership.pool, membership.beating.lock().await);
         let may_have_lost_alarms = std::mem::replace(&mut *beating, true);

@@ -49,7 +49,8 @@ macro_rules! page {
         concat!(
             "WITH present AS MATERIALIZED (SELECT ", moved_on_from!(), " AS moved_on_from FROM lanes)
             (
-                SELECT key, (stamp > ($1::bigint[])[lane])::integer, CASE WHEN octet_length(value) <= 16384 THEN value END
+                SELECT key, (stamp > ($1::bigint[])[lane])::integer,
+                    CASE WHEN stamp <= ($1::bigint[])[lane] AND octet_length(value) <= 16384 THEN value END
                 FROM keys WHERE key >= $3 AND key < $4 ORDER BY key ", $order, " LIMIT $5
             ) UNION ALL (
                 SELECT key, 2, CASE WHEN octet_length(before) <= 16384 THEN before END FROM history

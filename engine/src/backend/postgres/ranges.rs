@@ -26,10 +26,10 @@ const RANGES: &str = concat!(
             unnest($6::boolean[]) AS is_descending, generate_series(0, cardinality($5::bigint[]) - 1)::bigint AS place
     ) AS wanted, LATERAL (
         (
-            SELECT key, (stamp > ($1::bigint[])[lane])::integer, value FROM keys
+            SELECT key, (stamp > ($1::bigint[])[lane])::integer, CASE WHEN stamp <= ($1::bigint[])[lane] THEN value END FROM keys
             WHERE NOT is_descending AND key >= low AND key < high ORDER BY key LIMIT most
         ) UNION ALL (
-            SELECT key, (stamp > ($1::bigint[])[lane])::integer, value FROM keys
+            SELECT key, (stamp > ($1::bigint[])[lane])::integer, CASE WHEN stamp <= ($1::bigint[])[lane] THEN value END FROM keys
             WHERE is_descending AND key >= low AND key < high ORDER BY key DESC LIMIT most
         ) UNION ALL (
             SELECT key, 2, before FROM history

@@ -10,8 +10,8 @@ CREATE TABLE keys (
     PRIMARY KEY (key /*ASC*/)
 );
 
--- What each recent commit replaced or deleted, and the commit that had written that. A new key has no entry.
--- One without a `before` is of a key that was only locked, or was deleted while absent.
+-- What each recent commit replaced or deleted, and the commit that had written that. An entry without a `before`
+-- is of a key that was absent, or was only locked. A bulk commit leaves out its new keys.
 CREATE TABLE history (
     key bytea,
     stamp bigint,
@@ -25,8 +25,9 @@ CREATE TABLE history (
 -- planner then sees no harm in reading the whole of the wrong one.
 CREATE INDEX history_by_age ON history (lane /*ASC*/, (stamp + 0) /*ASC*/);
 
--- The stamp of each lane's last commit, and of its last that changed the catalog.
-CREATE TABLE lanes (lane integer PRIMARY KEY, stamp bigint NOT NULL, catalog bigint NOT NULL);
+-- The stamp of each lane's last commit, of its last that changed the catalog, and one that only snapshots
+-- with its last bulk commit have reached.
+CREATE TABLE lanes (lane integer PRIMARY KEY, stamp bigint NOT NULL, catalog bigint NOT NULL, bulk bigint NOT NULL DEFAULT 0);
 INSERT INTO lanes SELECT lane, 0, 0 FROM generate_series(1, 16) AS lane;
 
 -- The oldest snapshot that history still serves. A snapshot's rank is the sum of its stamps.

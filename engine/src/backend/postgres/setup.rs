@@ -65,6 +65,7 @@ async fn migrate(
 ) -> Result<Option<u32>> {
     let begin = format!(
         "SELECT pg_advisory_xact_lock({});
+        SET LOCAL lock_timeout = '5s';
         DO $$ BEGIN
             PERFORM FROM format WHERE trefoil_version = 1 AND NOT EXISTS (SELECT FROM servers WHERE seen > micros() - {LEASE_LASTS});
             IF NOT FOUND THEN RAISE object_in_use; END IF;
@@ -80,6 +81,9 @@ async fn migrate(
         }
         (Some(1), Err(cause)) if cause.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
             "it is of Trefoil 0.1.0; open it once as the role that owns its tables, to upgrade it"
+        }
+        (Some(1), Err(cause)) if cause.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+            "it is of Trefoil 0.1.0, and cannot be upgraded while another program, such as pg_dump, reads its tables"
         }
         (Some(1), Err(cause)) => return Err(Failure::from(cause).into_error(address)),
         (found, _) => return Ok(found),

@@ -48,6 +48,7 @@ pub(super) struct Place {
     pub(super) owner: Owner,
     pub(super) deadline: Option<Instant>,
     pub(super) holds_claims: AtomicBool,
+    pub(super) runs_alone: bool,
     has_stored_turn: AtomicBool,
 }
 
@@ -62,6 +63,7 @@ impl Place {
             owner: Owner(store.next_owner.fetch_add(1, Relaxed)),
             deadline,
             holds_claims: AtomicBool::new(turn.is_some()),
+            runs_alone: turn.is_some_and(|turn| turn.alone),
             has_stored_turn: AtomicBool::new(false),
         };
         let Some(turn) = turn else { return Ok(place) };

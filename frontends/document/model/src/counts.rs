@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use trefoil_engine::counters::{self, Counters, Slot};
 use trefoil_engine::{
-    Direction, Engine, Job, Key, KeyRange, Next, Result as EngineResult, Transaction, catalog,
+    Direction, Engine, Job, Key, KeyRange, Lookahead, Next, ObjectId, Result as EngineResult,
+    Transaction, catalog,
 };
 
-use crate::collection::{Collection, Definition};
+use crate::collection::{self, Collection, Definition};
 use crate::index::{Index, likely_entries};
 use crate::{Doc, Result, layout};
 
@@ -115,21 +116,40 @@ fn each_expired(
     mut visit: impl FnMut(&[u8], &Doc),
 ) -> Result<()> {
     let ready = || collection.indexes.iter().filter(|index| index.ready);
-    for index in ready() {
-        let Some(due) = layout::expired_entries(index, tx.now()) else { continue };
-        let mut entries = index.scan(tx, &due, Direction::Ascending)?;
-        while let Some(entry) = entries.next()? {
+    let due = ready().filter_map(|it| Some((it, layout::expired_entries(it, tx.now())?)));
+    let due = Vec::from_iter(due);
+    // An index whose entries are not in order of date is slower to read through than the documents.
+    if due.iter().any(|(index, range)| *range == KeyRange::object(index.id)) {
+        let mut records = tx.scan(&layout::all_records(collection.id), Direction::Ascending)?;
+        while let Some((key, stored)) = records.next()? {
             tx.request().step()?;
-            let Some(doc) = tx.get(entry.record)?.map(layout::document) else { continue };
+            let doc = layout::document(stored.to_vec());
+            if !collection::is_live(tx, collection, &doc)? {
+                visit(key, &doc);
+            }
+        }
+        return Ok(());
+    }
+    for (index, due) in due {
+        let (mut entries, mut ahead) =
+            (index.scan(tx, &due, Direction::Ascending)?, Lookahead::new(tx));
+        let mut next_entry = || -> EngineResult<_> {
+            Ok(entries.next()?.map(|entry| (entry.values.to_vec(), entry.record.to_vec())))
+        };
+        while let Some((values, record)) =
+            ahead.next(tx, &mut next_entry, |(_, record), reads| reads.key(record))?
+        {
+            tx.request().step()?;
+            let Some(doc) = tx.get(&record)?.map(layout::document) else { continue };
             // Of all its entries, the one that counts is the first, in the first index that expires it.
-            let is_before = |other: &Key| due.contains(other) && **other < *entry.values;
+            let is_before = |other: &Key| due.contains(other) && **other < *values;
             if index.definition.multikey != 0 && likely_entries(index, &doc).iter().any(is_before) {
                 continue;
             }
             for other in ready() {
                 if other.definition.deadline(tx, &doc)?.is_some_and(|it| it <= tx.now()) {
                     if other.id == index.id {
-                        visit(entry.record, &doc);
+                        visit(&record, &doc);
                     }
                     break;
                 }
@@ -194,7 +214,28 @@ impl Census {
 
 /// Counts the collections of format 1, which kept no counters.
 #[derive(Default)]
-pub(crate) struct CountOld(Option<(Transaction, Arc<Collection>, Census)>);
+pub(crate) struct CountOld {
+    /// Each leaves the list as it is begun, so one that fails holds up no other.
+    waiting: Vec<ObjectId>,
+    under_way: Option<(Transaction, Arc<Collection>, Census)>,
+}
+
+impl CountOld {
+    fn begin_next(&mut self, engine: &Engine) -> EngineResult<Next> {
+        let snapshot = engine.scope().read()?;
+        let is_uncounted = |collection: &Arc<Collection>| !collection.definition.is_counted;
+        if self.waiting.is_empty() {
+            let all = catalog::list::<Definition>(&snapshot, &[])?;
+            self.waiting.extend(all.into_iter().filter(is_uncounted).map(|it| it.id));
+        }
+        let Some(id) = self.waiting.pop() else { return Ok(Next::WhenWoken) };
+        if let Some(collection) = catalog::get_by_id(&snapshot, id)?.filter(is_uncounted) {
+            let census = Census::of(&collection);
+            self.under_way = Some((snapshot, collection, census));
+        }
+        Ok(Next::Now)
+    }
+}
 
 impl Job for CountOld {
     fn name(&self) -> &'static str {
@@ -202,18 +243,11 @@ impl Job for CountOld {
     }
 
     fn run(&mut self, engine: &Engine) -> EngineResult<Next> {
-        let Some((snapshot, collection, mut census)) = self.0.take() else {
-            let snapshot = engine.scope().read()?;
-            let mut all = catalog::list::<Definition>(&snapshot, &[])?.into_iter();
-            let Some(collection) = all.find(|it| !it.definition.is_counted) else {
-                return Ok(Next::WhenWoken);
-            };
-            let census = Census::of(&collection);
-            self.0 = Some((snapshot, collection, census));
-            return Ok(Next::Now);
+        let Some((snapshot, collection, mut census)) = self.under_way.take() else {
+            return self.begin_next(engine);
         };
         if census.step(&snapshot)? {
-            self.0 = Some((snapshot, collection, census));
+            self.under_way = Some((snapshot, collection, census));
             return Ok(Next::Now);
         }
         let lacking = census.corrections(&snapshot, &counters::read(&snapshot, collection.id)?)?;

@@ -34,9 +34,12 @@ fn add_bound(stages: &mut Vec<Stage>, bound: Stage) {
 }
 
 fn add_sort(stages: &mut Vec<Stage>, mut order: SortOrder, needed: u64, context: &Context) {
+    if needed == u64::MAX {
+        return stages.push(Stage::Sort(order));
+    }
     let mut place = stages.len();
     let mut holds_few = needed <= MOST_ROWS_UNPROJECTED && context.allow_disk_use;
-    while needed < u64::MAX {
+    loop {
         let crossed = match &stages[..place] {
             [.., Stage::Lookup(_) | Stage::GraphLookup(_)] => 1,
             [.., Stage::Project(_) | Stage::ReplaceRoot(_)] if holds_few => 1,

@@ -238,3 +238,40 @@ fn the_top_row_of_strings_booleans_and_zeros_is_that_of_a_sort() {
         assert_eq!(answer(true), answer(false), "{stage}");
     }
 }
+
+#[test]
+fn grouped_windows_have_their_columns_in_the_order_of_the_functions_on_rows() {
+    let fixture = Fixture::new("m,host=a,zone=z v=1 1\nm,host=b,zone=z v=2 2");
+    let read = r#"from(bucket: "b") |> range(start: 0, stop: 60)"#;
+    for group in [r#"["zone"]"#, r#"["_field", "_stop"]"#] {
+        for function in ["count", "sum", "mean", "max"] {
+            for stage in [
+                format!("window(every: 1m) |> {function}()"),
+                format!("aggregateWindow(every: 1m, fn: {function})"),
+            ] {
+                let script = format!("{read} |> group(columns: {group}) |> {stage}");
+                let names = |push_down| {
+                    let tables = fixture.run(&script, &Options::default().push_down(push_down));
+                    Vec::from_iter(tables.unwrap()[0].columns.iter().map(|it| it.name.clone()))
+                };
+                assert_eq!(names(true), names(false), "{script}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_selector_takes_the_earlier_of_two_zeros_whatever_their_signs() {
+    let fixture =
+        Fixture::new("m,host=a v=0.0 1\nm,host=a v=-0.0 2\nm,host=b v=-0.0 3\nm,host=b v=0.0 4");
+    for stage in ["min()", "max()", r#"rename(columns: {host: "h"}) |> max()"#] {
+        let script = format!(
+            r#"from(bucket: "b") |> range(start: 0) |> {stage} |> map(fn: (r) => ({{r with at: int(v: r._time) / 1000000000}}))"#
+        );
+        for push_down in [true, false] {
+            let tables = fixture.run(&script, &Options::default().push_down(push_down)).unwrap();
+            let seconds = tables.iter().map(|table| table.column("at").unwrap().get(0));
+            assert!(seconds.eq([1, 3].map(crate::Cell::Int)), "{stage}, {push_down}");
+        }
+    }
+}

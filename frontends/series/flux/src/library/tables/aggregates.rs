@@ -6,6 +6,7 @@ use std::rc::Rc;
 use trefoil_series::Aggregate;
 
 use super::columns::{Grouping, POINT_COLUMNS};
+use super::partials::Each;
 use super::reshaped::{Reshaped, one_row_of_each_series};
 use super::rows::first_appearances;
 use super::{joins, partials, quantiles, selectors};
@@ -62,13 +63,13 @@ pub(super) fn simple(
             read.aggregated(call, aggregate, Some(windows))
         }
         Origin::ReshapedWindows(reshaped, windows) if on_value => {
-            let pushed = partials::aggregate(call, &reshaped, aggregate, Some((windows, false)))?;
+            let pushed = partials::aggregate(call, &reshaped, aggregate, Each::Window(windows))?;
             pushed.map_or_else(|| on_rows(call, input, aggregate, column), Ok)
         }
         Origin::Reshaped(reshaped) if on_value => {
             let grouped = reshaped.as_grouped_read().filter(|_| aggregate != Aggregate::Mean);
             let Some((read, grouping)) = grouped else {
-                let pushed = partials::aggregate(call, &reshaped, aggregate, None)?;
+                let pushed = partials::aggregate(call, &reshaped, aggregate, Each::Table)?;
                 return pushed.map_or_else(|| on_rows(call, input, aggregate, column), Ok);
             };
             // Each series is reduced first, so the groups hold a row for each series, not each point.

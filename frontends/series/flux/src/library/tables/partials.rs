@@ -15,24 +15,45 @@ use crate::storage::{PARTIAL_COUNT, PARTIAL_MEAN};
 use crate::time::Windows;
 use crate::{Cell, Column, Kind, Result};
 
-/// `aggregate` of `_value` for each table of `reshaped`, or for each of its tumbling windows with whether empty ones count.
-/// `None` if storage cannot help.
+/// What gets one result.
+pub(super) enum Each {
+    Table,
+    /// A tumbling window of `window`.
+    Window(Rc<Windows>),
+    /// One of `aggregateWindow`.
+    WindowRow {
+        windows: Rc<Windows>,
+        create_empty: bool,
+    },
+}
+
+/// `aggregate` of `_value` in `reshaped`. `None` if storage cannot help.
 pub(super) fn aggregate(
     call: &Call,
     reshaped: &Reshaped,
     aggregate: Aggregate,
-    windows: Option<(Rc<Windows>, bool)>,
+    each: Each,
 ) -> Result<Option<Stream>> {
     let Some(read) = reshaped.read(Points::Kept).filter(|it| it.is_pushed_down(call.context))
     else {
         return Ok(None);
+    };
+    // `window` leaves `_start` and `_stop` where they are among the columns.
+    let keeps_bounds = matches!(each, Each::Window(_));
+    let windows = match each {
+        Each::Table => None,
+        Each::Window(windows) => Some((windows, false)),
+        Each::WindowRow { windows, create_empty } => Some((windows, create_empty)),
     };
     let mut partials = read.partials(call, aggregate, windows.as_ref().map(|it| it.0.clone()))?;
     if let Some((_, grouping)) = reshaped.as_grouped_read().filter(|_| !aggregate.is_selector()) {
         // Only the key is kept in the end, and the other tags would be spelled out for every row.
         let grouping = grouping.clone();
         partials = partials.map_parts(call, move |_, mut part| {
-            part.columns.retain(|column| !column.in_key || grouping.includes(&column.name));
+            part.columns.retain(|column| {
+                let is_bound = matches!(&*column.name, "_start" | "_stop");
+                !column.in_key || grouping.includes(&column.name) || keeps_bounds && is_bound
+            });
             Ok(part)
         })?;
     }

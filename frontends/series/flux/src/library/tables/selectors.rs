@@ -7,7 +7,7 @@ use super::columns::Grouping;
 use super::sorting::sorted;
 use crate::library::natives;
 use crate::runtime::{Call, Name, Native, Stream};
-use crate::{Kind, Result};
+use crate::{Cell, Kind, Result};
 
 pub(crate) static UNIVERSAL: &[Native] = natives! {
     "first"("<-tables column") => |call| called(call, Aggregate::First),
@@ -36,7 +36,10 @@ pub(super) fn select(
         if matches!(selector, Aggregate::Min | Aggregate::Max) && column.kind() != Kind::Time {
             column.require_numeric(selector.name())?;
         }
-        let mut present = column.cells().enumerate().filter(|(_, cell)| !cell.is_null());
+        // The two zeros are equal here, though a sort tells them apart.
+        let unsigned = |cell| if let Cell::Float(it) = cell { Cell::Float(it + 0.0) } else { cell };
+        let mut present =
+            column.cells().map(unsigned).enumerate().filter(|(_, cell)| !cell.is_null());
         let chosen = match selector {
             Aggregate::First => present.next(),
             Aggregate::Last => present.next_back(),

@@ -8,7 +8,7 @@ use trefoil_series::{Aggregate, TimeRange};
 use super::aggregates::{narrowed, simple};
 use super::columns::duplicate;
 use super::experimental::fill_empty_tables;
-use super::partials;
+use super::partials::{self, Each};
 use crate::error::invalid;
 use crate::library::natives;
 use crate::runtime::{Call, Context, FromValue, Function, Name, Native, Origin, Sink, Stream};
@@ -176,7 +176,7 @@ fn aggregate_window(call: &Call) -> Result<Stream> {
             call,
             reshaped,
             aggregate,
-            Some((windows.clone().into(), create_empty)),
+            Each::WindowRow { windows: windows.clone().into(), create_empty },
         )?
     {
         return finish(reduced);

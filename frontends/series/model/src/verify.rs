@@ -222,3 +222,42 @@ fn verify_contents(chunk: &Chunk) -> Result<Block, Damaged> {
     }
     Ok(block)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Values;
+    use crate::chunk::{encode_one, hours};
+    use crate::time::SECOND;
+
+    #[test]
+    fn any_flipped_bit_that_changes_the_hours_of_a_chunk_is_noticed() {
+        let numbers = || (0..300_i64).map(|step| step.pow(4) % 1009);
+        let floats = Values::Float(numbers().map(|it| it as f64 + 0.5).collect());
+        let tenths = Values::Float(numbers().map(|it| it as f64 / 10.0).collect());
+        for values in [floats, tenths, Values::Integer(numbers().collect())] {
+            let block = Block { times: (0..300).map(|step| step * 60 * SECOND).collect(), values };
+            let listed = |chunk: &Chunk| {
+                let mut found = Vec::new();
+                chunk.each_hour(|hour| found.push(hour)).map(|()| found).ok()
+            };
+            let (bytes, due) = (encode_one(&block, 0..300), Some(hours::of(&block, 0..300)));
+            assert_eq!(listed(&Chunk::open(&bytes).unwrap()), due);
+            let (mut unreadable, mut wrong) = (0, 0);
+            // The header, the summary and the hours take fewer bytes than this.
+            for bit in 0..8 * 100 {
+                let mut damaged = bytes.clone();
+                damaged[bit / 8] ^= 1 << (bit % 8);
+                let Ok(chunk) = Chunk::open(&damaged) else { continue };
+                let found = listed(&chunk);
+                // Without a list the points are decoded. A chunk that has moved in time no longer fits its key.
+                let is_listed = found.as_ref().is_none_or(|hours| !hours.is_empty());
+                if found != due && is_listed && Some(chunk.extent) == block.extent() {
+                    assert!(verify_contents(&chunk).is_err(), "bit {bit}");
+                    *(if found.is_some() { &mut wrong } else { &mut unreadable }) += 1;
+                }
+            }
+            assert!(unreadable > 0 && wrong > 40, "{unreadable} and {wrong}");
+        }
+    }
+}

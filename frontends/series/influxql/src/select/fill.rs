@@ -88,7 +88,9 @@ impl Filler<'_> {
             }
             None => {
                 let Some(row) = self.upcoming.take() else { return Ok(None) };
-                self.previous = Some(row.clone());
+                if matches!(self.fill, Fill::Previous | Fill::Linear) {
+                    self.previous = Some(row.clone());
+                }
                 row
             }
         };

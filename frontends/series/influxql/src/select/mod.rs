@@ -88,10 +88,12 @@ impl Plan {
 
 fn cells(plan: &Plan, row: Row) -> Vec<Cell> {
     let offset = Offset::from_seconds((offset_at(&plan.zone, row.time) / SECOND) as i32);
-    let time = Cell::Time(row.time, offset.unwrap_or(Offset::UTC));
-    let values =
-        row.values.into_iter().map(|value| value.filter(is_finite).map_or(Cell::Null, Cell::Value));
-    std::iter::once(time).chain(values).collect()
+    let mut cells = Vec::with_capacity(1 + row.values.len());
+    cells.push(Cell::Time(row.time, offset.unwrap_or(Offset::UTC)));
+    for value in row.values {
+        cells.push(value.filter(is_finite).map_or(Cell::Null, Cell::Value));
+    }
+    cells
 }
 
 /// Neither JSON nor a field can hold what `sqrt(-1)` or `ln(0)` gives, so it counts as null.

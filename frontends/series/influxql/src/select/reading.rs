@@ -9,6 +9,7 @@ use super::plan::Plan;
 use super::rows::{self, Row, Rows, has_value};
 use super::schema::Variable;
 use super::{fill, fold, forecast, reduce, transform};
+use crate::term::Term;
 
 impl Plan {
     /// The window that holds `time`. Without `GROUP BY time` there is one.
@@ -29,22 +30,31 @@ impl Plan {
                 .iter()
                 .map(|member| member.rows(self, &self.variables, range, request));
             let streams = group.leading.iter().map(|leading| leading.rows()).chain(members);
-            Box::new(self.row_page.of(rows::merge(streams.collect(), self.descending)))
+            self.paged(rows::merge(streams.collect(), self.descending))
         } else {
             let streams = self.calls.iter().enumerate().map(|(slot, call)| {
                 let reading = Reading { plan: self, group, slot, request };
-                Box::new(self.row_page.of(reading.call(call, range))) as Rows
+                self.paged(reading.call(call, range))
             });
             rows::join(streams.collect(), 1 + self.variables.len(), self.descending)
         };
+        let shows_slots = (self.columns.iter().enumerate())
+            .all(|(place, column)| matches!(column.term, Term::Slot(slot) if slot == place));
         Box::new(fill::gaps_in_rows(slots, self).map(move |row| {
             request.step()?;
-            let Row { time, values } = row?;
-            Ok(Row {
-                time,
-                values: self.columns.iter().map(|column| column.term.evaluate(&values)).collect(),
-            })
+            let Row { time, mut values } = row?;
+            if shows_slots {
+                values.truncate(self.columns.len());
+            } else {
+                values = self.columns.iter().map(|column| column.term.evaluate(&values)).collect();
+            }
+            Ok(Row { time, values })
         }))
+    }
+
+    fn paged<'a>(&self, rows: Rows<'a>) -> Rows<'a> {
+        let keeps_all = self.row_page.positions() == (0..usize::MAX);
+        if keeps_all { rows } else { Box::new(self.row_page.of(rows)) }
     }
 }
 

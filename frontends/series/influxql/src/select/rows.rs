@@ -54,11 +54,13 @@ pub(super) fn from_fn<'a>(mut next: impl FnMut() -> Result<Option<Row>> + 'a) ->
 pub(super) fn deferred<'a, I: IntoIterator<Item = Row> + 'a>(
     compute: impl FnOnce() -> Result<I> + 'a,
 ) -> Rows<'a> {
-    Box::new(std::iter::once_with(compute).flat_map(|outcome| {
-        let (rows, error) =
-            outcome.map_or_else(|error| (None, Some(error)), |rows| (Some(rows), None));
-        rows.into_iter().flatten().map(Ok).chain(error.map(Err))
-    }))
+    let (mut compute, mut rows) = (Some(compute), None);
+    from_fn(move || {
+        if let Some(compute) = compute.take() {
+            rows = Some(compute()?.into_iter());
+        }
+        Ok(rows.as_mut().and_then(Iterator::next))
+    })
 }
 
 /// Makes "comes first" the same as "is smaller" in either direction.
@@ -88,7 +90,11 @@ pub(super) fn merge<'a>(mut streams: Vec<Rows<'a>>, descending: bool) -> Rows<'a
 }
 
 /// Puts the streams' rows of one time side by side, each stream in `width` places of its own.
-pub(super) fn join<'a>(streams: Vec<Rows<'a>>, width: usize, descending: bool) -> Rows<'a> {
+pub(super) fn join<'a>(mut streams: Vec<Rows<'a>>, width: usize, descending: bool) -> Rows<'a> {
+    // Every row of a call has its value.
+    if streams.len() == 1 && width == 1 {
+        return streams.remove(0);
+    }
     let mut streams: Vec<(Rows, Option<Row>)> =
         streams.into_iter().map(|rows| (Box::new(rows.fuse()) as Rows, None)).collect();
     from_fn(move || {

@@ -8,6 +8,7 @@
 
 use std::io::{self, Write};
 
+use serde::Serializer;
 use serde_json::{Map, Value};
 use trefoil_session::series::influxql::{Cell, Header, Sink};
 use trefoil_session::series::model::Precision;
@@ -98,9 +99,8 @@ impl<W: Write> Sink for Json<W> {
         let (_, rows) = self.open_series.as_mut().ok_or(io::ErrorKind::InvalidInput)?;
         self.out.write_all(if *rows == 0 { br#","values":["# } else { b"," })?;
         *rows += 1;
-        let values: Vec<_> =
-            cells.iter().map(|cell| whole_if_possible(cell.to_json(self.epoch))).collect();
-        Ok(serde_json::to_writer(&mut self.out, &values)?)
+        let values = cells.iter().map(|cell| whole_if_possible(cell.to_json(self.epoch)));
+        Ok(serde_json::Serializer::new(&mut self.out).collect_seq(values)?)
     }
 }
 

@@ -83,7 +83,14 @@ impl Ends {
         order: Option<&SortOrder>,
         hints: &Hints,
     ) -> Result<Option<Plan>> {
-        // Without a sort, the first row is the one that a scan of the collection would meet first.
+        // Without a sort, the first row is the one that a scan of the collection would meet first. No index has a
+        // capped collection's order.
+        if order.is_none()
+            && self.wants_last.is_some()
+            && source.collection.definition.cap.is_some()
+        {
+            return Ok(None);
+        }
         let id = Path::id();
         let Some(mut terms) = order.map_or(Some(vec![(&id, false)]), SortOrder::paths) else {
             return Ok(None);

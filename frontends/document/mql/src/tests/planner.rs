@@ -201,3 +201,15 @@ fn an_open_cursor_gives_no_document_that_its_transaction_has_since_deleted_or_mo
         assert_eq!(ids.collect::<Vec<_>>(), [6.into()], "{query:?}");
     }
 }
+
+#[test]
+fn the_ends_of_a_capped_collections_groups_follow_its_own_order() {
+    let db = Database::new();
+    db.run("db.createCollection('c', {capped: true, size: 100000})");
+    db.run("db.c.insertMany([{_id: 3, a: 1}, {_id: 1, a: 1}, {_id: 4, a: 1}, {_id: 2, a: 1}])");
+    db.run("db.c.createIndex({a: 1, _id: 1})");
+    for (end, id) in [("$first", 3), ("$last", 2)] {
+        let query = format!("db.c.aggregate([{{$group: {{_id: '$a', id: {{{end}: '$_id'}}}}}}])");
+        assert_eq!(db.run(&query)[0].get("id"), id.into());
+    }
+}

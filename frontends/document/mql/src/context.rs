@@ -21,6 +21,8 @@ pub struct Context {
     pub(crate) variables: Doc,
     /// Whether a sort or group may spill to disk.
     pub(crate) allow_disk_use: bool,
+    /// Whether expressions must fail where they would unfolded, and nowhere else.
+    pub(crate) fails_as_written: bool,
     /// The request, which has the operation's time and memory.
     pub request: Request,
     /// What has been parsed in it. Absent until something is.
@@ -31,7 +33,15 @@ impl Context {
     /// A context at the given time, with the simple collation.
     pub(crate) fn new(now: i64, request: Request) -> Self {
         let (collation, variables) = (Collation::SIMPLE, Doc::new());
-        Self { collation, now, variables, allow_disk_use: true, request, tally: None }
+        Self {
+            collation,
+            now,
+            variables,
+            allow_disk_use: true,
+            fails_as_written: false,
+            request,
+            tally: None,
+        }
     }
 
     /// The setting of a statement that runs in `scope` now.

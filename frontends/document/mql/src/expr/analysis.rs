@@ -23,6 +23,10 @@ macro_rules! each_child {
                 cases.$iter().flatten().for_each(&mut *$visit);
                 default.$iter().for_each(|default| $visit(default));
             }
+            Expr::SetFields(input, changes) => {
+                $visit(input);
+                changes.$iter().flatten().for_each($visit);
+            }
             Expr::Let(bindings, body) => {
                 bindings.$iter().for_each(|(_, value)| $visit(value));
                 $visit(body);
@@ -64,7 +68,11 @@ impl Expr {
             can_fail |= match expr {
                 Self::Call(function, _) => !TOTAL_FUNCTIONS.contains(&function.name),
                 Self::Switch(_, default) => default.is_none(),
-                Self::TextScore | Self::Map(_) | Self::Filter(_) | Self::Reduce(_) => true,
+                Self::TextScore
+                | Self::SetFields(..)
+                | Self::Map(_)
+                | Self::Filter(_)
+                | Self::Reduce(_) => true,
                 _ => false,
             }
         });

@@ -4,48 +4,46 @@ use trefoil_common::calendar::{
     DAY, Local, WEEKDAYS, Zone, day_number, iso_day_number, position_of,
 };
 
-use super::function::{Args, Function, named, named_or_bare};
+use super::function::{Args, Body, Function, MANY, named, named_or_bare};
 use crate::code::FAILED_TO_PARSE;
 use crate::time::{Unit, parse_zone};
 use crate::{Doc, Result, Text, Value, ensure, error};
 
-const DATE_AND_ZONE: &str = "date timezone?";
-
 pub(super) const FUNCTIONS: &[Function] = &[
-    named_or_bare("$year", DATE_AND_ZONE, |args| part(args, |local| local.date()[0])),
-    named_or_bare("$month", DATE_AND_ZONE, |args| part(args, |local| local.date()[1])),
-    named_or_bare("$dayOfMonth", DATE_AND_ZONE, |args| part(args, |local| local.date()[2])),
-    named_or_bare("$hour", DATE_AND_ZONE, |args| part(args, |local| local.time()[0])),
-    named_or_bare("$minute", DATE_AND_ZONE, |args| part(args, |local| local.time()[1])),
-    named_or_bare("$second", DATE_AND_ZONE, |args| part(args, |local| local.time()[2])),
-    named_or_bare("$millisecond", DATE_AND_ZONE, |args| part(args, |local| local.time()[3])),
-    named_or_bare("$dayOfYear", DATE_AND_ZONE, |args| part(args, Local::day_of_year)),
-    named_or_bare("$dayOfWeek", DATE_AND_ZONE, |args| part(args, |local| local.weekday() + 1)),
-    named_or_bare("$week", DATE_AND_ZONE, |args| part(args, Local::week)),
-    named_or_bare("$isoWeekYear", DATE_AND_ZONE, |args| {
+    of_date("$year", |args| part(args, |local| local.date()[0])),
+    of_date("$month", |args| part(args, |local| local.date()[1])),
+    of_date("$dayOfMonth", |args| part(args, |local| local.date()[2])),
+    of_date("$hour", |args| part(args, |local| local.time()[0])),
+    of_date("$minute", |args| part(args, |local| local.time()[1])),
+    of_date("$second", |args| part(args, |local| local.time()[2])),
+    of_date("$millisecond", |args| part(args, |local| local.time()[3])),
+    of_date("$dayOfYear", |args| part(args, Local::day_of_year)),
+    of_date("$dayOfWeek", |args| part(args, |local| local.weekday() + 1)),
+    of_date("$week", |args| part(args, Local::week)),
+    of_date("$isoWeekYear", |args| {
         Ok(part(args, |local| local.iso_date()[0])?.as_integer().map_or(Value::Null, Value::Long))
     }),
-    named_or_bare("$isoWeek", DATE_AND_ZONE, |args| part(args, |local| local.iso_date()[1])),
-    named_or_bare("$isoDayOfWeek", DATE_AND_ZONE, |args| part(args, |local| local.iso_date()[2])),
+    of_date("$isoWeek", |args| part(args, |local| local.iso_date()[1])),
+    of_date("$isoDayOfWeek", |args| part(args, |local| local.iso_date()[2])),
     named("$dateToParts", "date timezone? iso8601?", |args| unless_null(args, to_parts)),
     named(
         "$dateFromParts",
         "year? month? day? isoWeekYear? isoWeek? isoDayOfWeek? hour? minute? second? millisecond? timezone?",
         |args| unless_null(args, from_parts),
-    ),
+    ).stopping_at_null(MANY),
     named("$dateAdd", "startDate unit amount timezone?", |args| {
         unless_null(args, |args| add(args, 1))
-    }),
+    }).stopping_at_null(MANY),
     named("$dateSubtract", "startDate unit amount timezone?", |args| {
         unless_null(args, |args| add(args, -1))
-    }),
-    named("$dateDiff", "startDate endDate unit timezone? startOfWeek?", |args| {
-        unless_null(args, difference)
-    }),
-    named("$dateTrunc", "date unit binSize? timezone? startOfWeek?", |args| {
-        unless_null(args, truncate)
-    }),
+    }).stopping_at_null(MANY),
+    named("$dateDiff", "startDate endDate unit timezone? startOfWeek?", difference).stopping_at_null(MANY),
+    named("$dateTrunc", "date binSize? unit timezone? startOfWeek?", truncate).stopping_at_null(MANY),
 ];
+
+const fn of_date(name: &'static str, body: Body) -> Function {
+    named_or_bare(name, "date timezone?", body).stopping_at_null(MANY)
+}
 
 fn unless_null(args: &Args<'_>, body: impl Fn(&Args<'_>) -> Result<Value>) -> Result<Value> {
     if args.any_null() { Ok(Value::Null) } else { body(args) }
@@ -66,6 +64,13 @@ impl Args<'_> {
 
     fn unit(&self, number: usize) -> Result<Unit> {
         Unit::parse(self.text(number, 5439013)?)
+    }
+
+    /// Whether an argument of `$dateDiff` or `$dateTrunc` is null. The last, `startOfWeek`, counts only for weeks,
+    /// or if it is a constant, which MongoDB checks before it knows the unit.
+    fn has_null_in_use(&self) -> bool {
+        let used = if self[2].as_str() == Some("week") || self.is_constant(4) { 5 } else { 4 };
+        (0..used).any(|number| self.given(number).is_some_and(Value::is_nullish))
     }
 
     /// The day number of some day on which a week starts.
@@ -150,6 +155,9 @@ fn add(args: &Args<'_>, sign: i64) -> Result<Value> {
 
 /// Counts the boundaries of the unit that lie between two instants.
 fn difference(args: &Args<'_>) -> Result<Value> {
+    if args.has_null_in_use() {
+        return Ok(Value::Null);
+    }
     let (start, end) = (args.instant(0, 5166307)?, args.instant(1, 5166307)?);
     let (unit, zone) = (args.unit(2)?, args.zone(3)?);
     let week_start = args.week_start(4, unit)?;
@@ -168,11 +176,14 @@ fn difference(args: &Args<'_>) -> Result<Value> {
 
 /// Bins are counted from the start of the year 2000, on the zone's clock.
 fn truncate(args: &Args<'_>) -> Result<Value> {
-    let (instant, unit, zone) = (args.instant(0, 5166307)?, args.unit(1)?, args.zone(3)?);
+    if args.has_null_in_use() {
+        return Ok(Value::Null);
+    }
+    let (instant, unit, zone) = (args.instant(0, 5166307)?, args.unit(2)?, args.zone(3)?);
     let size = args
-        .given(2)
+        .given(1)
         .map_or(Some(1), Value::as_whole)
-        .ok_or_else(|| args.wrong(5439017, "a whole binSize", &args[2]))?;
+        .ok_or_else(|| args.wrong(5439017, "a whole binSize", &args[1]))?;
     ensure!(size > 0, 5439018, "the binSize of $dateTrunc must be greater than 0");
     let (week_start, origin, local) =
         (args.week_start(4, unit)?, day_number(2000, 1, 1), zone.local(instant));

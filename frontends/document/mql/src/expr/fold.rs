@@ -2,6 +2,8 @@
 //!
 //! That saves work for each row, and lets the planner use an index for `$expr` against a computed
 //! bound. As in MongoDB, a constant that cannot be worked out fails the query even if no row needs it.
+//! But MongoDB folds nothing in a pipeline update or inside [some operators](FAIL_AS_WRITTEN), so there folding
+//! neither causes an error nor hides one.
 
 use super::Expr;
 use crate::{Context, Doc, Result, Value};
@@ -9,13 +11,16 @@ use crate::{Context, Doc, Result, Value};
 /// A larger constant is worked out for each row, since nothing would count the memory that keeps it.
 const LARGEST_FOLDED_BYTES: usize = 4 << 10;
 
+pub(super) const FAIL_AS_WRITTEN: [&str; 3] = ["$getField", "$setField", "$unsetField"];
+
 impl Expr {
     /// The value of an operator whose arguments have been folded, if it is the same for every row.
-    pub(super) fn folded(&self, context: &Context) -> Result<Option<Value>> {
+    pub(super) fn folded(&self, context: &Context, as_written: bool) -> Result<Option<Value>> {
         let has = |terms: &[Self], truth| {
-            terms
-                .iter()
-                .any(|term| matches!(term, Self::Literal(value) if value.is_truthy() == truth))
+            !as_written
+                && terms
+                    .iter()
+                    .any(|term| matches!(term, Self::Literal(value) if value.is_truthy() == truth))
         };
         let constant = match self {
             Self::And(terms) if has(terms, false) => return Ok(Some(false.into())),
@@ -42,7 +47,9 @@ impl Expr {
         match self {
             Self::Literal(_) => true,
             Self::Call(function, arguments) => {
-                let is_foldable = function.name != "$rand" && !function.name.starts_with("$regex");
+                let is_foldable = function.name != "$rand"
+                    && !function.name.starts_with("$regex")
+                    && !FAIL_AS_WRITTEN.contains(&function.name);
                 is_foldable && arguments.iter().flatten().all(Self::is_constant)
             }
             Self::Array(items) => items.iter().all(Self::is_constant),

@@ -7,7 +7,7 @@ use crate::{Collation, Context, Error, Result, Value, error};
 
 pub(super) const MANY: usize = usize::MAX;
 
-type Body = fn(&Args<'_>) -> Result<Value>;
+pub(super) type Body = fn(&Args<'_>) -> Result<Value>;
 
 /// An operator that evaluates all of its arguments first.
 pub(crate) struct Function {
@@ -84,7 +84,7 @@ impl Function {
             let wanted = argument.as_ref().filter(|_| !stopped);
             let value = wanted.map_or(Ok(Value::Missing), |expr| expr.value(scope))?;
             seen += 1;
-            stopped |= seen <= self.stops_at_null && value.is_nullish();
+            stopped |= seen <= self.stops_at_null && wanted.is_some() && value.is_nullish();
             Ok::<_, Error>(value)
         };
         let run = |values: &[Value]| {
@@ -125,6 +125,10 @@ impl Args<'_> {
     /// An optional argument, if it was written, whatever it evaluated to.
     pub(super) fn given(&self, number: usize) -> Option<&Value> {
         self.arguments.get(number)?.as_ref().map(|_| &self[number])
+    }
+
+    pub(super) fn is_constant(&self, number: usize) -> bool {
+        matches!(self.arguments.get(number), Some(Some(Expr::Literal(_))))
     }
 
     /// Whether any argument that was written is null or missing.

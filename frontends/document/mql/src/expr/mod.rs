@@ -19,6 +19,7 @@ mod meter;
 mod objects;
 mod parse;
 mod printing;
+mod set_field;
 mod strings;
 
 pub(crate) use arrays::slice;
@@ -60,6 +61,8 @@ pub(crate) enum Expr {
     Switch(Vec<[Expr; 2]>, Option<Box<Expr>>),
     /// Bindings, which do not see one another, and the body.
     Let(Vec<(Text, Expr)>, Box<Expr>),
+    /// A document, and the names and values to set in it, in turn.
+    SetFields(Box<Expr>, Vec<[Expr; 2]>),
     Map(Box<Loop>),
     /// The extra argument is the limit.
     Filter(Box<Loop>),
@@ -96,6 +99,10 @@ impl<'a> Scope<'a> {
             self.meter.add(value.shallow_memory())?;
         }
         Ok(value)
+    }
+
+    fn fields(&self, fields: &[(Text, Expr)]) -> impl Iterator<Item = Result<(Text, Value)>> {
+        fields.iter().map(|(name, field)| Ok((name.clone(), field.value(self)?)))
     }
 
     fn lookup(&self, wanted: &str) -> Value {
@@ -179,10 +186,12 @@ impl Expr {
             Self::Array(items) => {
                 items.iter().map(|item| Ok(item.value(scope)?.or_null())).collect::<Result<_>>()?
             }
-            Self::Object(fields) => {
-                let fields =
-                    fields.iter().map(|(name, field)| Ok((name.clone(), field.value(scope)?)));
-                Value::Doc(fields.collect::<Result<_>>()?)
+            Self::Object(fields) => Value::Doc(scope.fields(fields).collect::<Result<_>>()?),
+            Self::SetFields(input, changes) => {
+                let before = scope.meter.held();
+                let value = set_field::evaluate(input, changes, scope)?;
+                scope.meter.settle(before, &value)?;
+                value
             }
             Self::Call(function, arguments) => {
                 let before = scope.meter.held();

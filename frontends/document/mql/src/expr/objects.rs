@@ -1,8 +1,8 @@
 //! Operators on documents, and those that take any value.
 
-use super::function::{Args, Function, binary, named, named_or_bare, null_if, unary};
+use super::function::{Args, Function, binary, named_or_bare, null_if, unary};
 use crate::value::memory::{ALLOCATION_BYTES, ELEMENT_BYTES, FIELD_BYTES};
-use crate::{Doc, Result, Text, Value, bail, doc, ensure};
+use crate::{Doc, Result, Text, Value, bail, doc};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     binary("$ne", |args| Ok((!args[0].equals(&args[1], args.collation())).into())),
@@ -25,8 +25,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
             args[1].get(name)
         })
     }),
-    named("$setField", "field input value", set_field).stopping_at_null(2),
-    named("$unsetField", "field input", set_field),
     unary("$bsonSize", |args| {
         null_if!(args[0]);
         Ok(Value::count(document(args, 0, 31393)?.size()))
@@ -43,15 +41,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn document<'a>(args: &'a Args<'_>, number: usize, code: i32) -> Result<&'a Doc> {
     args[number].as_doc().ok_or_else(|| args.wrong(code, "an object", &args[number]))
-}
-
-fn set_field(args: &Args<'_>) -> Result<Value> {
-    let name = args.text(0, 4161107)?;
-    ensure!(!name.contains('\0'), 9534700, "a field name cannot hold a zero byte");
-    null_if!(args[1]);
-    let mut doc = document(args, 1, 4161105)?.clone();
-    doc.set(name, args[2].clone());
-    Ok(doc.into())
 }
 
 fn array_to_object(args: &Args<'_>) -> Result<Value> {

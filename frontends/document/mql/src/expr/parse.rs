@@ -1,5 +1,6 @@
 //! From BSON to an expression tree.
 
+use super::fold::FAIL_AS_WRITTEN;
 use super::function::{self, Function, MANY, Shape};
 use super::{Expr, Loop};
 use crate::code::{self, FAILED_TO_PARSE};
@@ -8,20 +9,20 @@ use crate::path::is_operator;
 use crate::tally::NODE_BYTES;
 use crate::{Context, Doc, Options, Path, Result, Text, Value, bail, ensure, error, suggestion};
 
-const SPECIAL_FORMS: &str =
-    "$literal $and $or $ifNull $cond $switch $let $map $filter $reduce $meta $eq $lt $lte $gt $gte";
+const SPECIAL_FORMS: &str = "$literal $and $or $ifNull $cond $switch $let $map $filter $reduce $meta \
+    $setField $unsetField $eq $lt $lte $gt $gte";
 /// Each variable in scope costs a stack frame during evaluation.
 const MAX_VARIABLES: usize = 1000;
 
 impl Expr {
     /// Parses an expression. The context's variables become constants in it.
     pub(crate) fn parse(spec: &Value, context: &Context) -> Result<Self> {
-        Parser { context, locals: Vec::new(), variables_read: 0 }.any(spec)
+        Parser::new(context, Vec::new()).any(spec)
     }
 
     /// Parses an expression whose `$$CURRENT` is given apart from its `$$ROOT`.
     pub(crate) fn parse_rebased(spec: &Value, context: &Context) -> Result<Self> {
-        Parser { context, locals: vec!["CURRENT".into()], variables_read: 0 }.any(spec)
+        Parser::new(context, vec!["CURRENT".into()]).any(spec)
     }
 }
 
@@ -38,9 +39,14 @@ struct Parser<'a> {
     context: &'a Context,
     locals: Vec<Text>,
     variables_read: usize,
+    fails_as_written: bool,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(context: &'a Context, locals: Vec<Text>) -> Self {
+        Self { context, locals, variables_read: 0, fails_as_written: context.fails_as_written }
+    }
+
     fn any(&mut self, spec: &Value) -> Result<Expr> {
         match spec {
             Value::String(path) if path.starts_with('$') => self.context.count_field(path, spec)?,
@@ -58,15 +64,23 @@ impl Parser<'_> {
                 let (name, operand) = doc.only().ok_or_else(|| {
                     error!(15983, "an expression must have exactly one field: {doc}")
                 })?;
-                let before = self.variables_read;
+                let (before, around) = (self.variables_read, self.fails_as_written);
+                let is_opaque = FAIL_AS_WRITTEN.contains(&&*name);
+                let as_written = around || is_opaque;
+                self.fails_as_written = as_written;
                 let expr = self.operator(&name, &operand)?;
-                match expr.folded(self.context) {
+                self.fails_as_written = around;
+                // As a constant it would fold what is built on it. A join's variable is worth that, for an index.
+                if is_opaque && self.variables_read == before {
+                    return Ok(expr);
+                }
+                match expr.folded(self.context, as_written) {
                     Ok(None) => Ok(expr),
                     Ok(Some(constant)) => {
                         self.context.count(constant.memory()).map(|()| Expr::Literal(constant))
                     }
                     // With another value of a variable it may succeed, or lie in a branch not taken.
-                    Err(_) if self.variables_read > before => Ok(expr),
+                    Err(_) if as_written || self.variables_read > before => Ok(expr),
                     Err(failure) => Err(failure),
                 }
             }
@@ -151,6 +165,15 @@ impl Parser<'_> {
                     (self.required(options, "input")?, self.required(options, "initialValue")?);
                 let body = self.scoped(vec!["this".into(), "value".into()], options, "in")?;
                 Expr::Reduce(Box::new(Loop { input, variable: "this".into(), body, extra }))
+            }
+            "$setField" => {
+                let [field, input, value] =
+                    self.all_named(name, operand, ["field", "input", "value"])?;
+                input.with_field(field, value)
+            }
+            "$unsetField" => {
+                let [field, input] = self.all_named(name, operand, ["field", "input"])?;
+                input.with_field(field, Expr::Literal(Value::Missing))
             }
             "$meta" if operand.as_str() == Some("textScore") => Expr::TextScore,
             "$meta" => bail!(17308, "$meta supports only \"textScore\", not {operand}"),

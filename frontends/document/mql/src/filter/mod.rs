@@ -225,7 +225,7 @@ impl Node {
         <[Node; 1]>::try_from(flat).map_or_else(Self::And, |[only]| only)
     }
 
-    fn never_holds(&self) -> bool {
+    pub(crate) fn never_holds(&self) -> bool {
         self.conjuncts().iter().any(|node| matches!(node, Self::Or(none) if none.is_empty()))
     }
 

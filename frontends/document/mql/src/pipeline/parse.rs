@@ -68,7 +68,7 @@ impl Pipeline {
     }
 
     pub(crate) fn for_update(specs: &[Value], context: &Context) -> Result<Self> {
-        let pipeline = Self::parse(specs, context)?;
+        let pipeline = Self::parse(specs, &Context { fails_as_written: true, ..context.clone() })?;
         for spec in specs {
             let (name, _) = name_and_operand(spec)?;
             ensure!(

@@ -10,7 +10,8 @@
 //! | `$unionWith` | always, and a copy goes into the other pipeline |
 //!
 //! Where the input only says that a row *may* pass, a copy moves ahead and the condition stays. A condition that can
-//! fail passes only stages that keep every row, and never overtakes one that was written before it.
+//! fail passes only stages that keep every row, and never overtakes one that was written before it. One that never
+//! holds stays, as in MongoDB, so that it hides no error of an earlier stage.
 
 use super::Origin;
 use crate::filter::Node;
@@ -58,7 +59,8 @@ fn add_filter(stages: &mut Vec<Stage>, filter: &Filter) -> Result<()> {
         for condition in std::mem::take(&mut moving) {
             filter.context().step()?;
             let before = &mut stages[..place];
-            let may_move = !condition.can_fail || staying.is_empty() && keeps_every_row(before);
+            let may_move = !condition.node.never_holds()
+                && (!condition.can_fail || staying.is_empty() && keeps_every_row(before));
             let crossing = if may_move { cross(before, &condition.node, filter)? } else { None };
             match crossing {
                 Some(Crossing::Moved(node)) => moving.push(Condition { node, ..condition }),

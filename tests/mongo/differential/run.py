@@ -21,6 +21,7 @@ DATABASE = "trefoil_differential"
 ROUND = 100
 CODEC: CodecOptions[Doc] = CodecOptions(datetime_conversion=DatetimeConversion.DATETIME_MS)
 CONTENTS = {"find": COLLECTION, "sort": {"_id": 1}}
+NUMBER = r'\{"\$number\w+": "([^"]+)"\}'
 
 
 def canonical(value: Any) -> str:
@@ -35,7 +36,8 @@ def same(ours: Any, theirs: Any) -> bool:
 
 def by_number(value: Any) -> str:
     """Text that is equal for equal numbers too."""
-    return re.sub(r'\{"\$number\w+": "([^"]+)"\}', lambda number: f"{Decimal(number[1]).normalize()}", canonical(value))
+    # Adding zero takes the sign from -0.
+    return re.sub(NUMBER, lambda number: f"{(Decimal(number[1]) + 0).normalize()}", canonical(value))
 
 
 def with_stages_apart(command: Doc) -> Doc:
@@ -45,6 +47,11 @@ def with_stages_apart(command: Doc) -> Doc:
     fence: Doc = {"$_internalInhibitOptimization": {}}
     fenced = [each for stage in command["pipeline"] for each in (stage, fence)]
     return command | {"pipeline": fenced}
+
+
+def for_one(command: Doc, option: str, doc: Doc) -> Doc:
+    """The command, with the filter in `option` narrowed to one document."""
+    return command | {option: {"$and": [command.get(option, {}), {"_id": doc["_id"]}]}}
 
 
 def without_positions(part: Any) -> Any:
@@ -63,12 +70,10 @@ def without_positions(part: Any) -> Any:
 
 def documented_kind(command: str, ours: str, theirs: str) -> str:
     def by_value(answer: str) -> str:
-        return re.sub(r'\{"\$number\w+": "([^"]+)"\}', lambda number: str(float(number[1])), answer)
+        return re.sub(NUMBER, lambda number: str(float(number[1])), answer)
 
     if '"pipeline"' in command and json.loads(ours) == json.loads(theirs):
         return "field order in a pipeline"
-    if '"projection"' in command and json.loads(ours) == json.loads(theirs):
-        return "field order of a covered find"
     if re.search(r"\$setUnion|\$setIntersection", command) and by_value(ours) == by_value(theirs):
         return "which of two equal numbers a set keeps"
     if "$round" in command and re.search(r'Long": "-?214748\d{4}"', ours):
@@ -161,20 +166,21 @@ class Comparison:
         if same(ours, plain) or "error" in ours and "error" in plain:
             return "mongod's optimizer changes its own answer"
         if "distinct" in command and by_number(ours) == by_number(plain):
-            return "which of two equal numbers a set keeps"
+            with mongod.unoptimized():
+                answers = [mongod.ask(for_one(command, "query", doc)) for doc in contents]
+            stored = {canonical(value) for answer in answers for value in answer["values"]}
+            if stored.issuperset(map(canonical, ours["values"])):
+                return "which of two equal numbers a set keeps"
         simpler = without_positions(command)
         if not same(simpler, command) and same(*(server.ask(simpler) for server in self.servers)):
             return "sorting by array positions"
         if "projection" in command and "docs" in ours and "docs" in theirs:
             whole = {name: part for name, part in command.items() if name != "projection"}
-            only_order = sorted(map(canonical, ours["docs"])) == sorted(map(canonical, theirs["docs"]))
-            if only_order and same(*(server.ask(whole) for server in self.servers)):
+            unpaged = {name: part for name, part in command.items() if name not in ("skip", "limit")}
+            with mongod.unoptimized():
+                each = [mongod.ask(for_one(unpaged, "filter", doc)) for doc in mongod.ask(whole).get("docs", [])]
+            if "sort" in command and same(ours["docs"], [doc for one in each for doc in one.get("docs", [])]):
                 return "mongod projects before it sorts"
-        if "error" in ours and isinstance(command.get("update"), list):
-            # With no document to read, only a constant can fail.
-            as_query = {"aggregate": "absent", "pipeline": command["update"], "cursor": {}}
-            if same(ours, mongod.ask(as_query)):
-                return "a failing constant in a pipeline update"
         return documented_kind(canonical(command), canonical(ours), canonical(theirs))
 
     def reset(self, documents: list[Doc]) -> list[Doc]:

@@ -34,7 +34,7 @@ def test_the_demo_leaves_one_file_and_never_writes_into_another(trefoil, demo):
 def test_inspect_lists_each_model_and_decodes_its_keys(trefoil, demo):
     rows = [json.loads(line) for line in trefoil("inspect", demo[0], "--format", "json").stdout.splitlines()]
     sizes = {row["name"]: (row["kind"], row["keys"]) for row in rows if "keys" in row}
-    assert sizes["iot.devices"] == ("collection", 100)
+    assert sizes["iot.devices"] == ("collection", 100 + 1), "its documents and its counters"
     assert sizes["iot.devices.serial_1"] == ("index", 100)
     assert sizes["iot.alerts"] == ("table", 2)  # The expired alert stays as a tombstone.
     assert any(re.fullmatch(r'#\d+ index \("air", "device", "S-000", \d+\)', row.get("key", "")) for row in rows)

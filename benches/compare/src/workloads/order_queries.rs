@@ -108,27 +108,26 @@ fn count(orders: &[Facts], test: impl Fn(&Facts) -> bool) -> i64 {
     orders.iter().filter(|order| test(order)).count() as i64
 }
 
-fn statistics(size: i64) -> Vec<Query> {
+fn statistics(size: i64, customers: i64) -> Vec<Query> {
     let listing = Query::new("listDatabases", rawdoc! { "listDatabases": 1 }, "totalSize", 0);
     vec![
         Query::new("estimated count", rawdoc! { "count": "orders" }, "n", size),
         Query::new("collStats", rawdoc! { "collStats": "orders" }, "count", size),
         // mongod counts the definition of the view too.
         Query {
-            sum: size + CUSTOMERS..=size + CUSTOMERS + 1,
+            sum: size + customers..=size + customers + 1,
             ..Query::new("dbStats", rawdoc! { "dbStats": 1 }, "objects", 0)
         },
         Query { database: "admin", sum: size..=i64::MAX, ..listing },
     ]
 }
 
-fn by_index(orders: &[Facts]) -> Result<Vec<Query>> {
+fn by_index(orders: &[Facts], customers: &[i64]) -> Result<Vec<Query>> {
     let below = |end: i64| rawdoc! { "customer": { "$gte": 0, "$lt": end } };
     let tally = rawdoc! { "$group": { "_id": 1, "n": { "$sum": 1 } } };
     let covered =
         rawdoc! { "filter": below(SOME), "projection": { "_id": 0, "customer": 1, "placed": 1 } };
     let some = orders.iter().filter(|order| order.customer < SOME);
-    let all = BTreeSet::from_iter(orders.iter().map(|order| order.customer));
 
     let chosen = Vec::from_iter(orders.iter().take(TOP).map(|order| order.customer));
     let theirs = orders.iter().filter(|order| chosen.contains(&order.customer));
@@ -156,7 +155,7 @@ fn by_index(orders: &[Facts]) -> Result<Vec<Query>> {
             "distinct",
             rawdoc! { "distinct": "orders", "key": "customer" },
             "values",
-            all.iter().sum(),
+            customers.iter().sum(),
         ),
         newest_of(
             "newest by $in",
@@ -211,13 +210,12 @@ fn by_status(orders: &[Facts]) -> Result<Vec<Query>> {
 }
 
 /// The customers, and a view that joins each order to one.
-fn prepare(client: &mut Client) -> Result<()> {
-    for first in (0..CUSTOMERS).step_by(10_000) {
-        let customers =
-            (first..first + 10_000).map(|id| rawdoc! { "_id": id, "name": format!("c{id}") });
+fn prepare(client: &mut Client, customers: &[i64]) -> Result<()> {
+    for batch in customers.chunks(10_000) {
+        let documents = batch.iter().map(|&id| rawdoc! { "_id": id, "name": format!("c{id}") });
         client.write(
-            rawdoc! { "insert": "customers", "documents": RawArrayBuf::from_iter(customers) },
-            10_000,
+            rawdoc! { "insert": "customers", "documents": RawArrayBuf::from_iter(documents) },
+            batch.len(),
         )?;
     }
     let project = rawdoc! { "$project": { "buyer": "$customer", "email": 1, "status": 1 } };
@@ -232,7 +230,7 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
     let connect = |contender: &Contender| {
         Client::connect(contender.instance.mongo_port.context("it has no documents")?, durability)
     };
-    let for_each = |arena: &mut Arena, work: fn(&mut Client) -> Result<()>| {
+    let for_each = |arena: &mut Arena, work: &dyn Fn(&mut Client) -> Result<()>| {
         arena.each(QUERIES, |_, it| work(&mut connect(it)?).and(it.settle()).map(|()| Vec::new()))
     };
     let measure = |arena: &mut Arena, queries: Vec<Query>| {
@@ -241,9 +239,10 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
         })
     };
     let orders = Vec::from_iter((0..size).map(|number| Facts::of(Order::new(number))));
-    for_each(arena, prepare)?;
-    measure(arena, statistics(size))?;
-    measure(arena, by_index(&orders)?)?;
+    let customers = Vec::from_iter(BTreeSet::from_iter(orders.iter().map(|order| order.customer)));
+    for_each(arena, &|client| prepare(client, &customers))?;
+    measure(arena, statistics(size, customers.len() as i64))?;
+    measure(arena, by_index(&orders, &customers)?)?;
     measure(arena, of_all(&orders)?)?;
 
     // Last, since the groups by status could use this index.
@@ -254,7 +253,7 @@ pub(super) fn run(arena: &mut Arena) -> Result<()> {
             .map(drop)
     })?;
     measure(arena, by_status(&orders)?)?;
-    for_each(arena, |client| {
+    for_each(arena, &|client| {
         client.command(rawdoc! { "dropIndexes": "orders", "index": "status" }).map(drop)
     })
 }

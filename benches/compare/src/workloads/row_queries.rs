@@ -14,7 +14,7 @@ const BUILD_SECONDS: usize = 1800;
 
 fn row_beside_deletes(client: &mut Client) -> Result<()> {
     let (rows, _) =
-        client.select("SELECT * FROM bench.pruned WHERE k = 1 AND a = -1 AND b = 0", &[])?;
+        client.select("SELECT b FROM bench.pruned WHERE k = 1 AND a = -1 AND b = 0", &[])?;
     ensure!(rows == 1, "it found {rows} rows");
     Ok(())
 }

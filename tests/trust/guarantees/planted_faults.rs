@@ -166,9 +166,10 @@ fn more_mends_than_a_batch_holds_are_all_made_and_few_are_listed() {
     };
     engine.scope().write(strays).unwrap();
     let report = check::verify(&engine).unwrap();
-    assert_eq!((report.faults, report.findings.len()), (1200, 100));
+    // With the strays the index is also larger than its kept size, which is mended before they go and after.
+    assert_eq!((report.faults, report.findings.len()), (1200 + 1, 100));
     let report = check::mend(&engine).unwrap();
-    assert_eq!((report.faults, report.mended), (0, 1200));
+    assert_eq!((report.faults, report.mended), (0, 1200 + 2));
 }
 
 #[test]

@@ -94,14 +94,15 @@ def test_storage_follows_sizes_expiry_and_snapshots(visit):
     def snapshots():
         return int(page.text("#figures > :nth-child(3) strong"))
 
-    page.wait(lambda: listed("iot.devices")[1] == "3")
+    # The keys of three documents, and of their counters.
+    page.wait(lambda: listed("iot.devices")[1] == "4")
     assert listed("iot.devices.tags_1")[:2] == ["index", "6"]
     assert listed("iot.alerts")[3] == "1" and listed("iot.alerts")[4].startswith("in ")
     with MongoClient(port=page.server.mongo_port) as client, client.start_session() as session:
         client.iot.devices.insert_one({"_id": "shed"})
         with session.start_transaction():
             client.iot.devices.find_one(session=session)
-            page.wait(lambda: listed("iot.devices")[1] == "4" and snapshots() > 0)
+            page.wait(lambda: listed("iot.devices")[1] == "5" and snapshots() > 0)
             photograph(page, "storage")
         page.wait(lambda: snapshots() == 0)
 

@@ -96,24 +96,22 @@ impl Client {
 
     /// The mean temperature at each of the fleet's sites, for each hour.
     pub(crate) fn means_by_site(&self, hours: i64) -> Result<Digest> {
-        let end = START + hours * 3600;
-        match self.dialect {
-            Dialect::InfluxQl => self.influxql(&format!(
-                "SELECT mean(temp) FROM fleet WHERE time >= {START}s AND time < {end}s GROUP BY time(1h), site"
-            ), 3600),
-            // Every device has as many readings, so the mean of their means is the site's.
-            Dialect::MetricsQl => self.metricsql("avg(avg_over_time(fleet_temp[1h])) by (site)", 3600, end),
-        }
+        // Every device has as many readings, so the mean of their means is the site's.
+        self.mean_temperatures("site", "avg(avg_over_time(fleet_temp[1h])) by (site)", hours)
     }
 
     /// The same for each device.
     pub(crate) fn means_by_device(&self, hours: i64) -> Result<Digest> {
+        self.mean_temperatures("device", "avg_over_time(fleet_temp[1h])", hours)
+    }
+
+    fn mean_temperatures(&self, tag: &str, metricsql: &str, hours: i64) -> Result<Digest> {
         let end = START + hours * 3600;
         match self.dialect {
             Dialect::InfluxQl => self.influxql(&format!(
-                "SELECT mean(temp) FROM fleet WHERE time >= {START}s AND time < {end}s GROUP BY time(1h), device"
+                "SELECT mean(temp) FROM fleet WHERE time >= {START}s AND time < {end}s GROUP BY time(1h), {tag}"
             ), 3600),
-            Dialect::MetricsQl => self.metricsql("avg_over_time(fleet_temp[1h])", 3600, end),
+            Dialect::MetricsQl => self.metricsql(metricsql, 3600, end),
         }
     }
 
